@@ -1,0 +1,26 @@
+package slab
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// mapBytes panics on failure: an error that depends on the machine could make
+// a replay of the log refuse a write that was once acknowledged.
+func mapBytes(size int) []byte {
+	bytes, err := unix.Mmap(-1, 0, (size+mapThreshold-1)&^(mapThreshold-1),
+		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	if err != nil {
+		panic(fmt.Sprintf("mapping %d bytes for a filter: %v", size, err))
+	}
+	// A last, partly used huge page would be resident in full.
+	adviseHugePages(bytes[:size&^(mapThreshold-1)])
+	return bytes[:size]
+}
+
+func unmapBytes(bytes []byte) {
+	if err := unix.Munmap(bytes[:cap(bytes)]); err != nil {
+		panic(fmt.Sprintf("unmapping a filter: %v", err))
+	}
+}

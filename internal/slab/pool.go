@@ -1,0 +1,86 @@
+package slab
+
+import "errors"
+
+// MaxSize is the most bytes in one slab.
+const MaxSize = 1 << 40
+
+// ErrNoMemory means that an allocation would pass the pool's limit.
+var ErrNoMemory = errors.New("not enough memory")
+
+// Pool hands out slabs under a memory limit. Its verdicts depend only on the
+// calls made to it, never on the machine, so a replay gets the same ones.
+//
+// A nil Pool has no limit, and its slabs belong to the garbage collector.
+type Pool struct {
+	// Limit is the most bytes that may be in use. Lowering it frees nothing.
+	Limit int64
+
+	used     int64
+	dirty    int64
+	undoSize int64
+	undo     map[pageRef]*undoLog
+	released []Extent
+	merged   *Pool
+}
+
+// Extent names the stored pages of a slab.
+type Extent struct {
+	ID    uint64
+	Pages int
+}
+
+// New returns size zeroed bytes.
+func (p *Pool) New(size uint64) (*Slab, error) {
+	if size > MaxSize {
+		return nil, ErrNoMemory
+	}
+	if err := p.Charge(int64(size)); err != nil {
+		return nil, err
+	}
+	return newSlab(p, int(size)), nil
+}
+
+// Charge counts memory held outside slabs. A negative size gives it back.
+func (p *Pool) Charge(size int64) error {
+	if p = p.root(); p == nil {
+		return nil
+	}
+	if size > 0 && size > p.Limit-p.used {
+		return ErrNoMemory
+	}
+	p.used += size
+	return nil
+}
+
+// Used is the bytes in use.
+func (p *Pool) Used() int64 { return p.used }
+
+// Dirty is the bytes in pages that changed since they were last frozen.
+func (p *Pool) Dirty() int64 { return p.dirty }
+
+// UndoSize is the bytes of old lines kept for images that are still being read.
+func (p *Pool) UndoSize() int64 { return p.undoSize }
+
+// TakeReleased returns the stored slabs that were released since the last call.
+func (p *Pool) TakeReleased() []Extent {
+	released := p.released
+	p.released = nil
+	return released
+}
+
+// Merge takes over other's slabs, whatever the limit, and serves its later
+// calls. Other must have no frozen slab.
+func (p *Pool) Merge(other *Pool) {
+	p.used += other.used
+	p.dirty += other.dirty
+	p.released = append(p.released, other.released...)
+	*other = Pool{merged: p}
+}
+
+func (p *Pool) root() *Pool {
+	if p != nil && p.merged != nil {
+		return p.merged
+	}
+	return p
+}
