@@ -1,0 +1,121 @@
+package launch
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Redis starts redis-server, with no persistence unless the arguments ask for it.
+func Redis(options Options) (*Server, error) {
+	return newServer("redis-server", options, func(s *Server) error {
+		// A cluster's default bus port, 10000 higher, may be taken or out of range.
+		busPort, err := FreePort()
+		if err != nil {
+			return err
+		}
+		s.baseArgs = func() []string {
+			return []string{"--bind", loopback, "--port", s.Port(), "--cluster-port", busPort, "--dir", s.Dir, "--save", ""}
+		}
+		s.ready = func(log string) bool {
+			return strings.Contains(log, "Ready to accept connections") && s.readyForRESP()
+		}
+		if err := s.choosePort(); err != nil {
+			return err
+		}
+		return os.Mkdir(s.Dir, 0o700)
+	})
+}
+
+var listening = regexp.MustCompile(`msg=listening address=(127\.0\.0\.1:\d+)\s`)
+
+// Weir starts "PROGRAM serve". A directory given with --dir replaces the temporary one, and outlives Close.
+func Weir(options Options) (*Server, error) {
+	return newServer("weir", options, func(s *Server) error {
+		s.Addr = net.JoinHostPort(loopback, "0")
+		s.baseArgs = func() []string {
+			args := []string{"serve", "--port", s.Port()}
+			if dir := s.flag("--dir"); dir != "" {
+				s.Dir = dir
+				return args
+			}
+			return append(args, "--dir", s.Dir)
+		}
+		s.ready = func(log string) bool {
+			match := listening.FindStringSubmatch(log)
+			if match == nil {
+				return false
+			}
+			s.Addr = match[1]
+			return s.readyForRESP()
+		}
+		return nil
+	})
+}
+
+// BuildWeir compiles the weir command to path. The working directory must be within weir's module.
+func BuildWeir(path string, buildFlags ...string) error {
+	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", path}, buildFlags, []string{WeirPackage})
+	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("build weir: %w:\n%s", err, output)
+	}
+	return nil
+}
+
+// WeirPackage is the import path of the weir command.
+const WeirPackage = "github.com/weir/weir/cmd/weir"
+
+// readyForRESP sets URL, and reports whether the server has loaded its data.
+func (s *Server) readyForRESP() bool {
+	address := url.URL{Scheme: "redis", Host: s.Addr}
+	requests := []string{"*1\r\n$6\r\nDBSIZE\r\n"}
+	if password := s.flag("--requirepass"); password != "" {
+		address.User = url.UserPassword("default", password)
+		requests = slices.Insert(requests, 0, fmt.Sprintf("*2\r\n$4\r\nAUTH\r\n$%d\r\n%s\r\n", len(password), password))
+	}
+	s.URL = address.String()
+	reply, err := lastReply(s.Addr, requests)
+	return err == nil && !strings.HasPrefix(reply, "-LOADING")
+}
+
+// lastReply sends requests whose replies take one line each.
+func lastReply(addr string, requests []string) (reply string, err error) {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(5 * time.Second)); err != nil {
+		return "", err
+	}
+	replies := bufio.NewReader(conn)
+	for _, request := range requests {
+		if _, err := conn.Write([]byte(request)); err != nil {
+			return "", err
+		}
+		if reply, err = replies.ReadString('\n'); err != nil {
+			return "", err
+		}
+	}
+	return reply, nil
+}
+
+// flag returns the value that the caller's arguments give a flag, or "".
+func (s *Server) flag(name string) string {
+	for i, arg := range s.Args {
+		if value, ok := strings.CutPrefix(arg, name+"="); ok {
+			return value
+		}
+		if arg == name && i+1 < len(s.Args) {
+			return s.Args[i+1]
+		}
+	}
+	return ""
+}
