@@ -1,0 +1,86 @@
+package bloom
+
+// Add puts item in the filter, and reports false if it looked present already.
+// An error is [ErrFull] or [ErrNoMemory], and leaves the filter as it was.
+func (f *Filter) Add(item []byte) (bool, error) { return f.addHash(f.hash(item)) }
+
+func (f *Filter) addHash(h Hash) (bool, error) {
+	if f.anyHas(f.fullLayers(), h) {
+		return false, nil
+	}
+	if f.newest().full() {
+		if err := f.grow(); err != nil {
+			return false, err
+		}
+	}
+	return f.insert(f.newest(), h), nil
+}
+
+func (l *layer) full() bool { return l.items >= l.capacity }
+
+// fullLayers is those that take no more items.
+func (f *Filter) fullLayers() []layer {
+	return f.layers[:len(f.layers)-oneIf(!f.newest().full())]
+}
+
+// AddAll adds items in order, and sets added[i] to what Add(items[i]) would
+// report. It stops at the first error, and done is how many items came before
+// that. Added must be at least as long as items.
+func (f *Filter) AddAll(items [][]byte, added []bool) (done int, err error) {
+	if len(items) < minBatch {
+		var hashes [minBatch]Hash
+		f.HashAll(hashes[:], items)
+		return f.AddHashes(hashes[:len(items)], added)
+	}
+	var b batch
+	for done < len(items) && err == nil {
+		start, end := done, min(done+batchSize, len(items))
+		f.HashAll(b.hashes[:], items[start:end])
+		done, err = f.addBatch(&b, added[start:end])
+		done += start
+	}
+	return done, err
+}
+
+// AddHashes is [Filter.AddAll] for items that [Filter.HashAll] has hashed.
+func (f *Filter) AddHashes(hashes []Hash, added []bool) (done int, err error) {
+	if len(hashes) < minBatch {
+		for i, h := range hashes {
+			if added[i], err = f.addHash(h); err != nil {
+				return i, err
+			}
+		}
+		return len(hashes), nil
+	}
+	var b batch
+	for done < len(hashes) && err == nil {
+		start, end := done, done+copy(b.hashes[:], hashes[done:])
+		done, err = f.addBatch(&b, added[start:end])
+		done += start
+	}
+	return done, err
+}
+
+// addBatch searches full layers for all items at once, as they cannot change.
+// The newest takes items one by one, as each can make a later one look present.
+func (f *Filter) addBatch(b *batch, added []bool) (done int, err error) {
+	clear(added)
+	var found [batchSize]bool
+	list := f.search(b, f.fullLayers(), found[:len(added)])
+	for len(list) > 0 {
+		if f.newest().full() {
+			if err := f.grow(); err != nil {
+				return int(list[0]), err
+			}
+		}
+		l := f.newest()
+		for round := range l.rounds {
+			f.aim(b, l, round, list)
+		}
+		for ; len(list) > 0 && !l.full(); list = list[1:] {
+			added[list[0]] = f.insert(l, b.hashes[list[0]])
+		}
+		list = f.searchLayer(b, l, list, found[:])
+	}
+	return len(added), nil
+}

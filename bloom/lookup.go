@@ -1,0 +1,34 @@
+package bloom
+
+// Contains reports whether item may have been added. False is certain.
+func (f *Filter) Contains(item []byte) bool { return f.anyHas(f.layers, f.hash(item)) }
+
+func (f *Filter) anyHas(layers []layer, h Hash) bool {
+	for i := len(layers) - 1; i >= 0; i-- {
+		if f.has(&layers[i], h) {
+			return true
+		}
+	}
+	return false
+}
+
+// ContainsAll sets found[i] to Contains(items[i]), several times faster than
+// those calls would. It does not allocate. Found must be at least as long as items.
+func (f *Filter) ContainsAll(items [][]byte, found []bool) {
+	if len(items) >= minBatch {
+		f.containsBatches(items, found)
+		return
+	}
+	for i, item := range items {
+		found[i] = f.Contains(item)
+	}
+}
+
+func (f *Filter) containsBatches(items [][]byte, found []bool) {
+	var b batch
+	for start := 0; start < len(items); start += batchSize {
+		end := min(start+batchSize, len(items))
+		f.HashAll(b.hashes[:], items[start:end])
+		f.search(&b, f.layers, found[start:end])
+	}
+}

@@ -1,0 +1,94 @@
+package bloom
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/slab"
+)
+
+const (
+	stateVersion = 1
+	// maxRounds is above what the smallest float64 rate needs at one probe a round.
+	maxRounds = 1100
+)
+
+// state is all of a filter but its bits. It holds each layer's geometry, so
+// that sizing can change without stranding stored filters.
+type state struct {
+	config Config // the capacity is in shapes[0]
+	shapes []shape
+	origin *origin
+}
+
+func (s *state) fields(c *codec.Codec) {
+	version := uint64(stateVersion)
+	if codec.Int(c, &version); version != stateVersion {
+		c.Fail(fmt.Errorf("format version %d, where this build reads %d", version, stateVersion))
+	}
+	c.Float(&s.config.ErrorRate)
+	codec.Int(c, &s.config.Expansion)
+	c.Word(&s.config.Salt)
+	codec.List(c, &s.shapes, func(l *shape) {
+		codec.Int(c, &l.size)
+		codec.Int(c, &l.capacity)
+		codec.Int(c, &l.items)
+		codec.Int(c, &l.rounds)
+		codec.Int(c, &l.probes)
+	})
+	codec.Optional(c, &s.origin, (*origin).fields)
+}
+
+// AppendState appends a record of everything but the bits, which are in [Filter.Slabs].
+func (f *Filter) AppendState(dst []byte) []byte {
+	s := state{config: f.Config(), shapes: make([]shape, len(f.layers)), origin: f.origin}
+	for i, l := range f.layers {
+		s.shapes[i] = shape{l.geometry, l.size()}
+	}
+	return codec.Append(dst, s.fields)
+}
+
+// Restore returns the filter that wrote record with [Filter.AppendState], but
+// with zeroed bits: fill [Filter.Slabs] before using it. The record need not be
+// trusted, as long as there is a pool to limit its memory.
+func Restore(pool *slab.Pool, record []byte) (*Filter, error) {
+	var s state
+	err := codec.Decode(record, s.fields)
+	if err == nil {
+		err = s.validate()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading a Bloom filter's state: %w", err)
+	}
+	return build(pool, s.config, s.origin, s.shapes...)
+}
+
+func (s *state) validate() error {
+	if len(s.shapes) == 0 {
+		return errors.New("no layers")
+	}
+	room := uint64(math.MaxInt64)
+	for i, l := range s.shapes {
+		if !l.valid(s.origin != nil) || l.capacity > room {
+			return fmt.Errorf("layer %d has impossible sizes", i)
+		}
+		room -= l.capacity
+	}
+	if s.origin != nil {
+		return s.origin.validate(s)
+	}
+	config := s.config
+	config.Capacity = s.shapes[0].capacity
+	return config.validate()
+}
+
+func (s shape) valid(imported bool) bool {
+	addressable := s.probes >= 1 && s.probes <= maxProbes && s.size%slab.LineSize == 0
+	if imported {
+		addressable = s.probes == 1
+	}
+	return addressable && s.size > 0 && s.rounds >= 1 && s.rounds <= maxRounds &&
+		s.capacity > 0 && s.items <= s.capacity
+}
