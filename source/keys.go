@@ -1,0 +1,159 @@
+package source
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// keyReader adds a key found in text, in every form that it may stand for.
+type keyReader struct {
+	out *stream
+	// Scratch space, one for each step that can feed the next.
+	unquoted, unescaped, digits []byte
+}
+
+// isPlain reports whether a key has only one reading. Nearly all do.
+func isPlain(key []byte) bool {
+	var found byte
+	for _, c := range key {
+		found |= byteClasses[c]
+	}
+	return len(key) > 0 && found&special == 0 && (found&numberMark == 0 || found&letter != 0)
+}
+
+const (
+	special    = 1 << iota // space, quotes, backslash and all that is not ASCII
+	numberMark             // found in a formatted number
+	letter                 // never found in one
+)
+
+var byteClasses = func() (classes [256]byte) {
+	for c := range classes {
+		switch {
+		case c <= ' ' || c >= utf8.RuneSelf || strings.ContainsRune(`"'\`, rune(c)):
+			classes[c] = special
+		case strings.ContainsRune(".,+", rune(c)):
+			classes[c] = numberMark
+		case !strings.ContainsRune("0123456789-eE", rune(c)):
+			classes[c] = letter
+		}
+	}
+	return classes
+}()
+
+// trim removes spaces, zero-width spaces and the byte-order marks of joined files.
+func trim(text []byte) []byte {
+	return bytes.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' })
+}
+
+// addSpaced adds a key as written and trimmed, and returns it trimmed.
+func (k *keyReader) addSpaced(key []byte) []byte {
+	k.out.add(key)
+	trimmed := trim(key)
+	if len(trimmed) > 0 {
+		k.out.addForm(trimmed, key)
+	}
+	return trimmed
+}
+
+// addLiteralLine adds a line that the user has declared to be one key.
+func (k *keyReader) addLiteralLine(line []byte) error {
+	if len(trim(line)) > 0 {
+		k.addSpaced(line)
+	}
+	return nil
+}
+
+// addLine adds a line, which may be the only column of a CSV, TSV or JSON Lines export.
+func (k *keyReader) addLine(line []byte) error {
+	if isPlain(line) {
+		k.out.add(line)
+		return nil
+	}
+	if len(trim(line)) == 0 {
+		return nil
+	}
+	if err := k.addUnsure(line); err != nil {
+		return fmt.Errorf("%w; or pass --lines to take each line as it is", err)
+	}
+	return nil
+}
+
+// addUnsure adds text whose quotes and backslashes may or may not be part of the key.
+func (k *keyReader) addUnsure(text []byte) error {
+	if err := k.addValue(text); err != nil {
+		return err
+	}
+	if bytes.IndexByte(text, '\\') >= 0 {
+		k.addUnescaped(text)
+	}
+	text = trim(text)
+	if len(text) == 0 || text[0] != '"' {
+		return nil
+	}
+	if bytes.IndexByte(text, '\\') >= 0 && json.Valid(text) {
+		k.out.summary.ExtraForms++
+		if err := k.addJSONString(text); err != nil || closingQuote(text) != len(text)-1 {
+			return err
+		}
+	}
+	switch closingQuote(text) {
+	case len(text) - 1:
+		k.out.summary.ExtraForms++
+		return k.addValue(k.unquote(text))
+	case -1:
+		return fmt.Errorf("%s opens a quote that it does not close: if this is CSV, give it a header and pass --column", quoted(text))
+	}
+	return nil
+}
+
+// addValue adds a key that is free of its file's quoting, and undoes what a spreadsheet may have done.
+func (k *keyReader) addValue(key []byte) error {
+	if !utf8.Valid(key) {
+		return errNotUTF8(key)
+	}
+	key = k.addSpaced(key)
+	if isScientific(key) {
+		return fmt.Errorf("%s looks like a number whose digits a spreadsheet has rounded away: "+
+			"export the column again as text", quoted(key))
+	}
+	if inner, ok := bytes.CutPrefix(key, []byte(`="`)); ok { // ="007" and '007 keep a spreadsheet from seeing a number
+		k.out.addForm(bytes.TrimSuffix(inner, []byte(`"`)), key)
+	} else if len(key) > 1 && key[0] == '\'' {
+		k.out.addForm(bytes.TrimSuffix(key[1:], []byte("'")), key)
+	}
+	k.addWholeNumber(key)
+	return nil
+}
+
+func errNotUTF8(key []byte) error {
+	return fmt.Errorf("%s is not UTF-8: convert the file, as in --exec 'iconv -f WINDOWS-1252 -t UTF-8 FILE'", quoted(key))
+}
+
+// addUnescaped undoes the escapes of PostgreSQL's COPY and of the mysql client, if the text has no others.
+func (k *keyReader) addUnescaped(text []byte) {
+	const escapes, meanings = `\tnr0bfv`, "\\\t\n\r\x00\b\f\v"
+	k.unescaped = k.unescaped[:0]
+	for rest := text; ; {
+		before, after, found := bytes.Cut(rest, []byte(`\`))
+		k.unescaped = append(k.unescaped, before...)
+		if !found {
+			break
+		}
+		if len(after) == 0 || strings.IndexByte(escapes, after[0]) < 0 {
+			return
+		}
+		k.unescaped, rest = append(k.unescaped, meanings[strings.IndexByte(escapes, after[0])]), after[1:]
+	}
+	k.out.addForm(k.unescaped, text)
+}
+
+// unquote returns the content of a quoted CSV cell, valid until the next call.
+func (k *keyReader) unquote(cell []byte) []byte {
+	k.unquoted = appendUnquoted(k.unquoted[:0], cell)
+	return k.unquoted
+}

@@ -1,0 +1,183 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+const (
+	pgApplication = "weir rebuild"
+	pgNoPrivilege = "42501"
+
+	pgReplicaSQL = `
+		SELECT 'it is a standby' WHERE pg_is_in_recovery()
+		UNION ALL
+		SELECT 'the database subscribes to another' FROM pg_subscription s JOIN pg_database d ON d.oid = s.subdbid
+		WHERE d.datname = current_database()`
+
+	// Every transaction locks its own virtual id from BEGIN on, before it has written,
+	// and any login can see that. Vacuum, pg_dump and other rebuilds insert nothing.
+	pgOpenSQL = `
+		SELECT l.virtualxid, concat('pid ', a.pid, ', user ', a.usename, ', application ' || nullif(a.application_name, ''),
+			CASE WHEN a.backend_xid IS NULL THEN ', no writes yet' END)
+		FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+		WHERE l.locktype = 'virtualxid' AND l.mode = 'ExclusiveLock' AND l.granted
+			AND a.datname = current_database() AND a.pid <> pg_backend_pid()
+			AND (a.backend_xid IS NOT NULL OR NOT $1::bool AND a.usesysid IS NOT NULL
+				AND a.application_name NOT IN ('pg_dump', '` + pgApplication + `')
+				AND a.pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum))`
+
+	pgPreparedSQL = `
+		SELECT transaction, concat('prepared as ', quote_literal(gid), ', user ', owner)
+		FROM pg_prepared_xacts WHERE database = current_database()`
+
+	// With row_security off, a query that a policy would filter fails instead.
+	pgBeginSQL = `BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO`
+
+	// The categories are arrays, booleans, composites, times, geometry, pseudo-types, ranges and intervals.
+	pgAmbiguousTypeSQL = `
+		SELECT format_type(oid, NULL) FROM pg_type WHERE oid = $1::oid AND typname <> 'date'
+			AND (typcategory IN ('A', 'B', 'C', 'D', 'G', 'P', 'R', 'T') OR typname IN ('float4', 'float8', 'money', 'json', 'jsonb'))`
+)
+
+type postgres struct {
+	conn *pgconn.PgConn
+	spec Spec
+}
+
+func readPostgres(ctx context.Context, spec Spec, out *stream) error {
+	conn, err := connectPostgres(ctx, spec.From)
+	if err != nil {
+		return err
+	}
+	p := postgres{conn, spec}
+	defer p.close(ctx)
+	if !spec.IsCurrent {
+		if rows, err := p.query(ctx, pgReplicaSQL); err != nil {
+			return fmt.Errorf("checking for a replica, which --source-is-current skips: %w", err)
+		} else if len(rows) > 0 {
+			return errReplica(string(rows[0][0]))
+		}
+	}
+	// Prepared transactions come second, as an open one may turn into one.
+	err = awaitTransactions(ctx, spec, out, p.lister(pgOpenSQL, strconv.AppendBool(nil, spec.IsCurrent)), p.lister(pgPreparedSQL))
+	if err != nil {
+		return err
+	}
+	out.enter(PhaseReading)
+	err = p.stream(ctx, out)
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Routine == "check_enable_rls" {
+		return fmt.Errorf("row-level security could hide rows, so use a login with BYPASSRLS: %w", err)
+	}
+	return err
+}
+
+func connectPostgres(ctx context.Context, url string) (*pgconn.PgConn, error) {
+	config, err := pgconn.ParseConfig(url)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok { // a certificate or service file
+		return nil, pathErr
+	} else if err != nil {
+		return nil, errBadURL
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+	config.RuntimeParams["application_name"] = pgApplication
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	return pgconn.ConnectConfig(ctx, config)
+}
+
+// close gives pgx time to cancel an interrupted query, which it does in the background.
+func (p postgres) close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
+	defer cancel()
+	_ = p.conn.Close(ctx)
+	select {
+	case <-p.conn.CleanupDone():
+	case <-ctx.Done():
+	}
+}
+
+func (p postgres) query(ctx context.Context, sql string, args ...[]byte) ([][][]byte, error) {
+	result := p.conn.ExecParams(ctx, sql, args, nil, nil, nil).Read()
+	return result.Rows, result.Err
+}
+
+func (p postgres) lister(sql string, args ...[]byte) lister {
+	return func(ctx context.Context) (map[string]string, error) {
+		rows, err := p.query(ctx, sql, args...)
+		if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgNoPrivilege {
+			if p.spec.IsCurrent {
+				return nil, nil
+			}
+			return nil, errCannotSee("SELECT on pg_locks, pg_stat_activity, pg_stat_progress_vacuum and pg_prepared_xacts", err)
+		}
+		open := map[string]string{}
+		for _, row := range rows {
+			open[string(row[0])] = string(row[1])
+		}
+		return open, err
+	}
+}
+
+// describe finds the key's column, and the format to ask for each column in.
+func (p postgres) describe(ctx context.Context) (column int, oid uint32, formats []int16, err error) {
+	statement, err := p.conn.Prepare(ctx, "", p.spec.Query, nil)
+	if err != nil {
+		return 0, 0, nil, err
+	}
+	var names []string
+	for _, field := range statement.Fields {
+		names = append(names, field.Name)
+	}
+	if column, err = keyColumn(names, p.spec.Column); err != nil {
+		return 0, 0, nil, err
+	}
+	oid, formats = statement.Fields[column].DataTypeOID, make([]int16, len(names))
+	if oid == pgtype.ByteaOID {
+		formats[column] = pgtype.BinaryFormatCode
+	}
+	ambiguous, err := p.query(ctx, pgAmbiguousTypeSQL, fmt.Append(nil, oid))
+	if len(ambiguous) > 0 {
+		err = errAmbiguousType(names[column], string(ambiguous[0][0]))
+	}
+	return column, oid, formats, err
+}
+
+func (p postgres) stream(ctx context.Context, out *stream) error {
+	if err := p.conn.Exec(ctx, pgBeginSQL).Close(); err != nil {
+		return err
+	}
+	column, oid, formats, err := p.describe(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	rows := p.conn.ExecParams(ctx, p.spec.Query, nil, nil, nil, formats)
+	for out.err == nil && rows.NextRow() {
+		value := rows.Values()[column]
+		if value == nil {
+			out.summary.Nulls++
+			continue
+		}
+		out.add(value)
+		switch oid {
+		case pgtype.BPCharOID:
+			out.addForm(bytes.TrimRight(value, " "), value)
+		case pgtype.NumericOID:
+			addDecimalForms(out, value)
+		}
+	}
+	if out.err != nil {
+		cancel() // or Close would read all the remaining rows
+	}
+	_, err = rows.Close()
+	return cmp.Or(out.err, err)
+}

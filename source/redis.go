@@ -1,0 +1,104 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// scanCount is the work asked of Redis in one call: about a millisecond's worth.
+const scanCount = 1000
+
+func redisOptions(url string) (*redis.Options, error) {
+	options, err := redis.ParseURL(url)
+	if err != nil {
+		return nil, errBadURL
+	}
+	// A retry could reach a restarted or promoted server, where the cursor would skip keys.
+	options.MaxRetries = -1
+	options.Protocol, options.DisableIdentity = 2, true
+	return options, nil
+}
+
+func readRedis(ctx context.Context, spec Spec, out *stream) error {
+	options, err := redisOptions(spec.From)
+	if err != nil {
+		return err
+	}
+	client := redis.NewClient(options)
+	defer func() { _ = client.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
+	conn := client.Conn()
+	defer func() { _ = conn.Close() }()
+	if err := checkRedis(ctx, conn, spec); err != nil {
+		return err
+	}
+	if err := settle(ctx, spec, out); err != nil {
+		return err
+	}
+	out.enter(PhaseReading)
+	if err := scanRedis(ctx, conn, spec, out); err != nil {
+		return err
+	}
+	// A failover demotes a primary, and a deleted set just ends its scan.
+	if err := checkRedis(ctx, conn, spec); err != nil || spec.Set == "" || out.isEmpty() {
+		return err
+	}
+	exists, err := conn.Exists(ctx, spec.Set).Result()
+	if err == nil && exists == 0 {
+		return errors.New("the set disappeared while it was being read")
+	}
+	return err
+}
+
+// checkRedis asks with HELLO, which every login may send.
+func checkRedis(ctx context.Context, conn *redis.Conn, spec Spec) error {
+	reply, err := conn.Do(ctx, "HELLO", 2).Slice()
+	if err != nil {
+		return err
+	}
+	facts := map[string]string{}
+	for i := 0; i+1 < len(reply); i += 2 {
+		facts[fmt.Sprint(reply[i])] = fmt.Sprint(reply[i+1])
+	}
+	switch {
+	case facts["mode"] == "cluster" && spec.Set == "":
+		return errors.New("this is one node of a cluster, which holds only some of the keys: " +
+			"list every master's with --exec, while no slots are moving")
+	case facts["role"] != "master" && !spec.IsCurrent:
+		return errReplica("it is not a primary")
+	}
+	return nil
+}
+
+func scanRedis(ctx context.Context, conn *redis.Conn, spec Spec, out *stream) error {
+	match := spec.Match
+	if match == "" {
+		match = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(spec.StripPrefix) + "*"
+	}
+	for cursor := uint64(0); ; {
+		var page *redis.ScanCmd
+		if spec.Set != "" {
+			page = conn.SScan(ctx, spec.Set, cursor, match, scanCount)
+		} else {
+			page = conn.Scan(ctx, cursor, match, scanCount)
+		}
+		names, next, err := page.Result()
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			item, ok := strings.CutPrefix(name, spec.StripPrefix)
+			if !ok {
+				return fmt.Errorf("%s does not start with %q: make --match and --strip-prefix agree", quoted([]byte(name)), spec.StripPrefix)
+			}
+			out.add([]byte(item))
+		}
+		if cursor = next; cursor == 0 || out.err != nil {
+			return out.err
+		}
+	}
+}

@@ -1,0 +1,177 @@
+// Package source turns a file, standard input, a command, a SQL query or a
+// Redis server into a stream of items.
+//
+// An item that a rebuild misses reads as absent, while an item too many costs
+// next to nothing. So a value that can be read in two ways is delivered in
+// both, and input that may hide a key is refused.
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+// Defaults for a Spec's durations.
+const (
+	DefaultSettle  = 2 * time.Second
+	DefaultMaxWait = 5 * time.Minute
+)
+
+// Spec describes a source. Messages name its fields as `weir rebuild` names its flags.
+type Spec struct {
+	From string // a path, "-" for standard input, or a postgres://, mysql:// or redis:// URL
+	Exec string // a shell command whose output is read as a file is, in place of From
+
+	Column string // the keys' column in a table, in JSON Lines or in a query's result
+	Lines  bool   // every line is one key, whatever it looks like
+	Query  string // the SQL that selects the keys
+
+	Match       string // a Redis glob pattern
+	StripPrefix string // removed from each Redis key name or member
+	Set         string // a Redis set whose members are read in place of key names
+
+	// IsCurrent is the user's word that the source has every item added before the
+	// job began, where that cannot be checked: an export, a replica, a limited login.
+	IsCurrent bool
+	Settle    time.Duration // the pause before a live source is read; zero means DefaultSettle
+	MaxWait   time.Duration // the longest wait for open transactions; zero means DefaultMaxWait
+
+	Stdin io.Reader // what "-" reads; nil means os.Stdin
+}
+
+// Progress says what a Read is doing.
+type Progress struct {
+	Phase      string // PhaseSettling, PhaseReading, or a sentence that says whom it waits for
+	Items      int64
+	Bytes      int64 // read from the file or pipe, before decompression
+	TotalBytes int64 // zero if unknown
+}
+
+// The phases that have fixed names.
+const (
+	PhaseSettling = "settling"
+	PhaseReading  = "reading"
+)
+
+// Summary says what a Read did.
+type Summary struct {
+	Items      int64         // delivered to the sink, repeats and ExtraForms included
+	ExtraForms int64         // further readings of a value, such as a key without its spaces
+	Nulls      int64         // NULLs, JSON nulls and empty cells skipped
+	Waited     time.Duration // spent settling and waiting for transactions
+}
+
+// Source is a valid Spec. Each Read starts afresh.
+type Source struct {
+	spec     Spec
+	name     string
+	isExport bool
+	read     func(context.Context, Spec, *stream) error
+}
+
+// New checks that the spec's fields go together. It does no I/O.
+func New(spec Spec) (*Source, error) {
+	switch {
+	case (spec.From == "") == (spec.Exec == ""):
+		return nil, errors.New("give one source: either --from or --exec")
+	case spec.Settle < 0 || spec.MaxWait < 0:
+		return nil, errors.New("--settle and --max-wait cannot be negative")
+	case spec.Lines && spec.Column != "":
+		return nil, errors.New("give either --lines or --column, not both")
+	}
+	s := &Source{spec: spec}
+	if err := s.choose(); err != nil {
+		return nil, err
+	}
+	s.spec.Settle = cmp.Or(spec.Settle, DefaultSettle)
+	s.spec.MaxWait = cmp.Or(spec.MaxWait, DefaultMaxWait)
+	return s, nil
+}
+
+type kind int
+
+const (
+	textKind kind = iota
+	sqlKind
+	redisKind
+)
+
+func (s *Source) choose() (err error) {
+	scheme, _, isURL := strings.Cut(s.spec.From, "://")
+	k := textKind
+	switch {
+	case s.spec.Exec != "":
+		s.name, s.read = commandName(s.spec.Exec), readCommand
+	case s.spec.From == "-":
+		s.name, s.read, s.isExport = "standard input", readStdin, true
+	case !isURL:
+		s.name, s.read, s.isExport = s.spec.From, readFile, true
+	case scheme == "postgres" || scheme == "postgresql":
+		k, s.read = sqlKind, readPostgres
+	case scheme == "mysql" || scheme == "mariadb":
+		k, s.read = sqlKind, readMySQL
+		_, err = mysqlConfig(s.spec.From)
+	case scheme == "redis" || scheme == "rediss":
+		k, s.read = redisKind, readRedis
+		_, err = redisOptions(s.spec.From)
+	default:
+		return errors.New("--from takes a path, -, or a postgres://, mysql:// or redis:// URL; fetch anything else with --exec")
+	}
+	if isURL {
+		var urlErr error
+		s.name, urlErr = publicURL(s.spec.From)
+		err = cmp.Or(urlErr, err)
+	}
+	return cmp.Or(err, s.spec.checkOptions(k))
+}
+
+func (spec Spec) checkOptions(k kind) error {
+	switch {
+	case k == sqlKind && strings.TrimSpace(spec.Query) == "":
+		return errors.New("a database needs --query, such as 'SELECT id FROM orders'")
+	case k != sqlKind && spec.Query != "":
+		return errors.New("--query needs --from with a postgres:// or mysql:// URL")
+	case k != redisKind && spec.Match+spec.StripPrefix+spec.Set != "":
+		return errors.New("--match, --strip-prefix and --set need --from with a redis:// URL")
+	case k == redisKind && spec.Column != "":
+		return errors.New("--column does not apply to Redis: choose keys with --match or --set")
+	case k != textKind && spec.Lines:
+		return errors.New("--lines applies only to a file, standard input or --exec")
+	}
+	return nil
+}
+
+// String names the source. It holds no password.
+func (s *Source) String() string { return s.name }
+
+// Predates reports whether the source was exported before the job began and has
+// not been declared current, so that it may lack the filter's recent adds.
+func (s *Source) Predates() bool { return s.isExport && !s.spec.IsCurrent }
+
+// Read sends every item to sink, in batches that are valid only during the call.
+// Call it after the rebuild has begun: a live source first lets writes in flight
+// land. After an error, the items sent so far are not the whole source.
+//
+// sink and progress, which may be nil, run on the caller's goroutine. progress is
+// called when the phase changes and after each batch.
+func (s *Source) Read(ctx context.Context, sink func(items [][]byte) error, progress func(Progress)) (Summary, error) {
+	out := newStream(ctx, sink, progress)
+	err := s.read(ctx, s.spec, out)
+	if err == nil {
+		err = out.flush()
+	}
+	switch {
+	case err == nil:
+		return out.summary, nil
+	case ctx.Err() != nil:
+		return out.summary, context.Cause(ctx)
+	case out.err != nil:
+		return out.summary, out.err
+	}
+	return out.summary, fmt.Errorf("%s: %w", s, err)
+}

@@ -1,0 +1,56 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Limits on talking to a server, other than for the query itself.
+const (
+	connectTimeout = 15 * time.Second
+	cancelTimeout  = 2 * time.Second
+)
+
+// keyColumn finds the keys among the columns of a query's result.
+func keyColumn(names []string, column string) (int, error) {
+	var shown [][]byte
+	for _, name := range names {
+		shown = append(shown, []byte(name))
+	}
+	isColumn := func(name string) bool { return strings.EqualFold(name, column) }
+	i := slices.IndexFunc(names, isColumn)
+	switch {
+	case len(names) == 0:
+		return 0, errors.New("the query returns no columns: it must be a SELECT")
+	case column == "" && len(names) == 1:
+		return 0, nil
+	case column == "":
+		return 0, fmt.Errorf("the query returns the columns %s: select only the key, or choose one with --column", listed(shown))
+	case i < 0:
+		return 0, errNoColumn(column, shown)
+	case slices.ContainsFunc(names[i+1:], isColumn):
+		return 0, fmt.Errorf("the query returns more than one column named %q: select only the key", column)
+	}
+	return i, nil
+}
+
+func errAmbiguousType(column, typeName string) error {
+	return fmt.Errorf("column %q has the type %s, which applications spell in many ways: "+
+		"make the query return the very text that yours sends", column, typeName)
+}
+
+// addDecimalForms adds 12.5 for 12.50, and 12 for 12.00 or 0012: the column's declaration put the zeros there.
+func addDecimalForms(out *stream, value []byte) {
+	short := value
+	if bytes.IndexByte(short, '.') >= 0 {
+		short = bytes.TrimSuffix(bytes.TrimRight(short, "0"), []byte("."))
+	}
+	for len(short) > 1 && short[0] == '0' && short[1] != '.' {
+		short = short[1:]
+	}
+	out.addForm(short, value)
+}
