@@ -1,0 +1,59 @@
+package cuckoo_test
+
+import (
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/weir/weir/cuckoo"
+)
+
+func Example() {
+	trees, err := cuckoo.New(cuckoo.Config{Capacity: 1000, Expansion: cuckoo.DefaultExpansion})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, tree := range []string{"oak", "ash", "oak"} {
+		if err := trees.Add([]byte(tree)); err != nil {
+			log.Fatal(err)
+		}
+	}
+	trees.Delete([]byte("ash"))
+	fmt.Println(trees.Copies([]byte("oak")), trees.Contains([]byte("ash")))
+	// Output: 2 false
+}
+
+func ExampleFilter_ContainsAll() {
+	herbs, err := cuckoo.New(cuckoo.Config{Capacity: 1000, ErrorRate: 1e-6})
+	if err != nil {
+		log.Fatal(err)
+	}
+	stock := [][]byte{[]byte("mint"), []byte("sage")}
+	hashes := make([]cuckoo.Hash, len(stock))
+	herbs.HashAll(hashes, stock)
+	if _, err := herbs.AddHashes(hashes, make([]bool, len(stock))); err != nil {
+		log.Fatal(err)
+	}
+
+	wanted := [][]byte{[]byte("sage"), []byte("dill"), []byte("mint")}
+	found := make([]bool, len(wanted))
+	herbs.ContainsAll(wanted, found)
+	fmt.Println(found)
+	// Output: [true false true]
+}
+
+// A filter without an Expansion refuses new items once it is full.
+func ExampleFilter_Add_full() {
+	fixed, err := cuckoo.New(cuckoo.Config{Capacity: 100})
+	for i := 0; err == nil; i++ {
+		err = fixed.Add(fmt.Append(nil, i))
+	}
+	fmt.Println(errors.Is(err, cuckoo.ErrFull), fixed.Count() >= 100)
+	// Output: true true
+}
+
+func ExampleConfig_Size() {
+	size, err := cuckoo.Config{Capacity: 1_000_000}.Size()
+	fmt.Printf("%.1f bits an item, %v\n", float64(size)*8/1e6, err)
+	// Output: 16.9 bits an item, <nil>
+}

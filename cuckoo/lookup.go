@@ -1,0 +1,148 @@
+package cuckoo
+
+import (
+	"encoding/binary"
+
+	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/prefetch"
+)
+
+const (
+	// batchSize is the number of items whose buckets are fetched together.
+	batchSize = 64
+	// Fewer items than this do not repay setting up a batch.
+	minBatch = 3
+)
+
+// HashAll sets hashes[i] to the hash of items[i]. All filters that are not
+// imported hash alike, whatever their salt, and so do all that are.
+func (f *Filter) HashAll(hashes []Hash, items [][]byte) {
+	if !f.Imported() {
+		murmur.SumAll(hashes, items)
+		return
+	}
+	for i, item := range items {
+		hashes[i] = importedHash(item)
+	}
+}
+
+func (f *Filter) hash(item []byte) Hash {
+	if f.Imported() {
+		return importedHash(item)
+	}
+	return murmur.Sum(item)
+}
+
+// Contains reports whether item may be present. False is certain.
+func (f *Filter) Contains(item []byte) bool { return f.contains(f.salted(f.hash(item))) }
+
+func (f *Filter) contains(h Hash) bool {
+	for i := len(f.tables) - 1; i > 0; i-- {
+		if t := &f.tables[i]; t.holds(t.locate(h)) {
+			return true
+		}
+	}
+	// Apart from the loop, so that a filter of one table takes no branch on the answer.
+	return f.tables[0].holds(f.tables[0].locate(h))
+}
+
+// Copies is the number of copies of item, or more if it collides with others.
+func (f *Filter) Copies(item []byte) (copies uint64) {
+	h := f.salted(f.hash(item))
+	for i := range f.tables {
+		t := &f.tables[i]
+		p := t.locate(h)
+		copies += t.matches(p) + t.counted(p)
+	}
+	return copies
+}
+
+// ContainsAll sets found[i] to Contains(items[i]). It does not allocate.
+func (f *Filter) ContainsAll(items [][]byte, found []bool) {
+	if len(items) >= minBatch {
+		f.containsBatches(items, found)
+		return
+	}
+	for i, item := range items {
+		found[i] = f.Contains(item)
+	}
+}
+
+// batch is the spots of some items in one table.
+type batch struct {
+	// offsets has the bytes at which each item's two buckets start.
+	offsets      [2 * batchSize]uint64
+	fingerprints [batchSize]uint64
+}
+
+func (f *Filter) containsBatches(items [][]byte, found []bool) {
+	var b batch
+	var hashes [batchSize]Hash
+	for len(items) > 0 {
+		n := min(len(items), batchSize)
+		f.HashAll(hashes[:n], items[:n])
+		b.probe(f.newest(), f.multiplier, hashes[:n], found[:n])
+		if len(f.tables) > 1 {
+			f.probeOlder(&b, hashes[:n], found[:n])
+		}
+		items, found = items[n:], found[n:]
+	}
+}
+
+// probeOlder asks each older table about the items not yet found. It overwrites hashes.
+func (f *Filter) probeOlder(b *batch, hashes []Hash, found []bool) {
+	var origins [batchSize]uint8
+	var hits [batchSize]bool
+	for i := range found {
+		origins[i], hits[i] = uint8(i), found[i]
+	}
+	for table := len(f.tables) - 2; table >= 0 && len(hashes) > 0; table-- {
+		missing := uint64(0)
+		for i, h := range hashes {
+			hashes[missing], origins[missing] = h, origins[i]
+			missing += bit(!hits[i])
+		}
+		hashes = hashes[:missing]
+		b.probe(&f.tables[table], f.multiplier, hashes, hits[:missing])
+		for i := range hashes {
+			found[origins[i]] = hits[i]
+		}
+	}
+}
+
+func (b *batch) probe(t *table, multiplier uint64, hashes []Hash, found []bool) {
+	b.locate(t, multiplier, hashes)
+	bytes := t.slab.Bytes
+	if !t.oneWord() {
+		for i := range found {
+			found[i] = t.holds(t.locate(Hash{H1: hashes[i].H1 * multiplier, H2: hashes[i].H2 * multiplier}))
+		}
+		return
+	}
+	for i := range found {
+		wanted := b.fingerprints[i] * wordOnes
+		first := binary.LittleEndian.Uint64(bytes[b.offsets[2*i]:]) ^ wanted
+		second := binary.LittleEndian.Uint64(bytes[b.offsets[2*i+1]:]) ^ wanted
+		found[i] = zeroSlots(first, wordOnes, wordHighs)|zeroSlots(second, wordOnes, wordHighs) != 0
+	}
+}
+
+func (b *batch) locate(t *table, multiplier uint64, hashes []Hash) {
+	for i, h := range hashes {
+		p := t.locate(Hash{H1: h.H1 * multiplier, H2: h.H2 * multiplier})
+		b.fingerprints[i] = p.fingerprint
+		b.offsets[2*i], b.offsets[2*i+1] = t.position(p.first, 0)/8, t.position(p.second, 0)/8
+	}
+	prefetch.Lines(t.slab.Bytes, b.offsets[:2*len(hashes)])
+}
+
+// prefetch starts loading the buckets of the first batch of hashes.
+func (f *Filter) prefetch(tables []table, hashes []Hash) {
+	if len(hashes) < minBatch {
+		return
+	}
+	var b batch
+	for i := range tables {
+		b.locate(&tables[i], f.multiplier, hashes[:min(len(hashes), batchSize)])
+	}
+}

@@ -1,0 +1,144 @@
+package cuckoo
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+
+	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/slab"
+)
+
+// The reasons for which a RedisBloom header is refused.
+var (
+	ErrHeaderSize = errors.New("cuckoo header has the wrong length")
+	ErrBadHeader  = errors.New("invalid cuckoo header")
+)
+
+const (
+	importedBits = 8
+	// maxImportedTables is the most that RedisBloom's cf-max-expansions allows.
+	maxImportedTables = 65536
+)
+
+// header is the first chunk of CF.SCANDUMP, little-endian and unpadded.
+type header struct {
+	Items, Buckets, Deletes, Tables      uint64
+	BucketSize, MaxIterations, Expansion uint16
+}
+
+// FromRedisBloom returns the filter that a CF.SCANDUMP header describes. Its
+// slabs are zeroed, and in order they take exactly the dump's data. It hashes,
+// adds, grows and compacts as RedisBloom does, and so has no counters.
+func FromRedisBloom(pool *slab.Pool, data []byte) (*Filter, error) {
+	var h header
+	if n, err := binary.Decode(data, binary.LittleEndian, &h); err != nil || n != len(data) {
+		return nil, fmt.Errorf("%w: %d bytes, not %d", ErrHeaderSize, len(data), binary.Size(h))
+	}
+	if h.Tables > maxImportedTables {
+		return nil, fmt.Errorf("%w: %d tables", ErrBadHeader, h.Tables)
+	}
+	s := state{
+		Config: Config{
+			Capacity:   h.Buckets * uint64(h.BucketSize),
+			BucketSize: int(h.BucketSize), MaxIterations: int(h.MaxIterations), Expansion: int(h.Expansion),
+		},
+		imported: true, buckets: h.Buckets, count: h.Items, deletes: h.Deletes,
+		tables: make([]tableState, h.Tables),
+	}
+	for i := range s.tables {
+		s.tables[i].bits = importedBits
+	}
+	return s.restore(pool, ErrBadHeader)
+}
+
+// Imported reports whether the filter came from RedisBloom.
+func (f *Filter) Imported() bool { return f.tables[0].imported }
+
+// RedisBloomHeader returns an imported filter's CF.SCANDUMP header, or else nil.
+func (f *Filter) RedisBloomHeader() []byte {
+	if !f.Imported() {
+		return nil
+	}
+	// Append fails only for a type without a fixed size.
+	data, _ := binary.Append(nil, binary.LittleEndian, header{
+		Items: f.count, Buckets: f.Buckets(), Deletes: f.deletes, Tables: uint64(len(f.tables)),
+		BucketSize: uint16(f.tables[0].bucketSize), MaxIterations: f.maxIterations, Expansion: f.expansion,
+	})
+	return data
+}
+
+func (s *state) checkImported() error {
+	switch {
+	case bits.OnesCount64(s.buckets) != 1:
+		// Otherwise an evicted fingerprint would go where lookups do not.
+		return fmt.Errorf("%d buckets is not a power of two", s.buckets)
+	case len(s.tables) > maxImportedTables || s.ErrorRate != 0:
+		return errors.New("settings that RedisBloom does not have")
+	}
+	for _, t := range s.tables {
+		if t.bits != importedBits || t.used != 0 || len(t.counters) > 0 {
+			return errors.New("a table that RedisBloom does not have")
+		}
+	}
+	return nil
+}
+
+func importedHash(item []byte) Hash { return Hash{H1: murmur.Sum64A(item, 0)} }
+
+func (f *Filter) storeImported(h Hash) bool {
+	for i := len(f.tables) - 1; i >= 0; i-- {
+		if t := &f.tables[i]; t.fillFirstEmpty(t.locate(h)) {
+			return true
+		}
+	}
+	t := f.newest()
+	return t.kick(t.locate(h), int(f.maxIterations))
+}
+
+func (t *table) fillFirstEmpty(p spot) bool {
+	bucket, slot, ok := t.search(p, 0)
+	if ok {
+		t.set(bucket, slot, p.fingerprint)
+	}
+	return ok
+}
+
+// kick is RedisBloom's eviction: a walk that swaps as it goes, and back again if it fails.
+func (t *table) kick(p spot, rounds int) bool {
+	size := int(t.bucketSize)
+	bucket, held := p.first, p.fingerprint
+	swap := func(round int) {
+		evicted := t.get(bucket, round%size)
+		t.set(bucket, round%size, held)
+		held = evicted
+	}
+	for round := range rounds {
+		swap(round)
+		bucket = t.alternate(bucket, held)
+		if slot := t.find(bucket, 0); slot < size {
+			t.set(bucket, slot, held)
+			return true
+		}
+	}
+	for round := rounds - 1; round >= 0; round-- {
+		bucket = t.alternate(bucket, held)
+		swap(round)
+	}
+	return false
+}
+
+// compactImported stops at the first table that it cannot empty, unless thorough.
+func (f *Filter) compactImported(thorough bool) {
+	for i := len(f.tables) - 1; i > 0; i-- {
+		emptied := f.drain(i)
+		if emptied && i == len(f.tables)-1 {
+			f.dropNewest()
+		}
+		if !emptied && !thorough {
+			break
+		}
+	}
+	f.deletes = 0
+}
