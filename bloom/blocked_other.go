@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package bloom
 
 func aimBlocked(b *batch, bytes []byte, key uint64, list []uint8) {

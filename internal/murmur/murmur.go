@@ -16,8 +16,10 @@ func Sum(item []byte) Hash {
 	return Hash{h1, h2}
 }
 
-// SumAll sets hashes[i] to Sum(items[i]).
-func SumAll(hashes []Hash, items [][]byte) {
+// SumAll sets hashes[i] to Sum(items[i]). Hashes must be at least as long as items.
+func SumAll(hashes []Hash, items [][]byte) { sumAll(hashes[:len(items):len(hashes)], items) }
+
+func sumEach(hashes []Hash, items [][]byte) {
 	for i, item := range items {
 		hashes[i] = Sum(item)
 	}

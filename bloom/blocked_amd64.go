@@ -1,0 +1,22 @@
+//go:build !purego
+
+package bloom
+
+import "golang.org/x/sys/cpu"
+
+func siftBlocked(b *batch, bytes []byte, probes uint8, list []uint8) int {
+	if cpu.X86.HasAVX2 {
+		return siftBlockedAVX2(b, bytes, probes, list)
+	}
+	return siftBlockedGo(b, bytes, probes, list)
+}
+
+// aimBlocked is aimBlockedGo with each prefetch issued as soon as it is known.
+//
+//go:noescape
+func aimBlocked(b *batch, bytes []byte, key uint64, list []uint8)
+
+// siftBlockedAVX2 is siftBlockedGo with a round's probes side by side.
+//
+//go:noescape
+func siftBlockedAVX2(b *batch, bytes []byte, probes uint8, list []uint8) (passed int)

@@ -1,0 +1,5 @@
+//go:build !amd64 || purego
+
+package murmur
+
+func sumAll(hashes []Hash, items [][]byte) { sumEach(hashes, items) }
