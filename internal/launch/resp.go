@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -59,18 +58,6 @@ func Weir(options Options) (*Server, error) {
 		return nil
 	})
 }
-
-// BuildWeir compiles the weir command to path. The working directory must be within weir's module.
-func BuildWeir(path string, buildFlags ...string) error {
-	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", path}, buildFlags, []string{WeirPackage})
-	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("build weir: %w:\n%s", err, output)
-	}
-	return nil
-}
-
-// WeirPackage is the import path of the weir command.
-const WeirPackage = "github.com/weir/weir/cmd/weir"
 
 // readyForRESP sets URL, and reports whether the server has loaded its data.
 func (s *Server) readyForRESP() bool {

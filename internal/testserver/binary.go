@@ -34,7 +34,7 @@ var buildWeir = sync.OnceValues(func() (string, error) {
 		flags = []string{"-race"}
 	}
 	path := filepath.Join(filepath.Dir(self), "weir") // go test removes this directory
-	if err := launch.BuildWeir(path, flags...); err != nil {
+	if err := launch.Build(launch.WeirPackage, path, flags...); err != nil {
 		return "", err
 	}
 	return path, dependOnWeirSources()

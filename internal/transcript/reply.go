@@ -27,7 +27,7 @@ func readReply(r *bufio.Reader) (value, error) {
 	switch {
 	case kind == "+" || kind == "-":
 		return value{token: kind + quote(rest)}, nil
-	case strings.Contains(":#_,", kind):
+	case strings.ContainsAny(kind, ":#_,"):
 		return value{token: kind + rest}, nil
 	case rest == "-1":
 		return value{token: kind + "nil"}, nil
