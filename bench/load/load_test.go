@@ -1,0 +1,115 @@
+//go:build linux
+
+package load_test
+
+import (
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/redcon"
+
+	"github.com/weir/weir/bench/load"
+)
+
+// exactServer keeps real sets, so every answer is known.
+type exactServer struct {
+	sync.Mutex
+	sets        map[string]map[string]bool
+	items, ones uint64
+}
+
+func (s *exactServer) handle(conn redcon.Conn, command redcon.Command) {
+	s.Lock()
+	defer s.Unlock()
+	name, key, items := string(command.Args[0]), string(command.Args[1]), command.Args[2:]
+	if key == "broken" {
+		conn.WriteError("ERR broken")
+		return
+	}
+	if s.sets[key] == nil {
+		s.sets[key] = map[string]bool{}
+	}
+	if strings.HasPrefix(name, "BF.M") {
+		conn.WriteArray(len(items))
+	}
+	for _, item := range items {
+		answer := s.sets[key][string(item)]
+		if strings.HasSuffix(name, "ADD") {
+			answer, s.sets[key][string(item)] = !answer, true
+		}
+		s.items++
+		if answer {
+			s.ones++
+			conn.WriteInt(1)
+		} else {
+			conn.WriteInt(0)
+		}
+	}
+}
+
+// start returns a server, and a function that runs a workload and checks its counts against the server's.
+func start(t *testing.T) (*exactServer, func(load.Workload) (load.Result, error)) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	s := &exactServer{sets: map[string]map[string]bool{}}
+	go func() { _ = redcon.Serve(listener, s.handle, nil, nil) }()
+	return s, func(w load.Workload) (load.Result, error) {
+		result, err := load.Run(t.Context(), listener.Addr().String(), w)
+		s.Lock()
+		defer s.Unlock()
+		assert.Equal(t, s.items, result.Items)
+		assert.Equal(t, s.ones, result.Ones)
+		s.items, s.ones = 0, 0
+		return result, err
+	}
+}
+
+func workload(pipeline int, commands ...load.Command) load.Workload {
+	return load.Workload{Commands: commands, Pipeline: pipeline, Connections: 3}
+}
+
+func TestInOrderSendsEachIDOnceToItsKey(t *testing.T) {
+	server, run := start(t)
+	result, err := run(workload(2, load.Command{Words: "BF.MADD k", Items: 10, From: 100, Count: 1010, InOrder: true, Keys: 5, IDsPerKey: 10}))
+	require.NoError(t, err)
+	assert.EqualValues(t, 1000, result.Ones)
+	assert.Positive(t, result.P99)
+	assert.Len(t, server.sets, 5)
+	assert.Len(t, server.sets["kaaaaaaab"], 200)
+	assert.Contains(t, server.sets["kaaaaaaab"], load.Item(110))
+	assert.Equal(t, "user:id:aaaaaago", load.Item(110))
+}
+
+func TestRandomLookupsCoverTheirRangeEvenly(t *testing.T) {
+	_, run := start(t)
+	_, err := run(workload(1, load.Command{Words: "BF.MADD k", Items: 100, Count: 1000, InOrder: true}))
+	require.NoError(t, err)
+	result, err := run(workload(64,
+		load.Command{Words: "BF.ADD k", Items: 1, From: 2000, Count: 6400, InOrder: true},
+		load.Command{Words: "BF.EXISTS k", Items: 1, Count: 2000}))
+	require.NoError(t, err)
+	assert.EqualValues(t, 12800, result.Items)
+	assert.InDelta(t, 6400+3200, result.Ones, 200)
+}
+
+func TestDurationEndsARun(t *testing.T) {
+	_, run := start(t)
+	w := workload(8, load.Command{Words: "BF.MEXISTS k", Items: 111, Count: 1000})
+	w.Duration = 50 * time.Millisecond
+	result, err := run(w)
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, result.Elapsed, w.Duration)
+	assert.Zero(t, result.Ones)
+}
+
+func TestErrorReplyFailsARun(t *testing.T) {
+	_, run := start(t)
+	_, err := run(workload(1, load.Command{Words: "BF.EXISTS broken", Items: 1, Count: 10}))
+	require.ErrorContains(t, err, "ERR broken")
+}

@@ -1,0 +1,97 @@
+//go:build linux
+
+// Command bench runs weir, RedisBloom and a plain Go server side by side, and
+// prints a Markdown table of their speeds against weir's targets.
+//
+//	go run ./bench --redisbloom /path/to/redisbloom.so
+//
+// Other scenarios are subcommands, built on the packages rig and load.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/bench/rig"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := command().Run(ctx, os.Args)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func command() *cli.Command {
+	return &cli.Command{
+		Name:  "bench",
+		Usage: "compare weir with RedisBloom and a plain Go server",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "redisbloom", Usage: "`PATH` of the RedisBloom module", Required: true},
+			&cli.StringFlag{Name: "redis-server", Usage: "`PATH` of redis-server", Value: "redis-server"},
+			&cli.StringFlag{Name: "weir", Usage: "`PATH` of weir, instead of building it"},
+			&cli.StringFlag{Name: "dir", Usage: "`DIR` for the servers' data, on a real disk", Value: os.TempDir()},
+			&cli.StringFlag{Name: "rows", Usage: "run only the rows whose names match `REGEXP`", Local: true},
+			&cli.Uint64Flag{Name: "runs", Usage: "runs of each server in a row", Value: 3, Validator: positive[uint64]},
+			&cli.DurationFlag{Name: "duration", Usage: "length of a run", Value: time.Second, Validator: positive[time.Duration]},
+			&cli.Uint64Flag{Name: "shrink", Usage: "divide every size by `N`, for a quick look", Value: 1, Validator: positive[uint64]},
+		},
+		Action: compare,
+	}
+}
+
+func positive[T uint64 | time.Duration](value T) error {
+	if value <= 0 {
+		return errors.New("must be positive")
+	}
+	return nil
+}
+
+func newRig(cmd *cli.Command) (*rig.Rig, error) {
+	return rig.New(rig.Config{
+		Weir:        cmd.String("weir"),
+		RedisServer: cmd.String("redis-server"),
+		RedisBloom:  cmd.String("redisbloom"),
+		TempDir:     cmd.String("dir"),
+	})
+}
+
+func compare(ctx context.Context, cmd *cli.Command) error {
+	if cmd.Args().Present() {
+		return fmt.Errorf("unknown scenario %q", cmd.Args().First())
+	}
+	wanted, err := regexp.Compile(cmd.String("rows"))
+	if err != nil {
+		return err
+	}
+	plan := plan{runs: cmd.Uint64("runs"), duration: cmd.Duration("duration"), shrink: cmd.Uint64("shrink")}
+	rows := slices.DeleteFunc(plan.rows(), func(r *row) bool { return !wanted.MatchString(r.name) })
+	if len(rows) == 0 {
+		return fmt.Errorf("no row matches %q", wanted)
+	}
+	stage, err := newRig(cmd)
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	machine, err := stage.Describe(ctx)
+	if err != nil {
+		return err
+	}
+	session := session{plan: plan, rig: stage, progress: cmd.ErrWriter, shared: map[rig.Contender]*subject{}}
+	err = session.measureAll(ctx, rows)
+	report(cmd.Writer, machine, plan, rows) // even after a failure, as finished rows took minutes
+	return err
+}

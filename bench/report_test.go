@@ -1,0 +1,36 @@
+//go:build linux
+
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/weir/weir/bench/rig"
+)
+
+func TestVerdict(t *testing.T) {
+	for _, test := range []struct {
+		unit       unit
+		weir, peer sample
+		target     target
+		want       string
+	}{
+		{itemsPerSecond, sample{value: 30}, sample{value: 10}, times(3), "3x: met"},
+		{itemsPerSecond, sample{value: 29}, sample{value: 10}, times(3), "3x: **missed**"},
+		{itemsPerSecond, sample{value: 30, p99: 2}, sample{value: 10, p99: 1}, target{ratio: 2, p99NoWorse: true}, "2x, p99 no worse: **missed**"},
+		{bytesResident, sample{value: 14}, sample{value: 10}, times(1.5), "at most 1.5x: met"},
+		{bytesResident, sample{value: 16}, sample{value: 10}, times(1.5), "at most 1.5x: **missed**"},
+		{seconds, sample{value: 1}, sample{value: 3}, target{ratio: 2, seconds: 2}, "2x, at most 2 s: met"},
+		{seconds, sample{value: 3}, sample{value: 9}, target{ratio: 2, seconds: 2}, "2x, at most 2 s: **missed**"},
+	} {
+		r := row{unit: test.unit, medians: map[rig.Contender]sample{rig.Weir: test.weir, rig.RedisBloom: test.peer}}
+		assert.Equal(t, test.want, r.verdict(test.target))
+	}
+}
+
+func TestMedian(t *testing.T) {
+	runs := []sample{{value: 9, p99: 5}, {value: 1, p99: 1}, {value: 2, cpuPerItem: 7, p99: 90}}
+	assert.Equal(t, sample{value: 2, cpuPerItem: 7, p99: 5}, median(runs))
+}

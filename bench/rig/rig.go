@@ -1,0 +1,152 @@
+//go:build linux
+
+// Package rig sets the stage for every benchmark: it builds and starts the
+// servers being compared on one core, and keeps this process on another.
+package rig
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/internal/launch"
+)
+
+// Contender is a kind of server.
+type Contender string
+
+// The servers that are compared.
+const (
+	Weir       Contender = "weir"
+	RedisBloom Contender = "RedisBloom"
+	Baseline   Contender = "baseline"
+)
+
+const baselinePackage = "github.com/weir/weir/bench/baseline"
+
+// Config says where the programs are and where data goes.
+type Config struct {
+	Weir        string // built from source if empty
+	RedisServer string
+	RedisBloom  string // the module
+	TempDir     string
+}
+
+// Rig owns the running servers.
+type Rig struct {
+	config     Config
+	dir        string
+	baseline   string
+	serverCore int
+	servers    []*Server
+}
+
+// New builds the Go servers, and then pins this process to its core.
+func New(config Config) (*Rig, error) {
+	var err error
+	if config.RedisBloom, err = filepath.Abs(config.RedisBloom); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(config.TempDir, "weir-bench-")
+	if err != nil {
+		return nil, err
+	}
+	r := &Rig{config: config, dir: dir, baseline: filepath.Join(dir, "baseline")}
+	if err = r.build(); err == nil {
+		r.serverCore, err = claimCores()
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Rig) build() error {
+	if r.config.Weir == "" {
+		r.config.Weir = filepath.Join(r.dir, "weir")
+		if err := launch.Build(launch.WeirPackage, r.config.Weir); err != nil {
+			return err
+		}
+	}
+	return launch.Build(baselinePackage, r.baseline)
+}
+
+// Start runs an empty server with default settings.
+func (r *Rig) Start(contender Contender) (*Server, error) {
+	options := launch.Options{Wrapper: []string{"taskset", "--cpu-list", strconv.Itoa(r.serverCore)}, TempDir: r.dir}
+	start := launch.Weir
+	switch contender {
+	case Weir:
+		options.Program = r.config.Weir
+	case Baseline:
+		options.Program = r.baseline
+	case RedisBloom:
+		start, options.Program = launch.Redis, r.config.RedisServer
+		options.Args = []string{"--loadmodule", r.config.RedisBloom}
+	}
+	process, err := start(options)
+	if err != nil {
+		return nil, err
+	}
+	server := &Server{Server: process, Contender: contender}
+	r.servers = append(r.servers, server)
+	return server, nil
+}
+
+// Stop kills a server and removes its data.
+func (r *Rig) Stop(server *Server) error {
+	r.servers = slices.DeleteFunc(r.servers, func(s *Server) bool { return s == server })
+	return server.Close()
+}
+
+// Settle waits until no server is working in the background, where it would take the core from the one being timed.
+func (r *Rig) Settle(ctx context.Context) error {
+	const patience = 2 * time.Minute
+	for start := time.Now(); time.Since(start) < patience; {
+		if busy, err := r.busy(ctx); !busy || err != nil {
+			return cmp.Or(err, ctx.Err())
+		}
+	}
+	return fmt.Errorf("a server is still busy after %s without requests", patience)
+}
+
+func (r *Rig) busy(ctx context.Context) (bool, error) {
+	const window = 50 * time.Millisecond
+	before, errBefore := r.cpuTime()
+	time.Sleep(window)
+	after, errAfter := r.cpuTime()
+	if err := cmp.Or(errBefore, errAfter); err != nil || after-before > window/20 {
+		return true, err
+	}
+	for _, server := range r.servers {
+		if saving, err := server.saving(ctx); saving || err != nil {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+func (r *Rig) cpuTime() (total time.Duration, err error) {
+	for _, server := range r.servers {
+		used, err := CPUTime(server.PID())
+		if err != nil {
+			return 0, fmt.Errorf("%s has stopped: %w:\n%s", server.Contender, err, server.Log())
+		}
+		total += used
+	}
+	return total, nil
+}
+
+// Close stops every server and removes all files.
+func (r *Rig) Close() error {
+	for _, server := range r.servers {
+		server.Kill()
+	}
+	return os.RemoveAll(r.dir)
+}

@@ -1,0 +1,51 @@
+//go:build linux
+
+package rig
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/launch"
+)
+
+// Server is a running contender.
+type Server struct {
+	*launch.Server
+	Contender Contender
+}
+
+// Do runs one command on a connection of its own.
+func (s *Server) Do(ctx context.Context, args ...any) *redis.Cmd {
+	client := redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, DisableIdentity: true, ReadTimeout: -1, MaxRetries: -1})
+	defer client.Close()
+	return client.Do(ctx, args...)
+}
+
+// MakeDurable has RedisBloom fsync each write before its reply, as weir does
+// by default, now and after a restart. Its log is ready once the rig has settled.
+func (s *Server) MakeDurable(ctx context.Context) error {
+	if s.Contender != RedisBloom {
+		return nil
+	}
+	s.Args = append(s.Args, "--appendonly", "yes", "--appendfsync", "always")
+	return s.Do(ctx, "CONFIG", "SET", "appendonly", "yes", "appendfsync", "always").Err()
+}
+
+// ResidentBytes returns the memory that the server's process occupies.
+func (s *Server) ResidentBytes() (uint64, error) {
+	kibibytes, err := strconv.ParseUint(procField(fmt.Sprintf("/proc/%d/status", s.PID()), `VmRSS:\s*(\d+) kB`), 10, 64)
+	return kibibytes << 10, err
+}
+
+var savingInfo = regexp.MustCompile(`(aof_rewrite_(in_progress|scheduled)|rdb_bgsave_in_progress):1`)
+
+// saving catches the work of a forked child, which the server's own CPU time leaves out.
+func (s *Server) saving(ctx context.Context) (bool, error) {
+	info, err := s.Do(ctx, "INFO", "persistence").Text()
+	return savingInfo.MatchString(info), err
+}

@@ -1,0 +1,120 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/bench/rig"
+)
+
+// plan is how much to measure.
+type plan struct {
+	runs     uint64
+	duration time.Duration
+	shrink   uint64
+}
+
+// row is one line of the table.
+type row struct {
+	name        string
+	work        scenario
+	unit        unit
+	floor, goal target // the least that is acceptable, and what weir aims for
+
+	baseline   bool // the baseline server can do this work
+	ownServers bool // it starts from empty servers, instead of sharing filled ones
+	durable    bool // RedisBloom fsyncs its writes
+	early      bool // it needs a filter before other rows have filled it
+
+	medians map[rig.Contender]sample // set once measured
+}
+
+// target is what weir's figure must reach. The zero value asks nothing.
+type target struct {
+	ratio      float64 // to RedisBloom: times as fast, or at most this many times the memory
+	p99NoWorse bool
+	seconds    float64 // at most
+}
+
+func times(ratio float64) target { return target{ratio: ratio} }
+
+func (p plan) rows() []*row {
+	var (
+		million = p.size(1e6)
+		small   = filter{family: "BF", key: "small", items: million, reserved: true}
+		large   = filter{family: "BF", key: "large", items: p.size(100e6), reserved: true}
+		grown   = filter{family: "BF", key: "grown", items: million}
+		cuckoo  = filter{family: "CF", key: "cuckoo", items: p.size(10e6), reserved: true}
+		many    = filter{family: "BF", key: "many:", items: p.size(10e6), keys: p.size(10e6) / 100}
+		crowd   = filter{family: "BF", key: "crowd:", items: 10 * million, keys: million}
+
+		batches     = shape{items: 100, pipeline: 8, connections: 8}
+		pipelined   = shape{items: 1, pipeline: 64, connections: 50}
+		unpipelined = shape{items: 1, pipeline: 1, connections: 50}
+		bulk        = shape{items: fillBatch, pipeline: 1, connections: 8}
+		none        target
+	)
+	return []*row{
+		lookupRow("BF.MEXISTS", batches, small, times(1.8), times(3)),
+		lookupRow("BF.MEXISTS", batches, large, times(5), times(10)),
+		lookupRow("BF.MEXISTS", batches, grown, none, times(3)),
+		lookupRow("CF.MEXISTS", batches, cuckoo, none, times(8)),
+		lookupRow("BF.EXISTS", pipelined, small, times(2.5), none),
+		lookupRow("BF.EXISTS", pipelined, large, times(4), times(6)),
+		lookupRow("BF.EXISTS", pipelined, many, none, times(2)),
+		lookupRow("BF.EXISTS", unpipelined, small, times(0.9), target{ratio: 1.2, p99NoWorse: true}),
+		lookupRow("BF.EXISTS", unpipelined, large, times(0.9), target{ratio: 1.2, p99NoWorse: true}),
+
+		ceilingRow("BF.MEXISTS", batches),
+		ceilingRow("BF.EXISTS", pipelined),
+		ceilingRow("BF.EXISTS", unpipelined),
+
+		writeRow("`BF.MADD`", bulk, large, adds{"BF.MADD", bulk, large}, 6),
+		writeRow("`BF.ADD`", pipelined, large, adds{"BF.ADD", pipelined, large}, 4),
+		writeRow("`BF.ADD`", unpipelined, large, adds{"BF.ADD", unpipelined, large}, 1.5),
+		writeRow("`BF.ADD` and `BF.EXISTS` in turn", pipelined, large, alternation{pipelined, large}, 2),
+		writeRow("`CF.INSERT` up to capacity, in batches", bulk, cuckoo, filling{cuckoo}, 3),
+		writeRow("`CF.DEL`", pipelined, cuckoo, deletes{pipelined, cuckoo}, 3),
+
+		{
+			name: fmt.Sprintf("resident memory, %s of capacity 100", crowd),
+			work: footprint{crowd}, unit: bytesResident, goal: times(1.5), ownServers: true,
+		},
+		{
+			name: fmt.Sprintf("restart to first answer after `kill -9`, %s", large),
+			work: restart{large}, unit: seconds, goal: target{ratio: 2, seconds: 2}, early: true,
+		},
+	}
+}
+
+func lookupRow(command string, s shape, f filter, floor, goal target) *row {
+	return &row{
+		name: fmt.Sprintf("`%s`%s, %s", command, s, f),
+		work: lookups{command, s, f}, floor: floor, goal: goal, baseline: f.family == "BF" && f.reserved,
+	}
+}
+
+func ceilingRow(command string, s shape) *row {
+	return &row{name: fmt.Sprintf("ceiling: `%s`%s, missing key", command, s), work: misses{command, s}, baseline: true}
+}
+
+func writeRow(what string, s shape, f filter, work scenario, goal float64) *row {
+	return &row{
+		name: fmt.Sprintf("%s%s, capacity %s, `always`", what, s, count(f.items)),
+		work: work, goal: times(goal), ownServers: true, durable: true,
+	}
+}
+
+// size shrinks a number of items, keeping it to whole batches.
+func (p plan) size(items uint64) uint64 { return max(wholeBatches(items/p.shrink), fillBatch) }
+
+func wholeBatches(items uint64) uint64 { return items - items%fillBatch }
+
+func count(n uint64) string {
+	value, prefix := humanize.ComputeSI(float64(n))
+	return humanize.FtoaWithDigits(value, 1) + prefix
+}
