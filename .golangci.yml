@@ -30,7 +30,7 @@ linters:
   exclusions:
     rules:
       - linters: [errcheck]
-        source: '^\s*defer .*\.Close\(\)'
+        source: '^\s*defer .*\.Close\('
 
 formatters:
   enable:

@@ -1,0 +1,33 @@
+FUZZTIME ?= 30s
+
+.PHONY: help build test race lint fuzz generate bench
+
+help:
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build ./weir
+	CGO_ENABLED=0 go build -trimpath -o weir ./cmd/weir
+
+test: ## Run the tests
+	go test ./...
+
+race: ## Run the tests with the race detector
+	go test -race ./...
+
+lint: ## Run go vet and golangci-lint
+	go vet ./...
+	golangci-lint run
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@set -e; for dir in $$(go list -f '{{.Dir}}' ./...); do \
+		for target in $$(grep -ohs '^func Fuzz[A-Za-z0-9_]*' "$$dir"/*_test.go | cut -c6-); do \
+			echo "$$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$dir"; \
+		done; \
+	done
+
+generate: ## Rewrite the generated files
+	go generate ./...
+
+bench: ## Compare with RedisBloom: REDISBLOOM=/path/to/redisbloom.so [BENCHFLAGS=...]
+	go run ./bench --redisbloom "$(or $(REDISBLOOM),$(error set REDISBLOOM to the path of redisbloom.so))" $(BENCHFLAGS)
