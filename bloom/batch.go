@@ -7,7 +7,7 @@ const (
 	// their lines stay in the first-level cache.
 	batchSize = 128
 	// Fewer items than this do not repay setting up a batch.
-	minBatch = 4
+	minBatch = 3
 )
 
 // batch is the working space for up to batchSize items, and lives on the stack.

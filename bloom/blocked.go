@@ -15,7 +15,7 @@ import (
 
 // multipliers turn one seed into a round's probes, and fill one vector register.
 var multipliers = [maxProbes]uint32{
-	0x9e3779b1, 0x85ebca77, 0xc2b2ae3d, 0x27d4eb2f, 0x6a09e667, 0xbb67ae85, 0x3c6ef373, 0xa54ff53b,
+	0x9e3779b1, 0x85ebca77, 0xc2b2ae3d, 0x27d4eb2f, 0x6a09e667, 0xbb67ae85, 0x510e527f, 0xa54ff53b,
 }
 
 type line = [slab.LineSize]byte
@@ -33,14 +33,40 @@ func locate(h Hash, key uint64, size int) (offset uint64, seed uint32) {
 }
 
 // lineHas is 1 if all of the seed's bits are set, and 0 if not. It has no
-// branch on them, as no processor could predict one.
+// branch on them, as no processor could predict one. A loop is a fifth slower.
 func lineHas(l *line, seed uint32, probes uint8) uint64 {
 	all := uint64(1)
-	for _, multiplier := range multipliers[:probes] {
-		bit := seed * multiplier >> 23
-		all &= binary.LittleEndian.Uint64(l[bit/64*8:]) >> (bit % 64)
+	switch probes {
+	case 8:
+		all &= probe(l, seed*multipliers[7])
+		fallthrough
+	case 7:
+		all &= probe(l, seed*multipliers[6])
+		fallthrough
+	case 6:
+		all &= probe(l, seed*multipliers[5])
+		fallthrough
+	case 5:
+		all &= probe(l, seed*multipliers[4])
+		fallthrough
+	case 4:
+		all &= probe(l, seed*multipliers[3])
+		fallthrough
+	case 3:
+		all &= probe(l, seed*multipliers[2])
+		fallthrough
+	case 2:
+		all &= probe(l, seed*multipliers[1])
+		fallthrough
+	case 1:
+		all &= probe(l, seed*multipliers[0])
 	}
 	return all
+}
+
+// probe has, in its lowest place, the bit that the top nine of product pick.
+func probe(l *line, product uint32) uint64 {
+	return binary.LittleEndian.Uint64(l[product>>29*8:]) >> (product >> 23 % 64)
 }
 
 func (l *layer) hasBlocked(h Hash, salt uint64) bool {

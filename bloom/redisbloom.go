@@ -167,6 +167,7 @@ func (f *Filter) RedisBloomHeader() []byte {
 }
 
 // growImported adds the layer that RedisBloom would, down to its shortened constants.
+// That takes a real logarithm, whose last bit may differ between processors.
 func (f *Filter) growImported(capacity uint64) error {
 	rate := f.layerRate(len(f.layers)-1) / 2
 	if rate == 0 {

@@ -34,7 +34,7 @@ func encodeHeader(t testing.TB, head dumpHeader, layers []dumpLayer) []byte {
 
 // emptyImported is what RedisBloom reserves for a scaling filter.
 func emptyImported(t testing.TB, capacity uint64, rate float64, expansion uint32) *Filter {
-	bitsPerItem := -math.Log(rate/2) / (math.Ln2 * math.Ln2)
+	bitsPerItem := redisBloomBits(rate)
 	size := (uint64(float64(capacity)*bitsPerItem) + 63) / 64 * 8
 	f, err := FromRedisBloom(nil, encodeHeader(t, dumpHeader{Layers: 1, Flags: 5, Expansion: expansion}, []dumpLayer{{
 		Bytes: size, Bits: 8 * size, ErrorRate: rate / 2, BitsPerItem: bitsPerItem,
@@ -58,7 +58,8 @@ func TestImportedAnswersAsRedisBloom(t *testing.T) {
 			require.EqualValues(t, fixture.Info["Number of items inserted"], f.Count())
 			require.EqualValues(t, fixture.Info["Expansion rate"], f.Config().Expansion)
 			require.Len(t, f.Layers(), int(fixture.Info["Number of filters"]))
-			require.Equal(t, fixture.Reserve[:2], []string{sprint(f.Config().ErrorRate), sprint(f.Config().Capacity)})
+			require.Equal(t, fixture.Reserve[0], sprint(f.Config().ErrorRate))
+			require.Equal(t, fixture.Reserve[1], sprint(f.Config().Capacity))
 			require.NotContains(t, lookUp(t, f, fixture.Inserted), false)
 			require.Equal(t, fixture.FalsePositives, fixture.Positives(lookUp(t, f, fixture.Probes)))
 

@@ -3,7 +3,6 @@ package bloom
 import (
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/slab"
@@ -13,6 +12,8 @@ const (
 	stateVersion = 1
 	// maxRounds is above what the smallest float64 rate needs at one probe a round.
 	maxRounds = 1100
+	// maxItemsPerByte is far above any real layer, and keeps sums of counts from overflowing.
+	maxItemsPerByte = 1 << 12
 )
 
 // state is all of a filter but its bits. It holds each layer's geometry, so
@@ -69,12 +70,10 @@ func (s *state) validate() error {
 	if len(s.shapes) == 0 {
 		return errors.New("no layers")
 	}
-	room := uint64(math.MaxInt64)
 	for i, l := range s.shapes {
-		if !l.valid(s.origin != nil) || l.capacity > room {
+		if !l.valid(s.origin != nil) {
 			return fmt.Errorf("layer %d has impossible sizes", i)
 		}
-		room -= l.capacity
 	}
 	if s.origin != nil {
 		return s.origin.validate(s)
@@ -90,5 +89,5 @@ func (s shape) valid(imported bool) bool {
 		addressable = s.probes == 1
 	}
 	return addressable && s.size > 0 && s.rounds >= 1 && s.rounds <= maxRounds &&
-		s.capacity > 0 && s.items <= s.capacity
+		s.capacity > 0 && s.capacity/maxItemsPerByte <= s.size && s.items <= s.capacity
 }

@@ -20,7 +20,7 @@ func sumAll(hashes []Hash, items [][]byte) {
 	for next := 0; next < len(items); {
 		// The last group overlaps the one before it rather than run short.
 		next = min(next, len(items)-lanes)
-		done := sumGroupsAVX512(hashes[next:], items[next:min(next+maxRun, len(items))])
+		done := sumGroupsAVX512(hashes[next:], items[next:min(next+maxRun, len(items))], maxLaneLength)
 		if done == 0 {
 			done = lanes
 			sumEach(hashes[next:], items[next:next+lanes])
@@ -30,7 +30,7 @@ func sumAll(hashes []Hash, items [][]byte) {
 }
 
 // sumGroupsAVX512 hashes whole groups of eight items, up to the first that has
-// one longer than maxLaneLength, and returns the number of items hashed.
+// one longer than longest, and returns the number of items hashed.
 //
 //go:noescape
-func sumGroupsAVX512(hashes []Hash, items [][]byte) (done int)
+func sumGroupsAVX512(hashes []Hash, items [][]byte, longest int) (done int)

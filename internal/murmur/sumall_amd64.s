@@ -61,8 +61,8 @@ GLOBL lengthAt<>(SB), RODATA|NOPTR, $8
 #define FOLD(h) VPSRLQ $33, h, Z8; VPXORQ Z8, h, h
 #define MIX(h) FOLD(h); VPMULLQ MIX1, h, h; FOLD(h); VPMULLQ MIX2, h, h; FOLD(h)
 
-// func sumGroupsAVX512(hashes []Hash, items [][]byte) (done int)
-TEXT ·sumGroupsAVX512(SB), NOSPLIT, $16-56
+// func sumGroupsAVX512(hashes []Hash, items [][]byte, longest int) (done int)
+TEXT ·sumGroupsAVX512(SB), NOSPLIT, $16-64
 	MOVQ hashes_base+0(FP), DI
 	MOVQ items_base+24(FP), SI
 	MOVQ items_len+32(FP), BX
@@ -76,12 +76,13 @@ TEXT ·sumGroupsAVX512(SB), NOSPLIT, $16-56
 	SPLAT(0xff51afd7ed558ccd, MIX1)
 	SPLAT(0xc4ceb9fe1a85ec53, MIX2)
 	SPLAT(const_seed, SEED)
-	SPLAT(const_maxLaneLength, LIMIT)
 	SPLAT(16, SIXTEEN)
 	SPLAT(-1, ONES)
-	VPMOVZXBQ lengthAt<>(SB), LENGTH_AT
-	MOVL      $0xa8, AX                 // the lanes whose length is in the third vector
-	KMOVB     AX, K7
+	MOVQ         longest+48(FP), AX
+	VPBROADCASTQ AX, LIMIT
+	VPMOVZXBQ    lengthAt<>(SB), LENGTH_AT
+	MOVL         $0xa8, AX                 // the lanes whose length is in the third vector
+	KMOVB        AX, K7
 
 group:
 	CMPQ      CX, BX
@@ -135,5 +136,5 @@ block:
 	JMP         group
 
 finish:
-	MOVQ CX, done+48(FP)
+	MOVQ CX, done+56(FP)
 	RET
