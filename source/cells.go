@@ -3,9 +3,13 @@ package source
 import (
 	"bytes"
 	"errors"
+	"fmt"
 )
 
+const maxCells = 1 << 16
+
 var (
+	errTooWide    = fmt.Errorf("the row has more than %d cells", maxCells)
 	errOpenQuote  = errors.New("a quote never closes: the file is cut short, or a cell's quotes are not doubled")
 	errAfterQuote = errors.New(`a cell goes on after its closing quote: a quote inside a cell must be doubled ("")`)
 )
@@ -15,7 +19,7 @@ var (
 // If quotes are optional, they count only where they enclose a whole cell with
 // no delimiter in it. Elsewhere they are text, and cannot swallow other cells.
 func splitRow(cells [][]byte, text []byte, delimiter byte, quotesOptional bool) (_ [][]byte, rest []byte, err error) {
-	for {
+	for len(cells) < maxCells {
 		end, err := quotedCellEnd(text, delimiter, quotesOptional)
 		if err != nil {
 			return cells, nil, err
@@ -32,6 +36,7 @@ func splitRow(cells [][]byte, text []byte, delimiter byte, quotesOptional bool) 
 		}
 		text = text[end+1:]
 	}
+	return cells, nil, errTooWide
 }
 
 func endsCell(c, delimiter byte) bool { return c == delimiter || c == '\n' || c == '\r' }

@@ -34,7 +34,7 @@ func readFile(ctx context.Context, spec Spec, out *stream) error {
 		if err != nil {
 			return withoutPath(err)
 		}
-		defer func() { _ = file.Close() }()
+		defer file.Close()
 		defer context.AfterFunc(ctx, func() { _ = file.Close() })()
 		return withoutPath(copyUnchanged(w, file))
 	})
@@ -78,7 +78,7 @@ func withoutPath(err error) error {
 // nothing can interrupt a read of standard input or the opening of a named pipe.
 func readPiped(ctx context.Context, spec Spec, out *stream, produce func(io.Writer) error) error {
 	r, w := io.Pipe()
-	defer func() { _ = r.Close() }()
+	defer r.Close()
 	defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
 	go func() { w.CloseWithError(produce(w)) }()
 	return readEncoded(r, spec, out)
@@ -90,7 +90,7 @@ func readEncoded(r io.Reader, spec Spec, out *stream) error {
 	name := strings.ToLower(spec.From)
 	plain, err := decompress(bufio.NewReaderSize(countingReader{r, &out.progress.Bytes}, chunkSize), filepath.Ext(name))
 	if err == nil {
-		defer func() { _ = plain.Close() }()
+		defer plain.Close()
 		ext := filepath.Ext(strings.TrimSuffix(strings.TrimSuffix(name, ".gz"), ".zst"))
 		err = readText(transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), spec, ext, out)
 	}

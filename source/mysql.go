@@ -60,12 +60,12 @@ func readMySQL(ctx context.Context, spec Spec, out *stream) error {
 		return err
 	}
 	db := sql.OpenDB(connector)
-	defer func() { _ = db.Close() }()
+	defer db.Close()
 	m := &mysqlSession{spec: spec}
 	if m.conn, err = db.Conn(ctx); err != nil {
 		return err
 	}
-	defer func() { _ = m.conn.Close() }()
+	defer m.conn.Close()
 	if err := m.prepare(ctx, out); err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (m *mysqlSession) query(ctx context.Context, statement string, args ...any)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = rows.Close() }()
+	defer rows.Close()
 	names, err := rows.Columns()
 	if err != nil {
 		return nil, err
@@ -148,7 +148,7 @@ func (m *mysqlSession) stream(ctx context.Context, out *stream) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = rows.Close() }()
+	defer rows.Close()
 	defer cancel() // before Close, which would read all the remaining rows
 	types, err := rows.ColumnTypes()
 	if err != nil {

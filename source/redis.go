@@ -29,10 +29,10 @@ func readRedis(ctx context.Context, spec Spec, out *stream) error {
 		return err
 	}
 	client := redis.NewClient(options)
-	defer func() { _ = client.Close() }()
+	defer client.Close()
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
 	conn := client.Conn()
-	defer func() { _ = conn.Close() }()
+	defer conn.Close()
 	if err := checkRedis(ctx, conn, spec); err != nil {
 		return err
 	}

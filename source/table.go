@@ -27,7 +27,9 @@ func (t *table) parse(text []byte, isLast bool) ([]byte, error) {
 		var rest []byte
 		var err error
 		t.cells, rest, err = splitRow(t.cells[:0], text, t.delimiter, t.mayLackQuoting() && t.isWholeRow(text))
-		if errors.Is(err, errOpenQuote) && !isLast && t.isInBody {
+		// An optional quote may yet close, until the next delimiter shows that it does not.
+		mayGoOn := errors.Is(err, errOpenQuote) || err == nil && t.mayLackQuoting() && bytes.IndexByte(rest, t.delimiter) < 0
+		if mayGoOn && !isLast && t.isInBody {
 			return text, nil
 		}
 		if err == nil && t.isInBody {
@@ -146,6 +148,8 @@ func (t *table) addCell(cell []byte) error {
 		if bytes.Contains(cell, []byte("\r\n")) { // the file's line ends may have been converted
 			t.out.addForm(bytes.ReplaceAll(cell, []byte("\r\n"), []byte("\n")), cell)
 		}
+	case len(t.names) == 1: // with no delimiter to tell, this may be TSV
+		return t.addUnsure(cell)
 	}
 	return t.addValue(cell)
 }

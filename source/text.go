@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -89,7 +90,8 @@ func chooseParser(head []byte, spec Spec, ext string, out *stream) (parser, erro
 	if spec.Lines {
 		return eachLine(keys.addLiteralLine), nil
 	}
-	first := firstLines(head, 1)
+	first := firstLines(head, headLines)
+	fields := eachLine((&jsonReader{keys, []byte(spec.Column)}).addLine)
 	switch {
 	case len(first) > 0 && startsJSONArray(first[0]):
 		return nil, errors.New("this is a JSON array, not JSON Lines: convert it, as in --exec 'jq -c \".[]\" FILE', " +
@@ -97,13 +99,16 @@ func chooseParser(head []byte, spec Spec, ext string, out *stream) (parser, erro
 	case spec.Column == "":
 		return eachLine(keys.addLine), refuseTable(head, ext)
 	case len(first) > 0 && startsJSONObject(first[0]):
-		return eachLine((&jsonReader{keys, []byte(spec.Column)}).addLine), nil
+		return fields, nil
 	}
 	t, err := findTable(head, spec.Column, keys)
-	if err != nil {
-		return nil, err
+	switch {
+	case err == nil:
+		return t.parse, nil
+	case slices.ContainsFunc(first, startsJSONObject):
+		return fields, nil // which names the stray line above the objects
 	}
-	return t.parse, nil
+	return nil, err
 }
 
 func eachLine(take func(line []byte) error) parser {

@@ -1,0 +1,66 @@
+package source
+
+import (
+	"database/sql"
+	"os"
+	"path/filepath"
+	"testing"
+
+	_ "github.com/jackc/pgx/v5/stdlib"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/testserver"
+)
+
+func TestPostgres(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t, "-c", "max_prepared_transactions=2")
+	db, err := sql.Open("pgx", server.URL)
+	require.NoError(t, err)
+	d := openDatabase(t, db, server.URL)
+	d.run(t, "CREATE USER reader", "GRANT SELECT ON orders TO reader", "CREATE DOMAIN digest AS bytea")
+
+	t.Run("columns", d.testColumns)
+	t.Run("transactions, seen by a plain login", d.as("reader").testTransactions)
+	t.Run("busy writers", d.testBusyWriters)
+	t.Run("values", func(t *testing.T) {
+		assertItems(t, d.spec("SELECT -9223372036854775807::bigint"), "-9223372036854775807")
+		assertItems(t, d.spec("SELECT 'A0EEBC999C0B4EF8BB6D6BB9BD380A11'::uuid"), "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")
+		assertItems(t, d.spec(`SELECT '\x00ff'::bytea UNION ALL SELECT ''`), "\x00\xff", "")
+		assertItems(t, d.spec(`SELECT '\x00ff'::digest`), "\x00\xff")
+		assertItems(t, d.spec("SELECT 'ab'::char(4)"), "ab  ", "ab")
+		assertItems(t, d.spec("SELECT 120::numeric(9,2)"), "120.00", "120")
+		assertItems(t, d.spec("SELECT '2024-01-02'::date"), "2024-01-02")
+		for _, value := range []string{"1e15::float8", "now()", `'{"a":"b"}'::jsonb->'a'`, "ARRAY[1]", "(1, 2)"} {
+			assertRefused(t, d.spec("SELECT "+value), "spell in many ways")
+		}
+	})
+	t.Run("failures", func(t *testing.T) {
+		assertRefused(t, d.spec("SELECT 1 / (20000 - n) FROM generate_series(1, 30000) n"), "division by zero")
+		assertRefused(t, d.spec("DELETE FROM orders RETURNING id"), "read-only transaction")
+		assertRefused(t, d.spec("DROP TABLE orders"), "must be a SELECT")
+		assertRefused(t, d.spec("COMMIT; DELETE FROM orders"), "multiple commands")
+		assertStops(t, d.spec("SELECT generate_series(1, 1000000000000)"))
+		d.testCancel(t, "SELECT 1 FROM pg_sleep(3600)", "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+	})
+	t.Run("a transaction that becomes a prepared one", func(t *testing.T) {
+		slow := d.session(t, "BEGIN", "INSERT INTO orders VALUES (3)")
+		d.assertWaitsFor(t, "3",
+			func() { execute(t, slow, "PREPARE TRANSACTION 'pay'") },
+			func() { execute(t, slow, "COMMIT PREPARED 'pay'") })
+	})
+	t.Run("limited logins", func(t *testing.T) {
+		d.run(t, "ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
+		assertRefused(t, d.as("reader").spec("SELECT id FROM orders"), "BYPASSRLS")
+		d.run(t, "REVOKE SELECT ON pg_locks FROM PUBLIC")
+		assertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "cannot see open transactions")
+	})
+	t.Run("replicas", func(t *testing.T) {
+		d.run(t, "CREATE SUBSCRIPTION copy CONNECTION '' PUBLICATION orders WITH (connect = false)")
+		assertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "subscribes to another")
+		require.NoError(t, os.WriteFile(filepath.Join(server.Dir, "standby.signal"), nil, 0o666))
+		require.NoError(t, os.Chmod(filepath.Join(server.Dir, "standby.signal"), 0o666))
+		require.NoError(t, server.Restart())
+		assertNeedsCurrent(t, d.spec("SELECT 1"), "it is a standby")
+	})
+}
