@@ -41,7 +41,7 @@ func (f *Filter) add(h Hash) error {
 	for {
 		stored, err := f.store(h)
 		if stored {
-			f.count++
+			f.count = plus(f.count, 1)
 			return nil
 		}
 		if err == nil {
@@ -81,7 +81,7 @@ func spareCounters(limit uint64) uint64 { return 16 + limit/512 }
 // storeIn puts a copy of p into a native table, if it has room.
 func (f *Filter) storeIn(t *table, p spot) (bool, error) {
 	if copies := t.counted(p); copies > 0 {
-		t.setCounter(p.key(), copies+1)
+		t.setCounter(p.key(), plus(copies, 1))
 		return true, nil
 	}
 	if t.load() >= t.limit {

@@ -27,22 +27,27 @@ type spot struct {
 	first, second uint64
 }
 
-func (s shape) slots() uint64 { return s.buckets * uint64(s.bucketSize) }
+func (s *shape) slots() uint64 { return s.buckets * uint64(s.bucketSize) }
 
-func (s shape) size() uint64 { return (s.slots()*uint64(s.bits) + 7) / 8 }
+func (s *shape) size() uint64 { return (s.slots()*uint64(s.bits) + 7) / 8 }
 
 // values is the number of fingerprints: those that narrow to 0 are left out.
-func (s shape) values() uint64 { return 1<<(s.bits&63) - 1<<(s.extraBits&63) }
+func (s *shape) values() uint64 { return 1<<(s.bits&63) - 1<<(s.extraBits&63) }
 
 // salted returns the hash that tables are addressed by.
 func (f *Filter) salted(h Hash) Hash { return Hash{H1: h.H1 * f.multiplier, H2: h.H2 * f.multiplier} }
 
 func (s *shape) locate(h Hash) spot {
 	if s.imported {
-		return s.spotAt(h.H1&(s.buckets-1), h.H1%255+1)
+		return s.locateImported(h)
 	}
-	return s.spotAt(scale(h.H1, s.buckets), scale(h.H2, s.values())+1<<(s.extraBits&63))
+	return s.spotAt(scale(h.H1, s.buckets), s.fingerprint(h.H2))
 }
+
+func (s *shape) fingerprint(hash uint64) uint64 { return scale(hash, s.values()) + 1<<(s.extraBits&63) }
+
+// grownBits masks the low bits that growth has added to a bucket's number.
+func (s *shape) grownBits() uint64 { return 1<<(s.shift&63) - 1 }
 
 func (s *shape) spotAt(bucket, fingerprint uint64) spot {
 	return spot{fingerprint, bucket, s.alternate(bucket, fingerprint)}
@@ -51,19 +56,22 @@ func (s *shape) spotAt(bucket, fingerprint uint64) spot {
 // alternate maps each of a fingerprint's two buckets to the other.
 func (s *shape) alternate(bucket, fingerprint uint64) uint64 {
 	if s.imported {
-		return (bucket ^ fingerprint*0x5bd1e995) & (s.buckets - 1)
+		return s.alternateImported(bucket, fingerprint)
 	}
-	return mirror(bucket, fingerprint>>(s.extraBits&63), s.buckets, 1<<(s.shift&63)-1)
+	return mirror(bucket, pivot(fingerprint>>(s.extraBits&63), s.buckets), s.buckets, s.grownBits())
 }
 
-// mirror is the native alternate. A bucket's number in the first table is
-// subtracted from an odd number, which always changes it. The low bits that
-// growth added are only flipped, so that no borrow spoils the nesting.
-func mirror(bucket, firstFingerprint, buckets, low uint64) uint64 {
-	pivot := scale(murmur.Mix(firstFingerprint), buckets)
-	other := (pivot | low<<1 | 1) - bucket
+// pivot depends only on the bits that a fingerprint has in the first table.
+func pivot(firstFingerprint, buckets uint64) uint64 {
+	return scale(murmur.Mix(firstFingerprint), buckets)
+}
+
+// mirror subtracts a bucket's number in the first table from an odd number, which
+// always changes it. It only flips the grown bits, so that no borrow spoils the nesting.
+func mirror(bucket, pivot, buckets, grownBits uint64) uint64 {
+	other := (pivot | grownBits<<1 | 1) - bucket
 	other += buckets & uint64(int64(other)>>63)
-	return other ^ pivot&low
+	return other ^ pivot&grownBits
 }
 
 // narrow returns the spot in this table of the items that are at p in a newer one.

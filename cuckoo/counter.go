@@ -39,6 +39,9 @@ func (t *table) setCounter(key counterKey, copies uint64) {
 	}
 }
 
+// plus stops at the largest count, which a restored record may start from.
+func plus(a, b uint64) uint64 { return a + min(b, ^a) }
+
 // countUp adds copies to p's counter, which it creates if need be.
 func (f *Filter) countUp(t *table, p spot, copies uint64) error {
 	before := t.counters[p.key()]
@@ -47,7 +50,7 @@ func (f *Filter) countUp(t *table, p spot, copies uint64) error {
 			return err
 		}
 	}
-	t.setCounter(p.key(), before+copies)
+	t.setCounter(p.key(), plus(before, copies))
 	return nil
 }
 

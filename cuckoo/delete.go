@@ -100,7 +100,7 @@ func (f *Filter) moveDown(index int, p spot) bool {
 			before := to.counters[q.key()]
 			refund(f.pool, int64(bit(before > 0))*counterSize)
 			from.setCounter(p.key(), 0)
-			to.setCounter(q.key(), before+copies)
+			to.setCounter(q.key(), plus(before, copies))
 		}
 		return true
 	}

@@ -1,14 +1,18 @@
 package cuckoo
 
+import "github.com/weir/weir/internal/prefetch"
+
 const (
 	noSlot = -1
 
 	// A table short of its capacity searches at least this many buckets, so that
 	// it holds that capacity whatever MaxIterations is.
 	thoroughSearch = 4096
-	// Copies crowd a table early, as they all want the same two buckets. After
-	// this many buckets, folding them is the better buy.
+	// Copies crowd a table early, as they all want the same two buckets. Once it
+	// has needed a counter, folding them is a better buy than a longer search.
 	searchBeforeFolding = 48
+	// searchWidth is about how many buckets a search waits for at once.
+	searchWidth = 8
 )
 
 // step is a full bucket, which the fingerprint in a slot of an earlier step could move to.
@@ -24,37 +28,57 @@ const start = -1
 // It searches breadth first and moves nothing until it has found a whole path,
 // so a failure changes nothing. A shortest path meets no bucket twice.
 func (f *Filter) evict(t *table, p spot) (bucket uint64, slot int, err error) {
-	budget := int(f.maxIterations)
-	if t.load() < f.capacity<<t.shift {
-		budget = max(budget, thoroughSearch)
-	}
-	steps := append(make([]step, 0, 32), step{p.first, start, 0}, step{p.second, start, 0})
-	triedFolding := false
-	for i := 0; i < len(steps) && len(steps) < budget+2; i++ {
-		at := steps[i]
-		back := p.first ^ p.second ^ at.bucket
-		if at.from != start {
-			back = steps[at.from].bucket
-		}
-		for slot := range int(t.bucketSize) {
-			next := t.alternate(at.bucket, t.get(at.bucket, slot))
-			if next == back || next == steps[len(steps)-1].bucket {
-				continue
-			}
-			steps = append(steps, step{next, int32(i), int32(slot)})
-			if free := t.find(next, 0); free < int(t.bucketSize) {
-				bucket, slot := t.shiftAlong(steps, free)
+	budget := f.searchBudget(t)
+	steps := append(make([]step, 0, 64), step{p.first, start, 0}, step{p.second, start, 0})
+	for expanded := 0; expanded < len(steps) && len(steps) < 2+budget; {
+		searched := len(steps)
+		steps, expanded = t.expand(steps, expanded)
+		for i := searched; i < len(steps); i++ {
+			if free := t.find(steps[i].bucket, 0); free < int(t.bucketSize) {
+				bucket, slot = t.shiftAlong(steps[:i+1], free)
 				return bucket, slot, nil
 			}
 		}
-		if !triedFolding && len(steps) >= searchBeforeFolding {
-			triedFolding = true
+		if t.counters != nil && searched < searchBeforeFolding && len(steps) >= searchBeforeFolding {
 			if bucket, slot, err = f.foldAlong(t, steps[:2]); slot != noSlot || err != nil {
 				return bucket, slot, err
 			}
 		}
 	}
 	return f.foldAlong(t, steps)
+}
+
+// searchBudget is the number of buckets that a search may visit.
+func (f *Filter) searchBudget(t *table) int {
+	budget := uint64(f.maxIterations)
+	if t.load() < f.capacity<<t.shift {
+		budget = max(budget, thoroughSearch)
+	}
+	// In a small table, a longer search would only go round in circles.
+	return int(min(budget, 8*t.slots()))
+}
+
+// expand appends the steps that lead on from the next few, starts loading their
+// buckets, and returns how many steps have been expanded.
+func (t *table) expand(steps []step, from int) ([]step, int) {
+	var buffer [2 * searchWidth]uint64
+	offsets := buffer[:0]
+	for known := len(steps); from < known && len(offsets) < searchWidth; from++ {
+		at := steps[from]
+		back := steps[0].bucket ^ steps[1].bucket ^ at.bucket
+		if at.from != start {
+			back = steps[at.from].bucket
+		}
+		for slot := range int(t.bucketSize) {
+			// Copies lead back, or to the same bucket again.
+			if next := t.alternate(at.bucket, t.get(at.bucket, slot)); next != back && next != steps[len(steps)-1].bucket {
+				steps = append(steps, step{next, int32(from), int32(slot)})
+				offsets = append(offsets, t.position(next, 0)/8)
+			}
+		}
+	}
+	prefetch.Lines(t.slab.Bytes, offsets)
+	return steps, from
 }
 
 // foldAlong frees a slot by folding the nearest copies. Being the nearest, they

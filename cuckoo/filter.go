@@ -185,7 +185,7 @@ func (f *Filter) grow() error {
 	case f.maxTables > 0 && n >= int(f.maxTables), f.Imported() && n >= maxImportedTables:
 		return ErrTooManyTables
 	}
-	next, err := f.newest().successor(int(f.expansion), f.nextBits())
+	next, err := successor(f.newest().shape, int(f.expansion), f.nextBits())
 	if err != nil {
 		return err
 	}

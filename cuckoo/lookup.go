@@ -1,18 +1,6 @@
 package cuckoo
 
-import (
-	"encoding/binary"
-
-	"github.com/weir/weir/internal/murmur"
-	"github.com/weir/weir/internal/prefetch"
-)
-
-const (
-	// batchSize is the number of items whose buckets are fetched together.
-	batchSize = 64
-	// Fewer items than this do not repay setting up a batch.
-	minBatch = 3
-)
+import "github.com/weir/weir/internal/murmur"
 
 // HashAll sets hashes[i] to the hash of items[i]. All filters that are not
 // imported hash alike, whatever their salt, and so do all that are.
@@ -68,13 +56,6 @@ func (f *Filter) ContainsAll(items [][]byte, found []bool) {
 	}
 }
 
-// batch is the spots of some items in one table.
-type batch struct {
-	// offsets has the bytes at which each item's two buckets start.
-	offsets      [2 * batchSize]uint64
-	fingerprints [batchSize]uint64
-}
-
 func (f *Filter) containsBatches(items [][]byte, found []bool) {
 	var b batch
 	var hashes [batchSize]Hash
@@ -107,42 +88,5 @@ func (f *Filter) probeOlder(b *batch, hashes []Hash, found []bool) {
 		for i := range hashes {
 			found[origins[i]] = hits[i]
 		}
-	}
-}
-
-func (b *batch) probe(t *table, multiplier uint64, hashes []Hash, found []bool) {
-	b.locate(t, multiplier, hashes)
-	bytes := t.slab.Bytes
-	if !t.oneWord() {
-		for i := range found {
-			found[i] = t.holds(t.locate(Hash{H1: hashes[i].H1 * multiplier, H2: hashes[i].H2 * multiplier}))
-		}
-		return
-	}
-	for i := range found {
-		wanted := b.fingerprints[i] * wordOnes
-		first := binary.LittleEndian.Uint64(bytes[b.offsets[2*i]:]) ^ wanted
-		second := binary.LittleEndian.Uint64(bytes[b.offsets[2*i+1]:]) ^ wanted
-		found[i] = zeroSlots(first, wordOnes, wordHighs)|zeroSlots(second, wordOnes, wordHighs) != 0
-	}
-}
-
-func (b *batch) locate(t *table, multiplier uint64, hashes []Hash) {
-	for i, h := range hashes {
-		p := t.locate(Hash{H1: h.H1 * multiplier, H2: h.H2 * multiplier})
-		b.fingerprints[i] = p.fingerprint
-		b.offsets[2*i], b.offsets[2*i+1] = t.position(p.first, 0)/8, t.position(p.second, 0)/8
-	}
-	prefetch.Lines(t.slab.Bytes, b.offsets[:2*len(hashes)])
-}
-
-// prefetch starts loading the buckets of the first batch of hashes.
-func (f *Filter) prefetch(tables []table, hashes []Hash) {
-	if len(hashes) < minBatch {
-		return
-	}
-	var b batch
-	for i := range tables {
-		b.locate(&tables[i], f.multiplier, hashes[:min(len(hashes), batchSize)])
 	}
 }

@@ -87,6 +87,15 @@ func (s *state) checkImported() error {
 
 func importedHash(item []byte) Hash { return Hash{H1: murmur.Sum64A(item, 0)} }
 
+func (s *shape) locateImported(h Hash) spot {
+	first, fingerprint := h.H1&(s.buckets-1), h.H1%255+1
+	return spot{fingerprint, first, s.alternateImported(first, fingerprint)}
+}
+
+func (s *shape) alternateImported(bucket, fingerprint uint64) uint64 {
+	return (bucket ^ fingerprint*0x5bd1e995) & (s.buckets - 1)
+}
+
 func (f *Filter) storeImported(h Hash) bool {
 	for i := len(f.tables) - 1; i >= 0; i-- {
 		if t := &f.tables[i]; t.fillFirstEmpty(t.locate(h)) {

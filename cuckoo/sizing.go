@@ -36,10 +36,11 @@ func loads(bucketSize uint8) (atCapacity, atLimit uint64) {
 }
 
 // firstBuckets is even, which keeps an item's two buckets apart. It allows for
-// chance, which crowds a small table more than a large one.
+// chance, which crowds small tables and small buckets most.
 func (c Config) firstBuckets() uint64 {
 	capacity := min(c.Capacity, 1<<50) // still far more than a slab holds
-	items := capacity + uint64(math.Ceil(math.Sqrt(float64(6*capacity))))
+	squaredMargin := 36 * capacity / uint64(min(c.BucketSize, DefaultBucketSize))
+	items := capacity + uint64(math.Ceil(math.Sqrt(float64(squaredMargin))))
 	load, _ := loads(uint8(c.BucketSize))
 	perPair := 2 * uint64(c.BucketSize) * load
 	return (items*1000 + perPair - 1) / perPair * 2
@@ -48,12 +49,12 @@ func (c Config) firstBuckets() uint64 {
 // matchRate is how many of used fingerprints an absent item is expected to
 // match, which bounds the error rate. Each lies in one of the item's two buckets
 // with chance 2/buckets, and then equals its fingerprint with chance 1/values.
-func (s shape) matchRate(used uint64) float64 {
+func (s *shape) matchRate(used uint64) float64 {
 	return 2 * float64(used) / float64(s.buckets) / float64(s.values())
 }
 
 // worstRate is the match rate of a table at its limit.
-func (s shape) worstRate() float64 {
+func (s *shape) worstRate() float64 {
 	_, load := loads(s.bucketSize)
 	return float64(2*uint64(s.bucketSize)*load) / float64(1000*s.values())
 }

@@ -13,11 +13,7 @@ import (
 // ErrBadState means that a state record does not describe a filter.
 var ErrBadState = errors.New("invalid cuckoo filter state")
 
-const (
-	stateVersion = 1
-	// No count gets this far by adds, and from here none can wrap.
-	maxCount = 1 << 62
-)
+const stateVersion = 1
 
 // state is all of a filter but its slabs' bytes.
 type state struct {
@@ -115,6 +111,8 @@ func (s *state) restore(pool *slab.Pool, invalid error) (*Filter, error) {
 	return f, nil
 }
 
+// check and planTables accept every state that calls can lead to from one they
+// accepted, whatever its slabs held. Otherwise a bad dump could block a restart.
 func (s *state) check() error {
 	if err := s.checkStored(); err != nil {
 		return err
@@ -122,8 +120,6 @@ func (s *state) check() error {
 	switch {
 	case len(s.tables) == 0, len(s.tables) > 1 && s.Expansion == 0:
 		return fmt.Errorf("%d tables with an expansion of %d", len(s.tables), s.Expansion)
-	case s.count > maxCount || s.deletes > maxCount:
-		return errors.New("a count is too large")
 	case s.imported:
 		return s.checkImported()
 	case s.buckets == 0 || s.buckets%2 != 0:
@@ -143,7 +139,7 @@ func (s *state) planTables() ([]table, error) {
 		if stored.bits < max(last.bits, 1) || stored.bits > maxBits {
 			return nil, fmt.Errorf("table %d has fingerprints of %d bits", i, stored.bits)
 		}
-		t, err := last.successor(expansion, stored.bits)
+		t, err := successor(last, expansion, stored.bits)
 		if err == nil {
 			err = t.adopt(stored)
 		}
@@ -165,9 +161,9 @@ func (t *table) adopt(stored tableState) error {
 	}
 	t.used = stored.used
 	for i, c := range stored.counters {
-		inTable := c.bucket < t.buckets && c.fingerprint != 0 && c.fingerprint>>t.bits == 0
+		inTable := c.bucket < t.buckets && c.fingerprint>>t.bits == 0
 		inOrder := i == 0 || compareCounters(stored.counters[i-1], c) < 0
-		if !inTable || !inOrder || c.copies == 0 || c.copies > maxCount {
+		if !inTable || !inOrder || c.copies == 0 {
 			return fmt.Errorf("counter %d is out of range or out of order", i)
 		}
 		t.setCounter(c.counterKey, c.copies)

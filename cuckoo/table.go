@@ -45,8 +45,8 @@ func newTable(s shape) (table, error) {
 	return t, nil
 }
 
-// successor returns the table that follows this one.
-func (s shape) successor(expansion int, width uint8) (table, error) {
+// successor returns the table that follows one of shape s.
+func successor(s shape, expansion int, width uint8) (table, error) {
 	s.buckets *= uint64(expansion)
 	s.shift += uint8(bits.TrailingZeros(uint(expansion)))
 	s.extraBits += width - s.bits

@@ -1,0 +1,94 @@
+package cuckoo
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/slab"
+)
+
+func createTable(t *testing.T, s shape) *table {
+	t.Helper()
+	tables := make([]table, 1)
+	var err error
+	tables[0], err = newTable(s)
+	require.NoError(t, err)
+	_, err = assemble(roomyPool(), Config{}, tables)
+	require.NoError(t, err)
+	return &tables[0]
+}
+
+func TestSlotsAgreeWithAnArray(t *testing.T) {
+	for width := uint8(1); width <= maxBits; width++ {
+		for _, size := range []int{1, 2, 3, 4, 5, 9, 255} {
+			rng, tab := random(size), createTable(t, shape{buckets: 6, bucketSize: uint8(size), bits: width})
+			// Values next to each other and at the ends provoke borrows between slots.
+			values := []uint64{0, 1, 1 << (width - 1), 1<<width - 1, 1<<width - 2, rng.Uint64N(1 << width)}
+			model := make([]uint64, 6*size)
+			for range 300 {
+				at, value := rng.IntN(len(model)), values[rng.IntN(len(values))]
+				model[at] = value
+				tab.set(uint64(at/size), at%size, value)
+
+				bucket, wanted := rng.IntN(6), values[rng.IntN(len(values))]
+				slot := slices.Index(append(slices.Clone(model[bucket*size:][:size]), wanted), wanted)
+				if tab.find(uint64(bucket), wanted) != slot || tab.findPacked(uint64(bucket), wanted) != slot {
+					require.Failf(t, "wrong slot", "%d slots of %d bits", size, width)
+				}
+			}
+			for at, value := range model {
+				require.Equal(t, value, tab.get(uint64(at/size), at%size))
+			}
+		}
+	}
+}
+
+func TestOneWordPathEqualsThePackedPath(t *testing.T) {
+	f := create(t, nil, neverReserved)
+	addRange(t, f, 0, 5000)
+	for i := range f.tables {
+		tab := &f.tables[i]
+		inChunks(0, 10_000, func(chunk [][]byte) {
+			for hashes := range slices.Chunk(hashAll(f, chunk), batchSize) {
+				var words, packed batch
+				fast, general := make([]bool, len(hashes)), make([]bool, len(hashes))
+				words.probe(tab, f.multiplier, hashes, fast)
+				packed.locatePacked(&tab.shape, f.multiplier, hashes)
+				packed.probePacked(tab, general)
+				require.Equal(t, packed, words)
+				require.Equal(t, general, fast)
+			}
+		})
+	}
+}
+
+func TestSpotsNest(t *testing.T) {
+	rng := random(1)
+	for range scaled(100_000) {
+		older := shape{buckets: 2 + 2*rng.Uint64N(1<<rng.IntN(34)), bucketSize: 1, bits: uint8(1 + rng.IntN(16))}
+		h := Hash{H1: rng.Uint64(), H2: rng.Uint64()}
+		for range 2 {
+			newer, err := successor(older, 1<<rng.IntN(3), older.bits+uint8(rng.IntN(9)))
+			require.NoError(t, err)
+			p, q := newer.locate(h), older.locate(h)
+			fromSecond := older.narrow(&newer.shape, newer.spotAt(p.second, p.fingerprint))
+			sound := p.first != p.second && max(p.first, p.second) < newer.buckets &&
+				q.fingerprint != 0 && p.fingerprint>>newer.bits == 0 &&
+				newer.alternate(p.second, p.fingerprint) == p.first &&
+				older.narrow(&newer.shape, p) == q && fromSecond.key() == q.key()
+			if !sound {
+				require.Failf(t, "spots do not nest", "%+v in %+v, %+v in %+v", p, newer.shape, q, older)
+			}
+			older = newer.shape
+		}
+	}
+}
+
+func TestASlotAcrossTwoPagesTouchesBoth(t *testing.T) {
+	tab := createTable(t, shape{buckets: slab.PageSize, bucketSize: 1, bits: 13})
+	tab.set(slab.PageSize*8/13, 0, 1<<13-1)
+	assert.Equal(t, []int{0, 1}, tab.slab.Freeze().Pages)
+}
