@@ -40,6 +40,17 @@ func TestRestartKeepsDirectoryAndAddress(t *testing.T) {
 	require.NoError(t, server.Wait())
 }
 
+func TestWeirRestartsOnItsDirectoryAndAddress(t *testing.T) {
+	dir := t.TempDir()
+	server := testserver.Weir(t, "--dir", dir, "--requirepass", "secret")
+	url := server.URL
+	assert.Equal(t, dir, server.Dir)
+	require.NoError(t, connect(t, url).BFAdd(t.Context(), "k", "a").Err())
+
+	require.NoError(t, server.Restart())
+	assert.True(t, connect(t, url).BFExists(t.Context(), "k", "a").Val())
+}
+
 func TestFailedStartReportsTheLog(t *testing.T) {
 	server := testserver.Redis(t)
 	server.Args = []string{"--no-such-option", "1"}
