@@ -26,8 +26,8 @@ type Pool struct {
 
 // Extent names the stored pages of a slab.
 type Extent struct {
-	ID    uint64
-	Pages int
+	ID   uint64
+	Size int
 }
 
 // New returns size zeroed bytes.

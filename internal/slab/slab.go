@@ -102,7 +102,7 @@ func (s *Slab) Release() {
 		s.markClean(page)
 	}
 	if s.ID != 0 {
-		pool.released = append(pool.released, Extent{s.ID, len(s.pages)})
+		pool.released = append(pool.released, Extent{s.ID, len(s.Bytes)})
 	}
 	s.released = true
 	s.freeIfUnused()

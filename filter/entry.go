@@ -1,0 +1,139 @@
+package filter
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/codec"
+)
+
+// Mutation is one change to the keyspace.
+type Mutation interface {
+	op() op
+	code(*codec.Codec)
+	apply(*Tx) Result
+}
+
+// An op is a mutation's number in the log. Add new ones at the end.
+type op uint8
+
+const (
+	opCreate op = iota
+	opAdd
+	opDeleteItems
+	opCompact
+	opDelete
+	opRename
+	opCopy
+	opFlush
+	opExpire
+	opPersist
+	opBeginRebuild
+	opTrimJournal
+	opEndRebuild
+	opInstall
+	opTrust
+	opDistrust
+	opDistrustAll
+	opConfigureGuard
+	opLoadHeader
+	opLoadChunk
+)
+
+func blank[T any, P interface {
+	*T
+	Mutation
+}]() Mutation {
+	return P(new(T))
+}
+
+var blanks = [...]func() Mutation{
+	opCreate:         blank[Create],
+	opAdd:            blank[Add],
+	opDeleteItems:    blank[DeleteItems],
+	opCompact:        blank[Compact],
+	opDelete:         blank[Delete],
+	opRename:         blank[Rename],
+	opCopy:           blank[Copy],
+	opFlush:          blank[Flush],
+	opExpire:         blank[Expire],
+	opPersist:        blank[Persist],
+	opBeginRebuild:   blank[BeginRebuild],
+	opTrimJournal:    blank[TrimJournal],
+	opEndRebuild:     blank[EndRebuild],
+	opInstall:        blank[Install],
+	opTrust:          blank[Trust],
+	opDistrust:       blank[Distrust],
+	opDistrustAll:    blank[DistrustAll],
+	opConfigureGuard: blank[ConfigureGuard],
+	opLoadHeader:     blank[LoadHeader],
+	opLoadChunk:      blank[LoadChunk],
+}
+
+// Entry is a batch of mutations that is atomic to readers and across a crash.
+type Entry struct {
+	// Time, in Unix milliseconds, and MemoryLimit are set by Commit.
+	Time        int64
+	MemoryLimit int64
+	// If a watched key has changed, no mutation applies.
+	Watches   []Watch
+	Mutations []Mutation
+}
+
+// Watch is a key that must not have changed after the entry at Index.
+type Watch struct {
+	Key   Key
+	Index uint64
+}
+
+// Append appends the entry's stored form to dst.
+func (e *Entry) Append(dst []byte) []byte { return codec.Append(dst, e.code) }
+
+// DecodeEntry reads an entry, whose items point into data.
+func DecodeEntry(data []byte) (*Entry, error) {
+	e := new(Entry)
+	return e, codec.Decode(data, e.code)
+}
+
+// Essential reports whether the entry only frees space or makes answers more
+// careful, and so should be stored even when the disk is nearly full.
+func (e *Entry) Essential() bool {
+	return !slices.ContainsFunc(e.Mutations, func(m Mutation) bool {
+		return !slices.Contains([]op{opDelete, opFlush, opEndRebuild, opDistrust, opDistrustAll}, m.op())
+	})
+}
+
+func (e *Entry) code(c *codec.Codec) {
+	codec.Int(c, &e.Time)
+	codec.Int(c, &e.MemoryLimit)
+	codec.List(c, &e.Watches, func(w *Watch) {
+		w.Key.code(c)
+		codec.Int(c, &w.Index)
+	})
+	codec.List(c, &e.Mutations, func(m *Mutation) { codeMutation(c, m) })
+}
+
+func codeMutation(c *codec.Codec, m *Mutation) {
+	var number op
+	if !c.Decoding() {
+		number = (*m).op()
+	}
+	if codec.Int(c, &number); int(number) >= len(blanks) {
+		c.Fail(codec.ErrMalformed)
+		return
+	}
+	if c.Decoding() {
+		*m = blanks[number]()
+	}
+	(*m).code(c)
+}
+
+func (k *Key) code(c *codec.Codec) {
+	codeDatabase(c, &k.DB)
+	c.String(&k.Name)
+}
+
+func codeDatabase(c *codec.Codec, db *uint8) {
+	if codec.Int(c, db); *db >= Databases {
+		c.Fail(codec.ErrMalformed)
+	}
+}

@@ -1,0 +1,17 @@
+package filter
+
+import (
+	"errors"
+
+	"github.com/weir/weir/internal/slab"
+)
+
+// Reasons for refusing a mutation or a lookup. Filters add their own, such as bloom.ErrFull.
+var (
+	ErrNotFound  = errors.New("not found")
+	ErrExists    = errors.New("item exists")
+	ErrWrongKind = errors.New("the key holds the other kind of filter")
+	ErrNoMemory  = slab.ErrNoMemory
+	ErrLoading   = errors.New("the filter is incomplete: not all chunks of its dump have been loaded")
+	ErrUnbuilt   = errors.New("the filter is unbuilt: its first rebuild has not finished")
+)

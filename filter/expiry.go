@@ -1,0 +1,176 @@
+package filter
+
+import (
+	"container/heap"
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/codec"
+)
+
+// Condition limits when Expire sets a deadline. Having none counts as having the latest.
+type Condition uint8
+
+// The conditions, which combine with |.
+const (
+	IfNone Condition = 1 << iota
+	IfSome
+	IfLater
+	IfEarlier
+)
+
+// Expire sets a filter's deadline. One that has passed removes the filter.
+type Expire struct {
+	Key Key
+	// Millis is a Unix time, or a span from the entry's time if Relative.
+	Millis    int64
+	Relative  bool
+	Condition Condition
+}
+
+func (*Expire) op() op { return opExpire }
+
+func (m *Expire) code(c *codec.Codec) {
+	m.Key.code(c)
+	codec.Int(c, &m.Millis)
+	c.Bool(&m.Relative)
+	codec.Int(c, &m.Condition)
+}
+
+func (m *Expire) apply(tx *Tx) Result {
+	f, deadline := tx.At(m.Key), m.Millis
+	if m.Relative {
+		deadline += tx.now
+	}
+	switch {
+	case f == nil || !m.Condition.holds(f.deadline, deadline):
+		return Result{}
+	case deadline <= tx.now:
+		tx.remove(f)
+	default:
+		tx.setDeadline(f, deadline)
+	}
+	return Result{N: 1}
+}
+
+func (c Condition) holds(old, next int64) bool {
+	met := IfNone | IfEarlier
+	if old != 0 {
+		met = IfSome
+		if next > old {
+			met |= IfLater
+		} else if next < old {
+			met |= IfEarlier
+		}
+	}
+	return c&^met == 0
+}
+
+// Persist takes away a filter's deadline.
+type Persist struct{ Key Key }
+
+func (*Persist) op() op { return opPersist }
+
+func (m *Persist) code(c *codec.Codec) { m.Key.code(c) }
+
+func (m *Persist) apply(tx *Tx) Result {
+	f := tx.At(m.Key)
+	if f == nil || f.deadline == 0 {
+		return Result{}
+	}
+	tx.setDeadline(f, 0)
+	return Result{N: 1}
+}
+
+func (tx *Tx) setDeadline(f *Filter, deadline int64) {
+	tx.ks.dequeue(f)
+	f.deadline = deadline
+	tx.ks.enqueue(f)
+	tx.wrote(f)
+}
+
+// removeExpired starts every entry, so no mutation ever meets an expired filter.
+func (tx *Tx) removeExpired() {
+	for len(tx.ks.deadlines) > 0 && tx.ks.deadlines[0].deadline <= tx.now {
+		tx.remove(tx.ks.deadlines[0])
+	}
+}
+
+// RunExpiry commits an empty entry whenever a deadline passes, until ctx ends.
+func (ks *Keyspace) RunExpiry(ctx context.Context) {
+	const (
+		retry = time.Second
+		// Timers do not follow a wall clock that is set or suspended.
+		longestWait = time.Minute
+	)
+	for {
+		var due <-chan time.Time
+		if left, exists := ks.firstDeadline(); exists {
+			wait := time.Duration(min(left, longestWait.Milliseconds())) * time.Millisecond
+			if left <= 0 && ks.Commit(&Entry{}, nil) != nil {
+				wait = retry
+			}
+			due = time.After(wait)
+		}
+		select {
+		case <-due:
+		case <-ks.earlier:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (ks *Keyspace) firstDeadline() (millisLeft int64, exists bool) {
+	ks.Read(func(v View) {
+		if exists = len(ks.deadlines) > 0; exists {
+			millisLeft = v.TimeToLive(ks.deadlines[0])
+		}
+	})
+	return millisLeft, exists
+}
+
+func (ks *Keyspace) enqueue(f *Filter) {
+	if f.deadline == 0 {
+		return
+	}
+	heap.Push(&ks.deadlines, f)
+	ks.databases[f.key.DB].expiring++
+	if f.deadlineSlot == 0 {
+		select {
+		case ks.earlier <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (ks *Keyspace) dequeue(f *Filter) {
+	if f.deadline != 0 {
+		heap.Remove(&ks.deadlines, int(f.deadlineSlot))
+		ks.databases[f.key.DB].expiring--
+	}
+}
+
+// deadlines is a heap of the filters that expire, soonest first.
+type deadlines []*Filter
+
+func (d deadlines) Len() int           { return len(d) }
+func (d deadlines) Less(i, j int) bool { return d[i].deadline < d[j].deadline }
+
+func (d deadlines) Swap(i, j int) {
+	d[i], d[j] = d[j], d[i]
+	d[i].deadlineSlot, d[j].deadlineSlot = int32(i), int32(j)
+}
+
+func (d *deadlines) Push(value any) {
+	f := value.(*Filter)
+	f.deadlineSlot = int32(len(*d))
+	*d = append(*d, f)
+}
+
+func (d *deadlines) Pop() any {
+	last := len(*d) - 1
+	f := (*d)[last]
+	(*d)[last], *d = nil, (*d)[:last]
+	return f
+}

@@ -1,0 +1,181 @@
+package filter
+
+import (
+	"sync/atomic"
+
+	"github.com/weir/weir/bloom"
+	"github.com/weir/weir/cuckoo"
+	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/slab"
+)
+
+// State says how far a filter's answers can be believed.
+type State uint8
+
+// The states.
+const (
+	// Ready filters hold every item that was added.
+	Ready State = iota
+	// Unbuilt filters await their first rebuild, and answer "maybe" until then.
+	Unbuilt
+	// Loading filters lack chunks of a dump, and answer with an error.
+	Loading
+)
+
+func (s State) String() string { return [...]string{"ready", "unbuilt", "loading"}[s] }
+
+// body is what Bloom and cuckoo filters have in common.
+type body interface {
+	ContainsAll(items [][]byte, found []bool)
+	HashAll(hashes []murmur.Hash, items [][]byte)
+	AddHashes(hashes []murmur.Hash, added []bool) (int, error)
+	Count() uint64
+	Capacity() uint64
+	Size() int64
+	EstimatedErrorRate() float64
+	Imported() bool
+	RedisBloomHeader() []byte
+	AppendState([]byte) []byte
+	Slabs() []*slab.Slab
+	Release()
+}
+
+// Filter is a Bloom or cuckoo filter with its name and all else that is known of it.
+type Filter struct {
+	body  body
+	kind  Kind
+	state State
+
+	trusted  bool // known to hold every id that exists
+	addedTo  bool // since its last rebuild began
+	unsaved  bool // listed for the next snapshot
+	key      Key
+	deadline int64  // Unix milliseconds, or 0
+	version  uint64 // the entry that last wrote to it
+	id       uint64 // what its record is stored under, or 0
+	rare     *rare
+
+	slot, deadlineSlot int32
+	lookups, rejected  atomic.Uint64
+}
+
+// rare is what most filters go without.
+type rare struct {
+	journal *journal
+	load    *load
+	rebuilt *Rebuilt
+}
+
+func (f *Filter) readRare() rare {
+	if f.rare == nil {
+		return rare{}
+	}
+	return *f.rare
+}
+
+func (f *Filter) writeRare() *rare {
+	if f.rare == nil {
+		f.rare = new(rare)
+	}
+	return f.rare
+}
+
+// Lookup sets found[i] to whether items[i] may have been added.
+func (f *Filter) Lookup(items [][]byte, found []bool) error {
+	switch f.state {
+	case Loading:
+		return ErrLoading
+	case Unbuilt:
+		for i := range found {
+			found[i] = true
+		}
+	case Ready:
+		f.body.ContainsAll(items, found)
+	}
+	return nil
+}
+
+// Copies is at least the number of copies of item in a cuckoo filter.
+func (f *Filter) Copies(item []byte) (uint64, error) {
+	switch f.state {
+	case Loading:
+		return 0, ErrLoading
+	case Unbuilt:
+		return max(1, f.Cuckoo().Copies(item)), nil
+	default:
+		return f.Cuckoo().Copies(item), nil
+	}
+}
+
+// CountLookups adds a batch to the filter's statistics.
+func (f *Filter) CountLookups(items, rejected int) {
+	f.lookups.Add(uint64(items))
+	if rejected > 0 {
+		f.rejected.Add(uint64(rejected))
+	}
+}
+
+// Lookups counts the items looked up since the filter was loaded or rebuilt, and those found absent.
+func (f *Filter) Lookups() (items, rejected uint64) { return f.lookups.Load(), f.rejected.Load() }
+
+// Is reports whether f, which may be nil, is a filter of that kind.
+func (f *Filter) Is(kind Kind) bool { return f != nil && f.kind == kind }
+
+// Check returns ErrNotFound or ErrWrongKind unless f is a filter of that kind.
+func (f *Filter) Check(kind Kind) error {
+	switch {
+	case f == nil:
+		return ErrNotFound
+	case f.kind != kind:
+		return ErrWrongKind
+	}
+	return nil
+}
+
+// Bloom returns a Bloom filter's bits, for reading.
+func (f *Filter) Bloom() *bloom.Filter { return f.body.(*bloom.Filter) }
+
+// Cuckoo returns a cuckoo filter's tables, for reading.
+func (f *Filter) Cuckoo() *cuckoo.Filter { return f.body.(*cuckoo.Filter) }
+
+// Key is the filter's name.
+func (f *Filter) Key() Key { return f.key }
+
+// Kind is Bloom or Cuckoo.
+func (f *Filter) Kind() Kind { return f.kind }
+
+// State says whether the filter is ready.
+func (f *Filter) State() State { return f.state }
+
+// Deadline is when the filter expires, in Unix milliseconds, or 0 for never.
+func (f *Filter) Deadline() int64 { return f.deadline }
+
+// Count is the number of items stored.
+func (f *Filter) Count() uint64 { return f.body.Count() }
+
+// Capacity is the number of items that fit before the filter next grows.
+func (f *Filter) Capacity() uint64 { return f.body.Capacity() }
+
+// EstimatedErrorRate is the share of absent items that now read as present.
+func (f *Filter) EstimatedErrorRate() float64 { return f.body.EstimatedErrorRate() }
+
+// Imported reports whether the filter keeps RedisBloom's layout.
+func (f *Filter) Imported() bool { return f.body.Imported() }
+
+// Memory is the bytes that the filter counts against the limit.
+func (f *Filter) Memory() int64 {
+	return f.body.Size() + f.readRare().journal.size() + keyOverhead + int64(len(f.key.Name))
+}
+
+func (f *Filter) slabs() []*slab.Slab {
+	if j := f.readRare().journal; j != nil {
+		return append(append([]*slab.Slab(nil), f.body.Slabs()...), j.slabs...)
+	}
+	return f.body.Slabs()
+}
+
+func (f *Filter) release() {
+	f.dropJournal()
+	f.body.Release()
+	f.body = nil
+}

@@ -1,0 +1,180 @@
+package filter
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/slab"
+)
+
+// Reasons for refusing a chunk of a dump.
+var (
+	ErrChunkOffset  = errors.New("the chunk starts outside the filter")
+	ErrChunkSize    = errors.New("the chunk runs past the end of its layer")
+	ErrChunkForeign = errors.New("the chunk belongs to another dump")
+	ErrChunkLate    = errors.New("the filter is already complete, and the chunk differs from what it holds")
+)
+
+// load is a dump that is arriving.
+type load struct {
+	dump    uint64
+	missing []span // in order
+}
+
+type span struct{ from, to uint64 }
+
+func (l *load) code(c *codec.Codec) {
+	c.Word(&l.dump)
+	codec.List(c, &l.missing, func(s *span) {
+		codec.Int(c, &s.from)
+		codec.Int(c, &s.to)
+	})
+}
+
+func (l *load) arrived(chunk span) {
+	first, _ := slices.BinarySearchFunc(l.missing, chunk.from, func(s span, from uint64) int {
+		if s.to <= from {
+			return -1
+		}
+		return 1
+	})
+	var rest []span
+	end := first
+	for ; end < len(l.missing) && l.missing[end].from < chunk.to; end++ {
+		s := l.missing[end]
+		if s.from < chunk.from {
+			rest = append(rest, span{s.from, chunk.from})
+		}
+		if s.to > chunk.to {
+			rest = append(rest, span{chunk.to, s.to})
+		}
+	}
+	l.missing = slices.Replace(l.missing, first, end, rest...)
+}
+
+// LoadHeader creates a filter from the start of a dump. It is Loading until all its bytes have arrived.
+type LoadHeader struct {
+	Key  Key
+	Kind Kind
+	// Dump identifies one of weir's own dumps. With 0, Header is RedisBloom's.
+	Dump   uint64
+	Header []byte
+}
+
+func (*LoadHeader) op() op { return opLoadHeader }
+
+func (m *LoadHeader) code(c *codec.Codec) {
+	m.Key.code(c)
+	m.Kind.code(c)
+	c.Word(&m.Dump)
+	c.Bytes(&m.Header)
+}
+
+func (m *LoadHeader) apply(tx *Tx) Result {
+	if err := tx.vacant(m.Key, m.Kind); err != nil {
+		return Result{Err: err}
+	}
+	decode := m.Kind.restore
+	if m.Dump == 0 {
+		decode = m.Kind.fromRedisBloom
+	}
+	body, err := decode(&tx.ks.pool, m.Header)
+	if err != nil {
+		return Result{Err: err}
+	}
+	f := &Filter{body: body, kind: m.Kind, state: Loading, addedTo: true}
+	f.writeRare().load = &load{dump: m.Dump, missing: []span{{0, f.DumpSize()}}}
+	tx.put(m.Key, f)
+	return Result{}
+}
+
+// LoadChunk stores part of a dump's bytes. Chunks may come in any order, and twice.
+type LoadChunk struct {
+	Key    Key
+	Kind   Kind
+	Dump   uint64
+	Offset uint64
+	Bytes  []byte
+}
+
+func (*LoadChunk) op() op { return opLoadChunk }
+
+func (m *LoadChunk) code(c *codec.Codec) {
+	m.Key.code(c)
+	m.Kind.code(c)
+	c.Word(&m.Dump)
+	codec.Int(c, &m.Offset)
+	c.Bytes(&m.Bytes)
+}
+
+func (m *LoadChunk) apply(tx *Tx) Result {
+	f := tx.At(m.Key)
+	if err := f.Check(m.Kind); err != nil {
+		return Result{Err: err}
+	}
+	return Result{Err: m.store(tx, f)}
+}
+
+func (m *LoadChunk) store(tx *Tx, f *Filter) error {
+	s, offset := f.locate(m.Offset)
+	switch {
+	case s == nil:
+		return ErrChunkOffset
+	case len(m.Bytes) > len(s.Bytes[offset:]):
+		return ErrChunkSize
+	case f.state != Loading:
+		// Storing it could wipe out adds, but a client may be repeating its last chunk.
+		if !bytes.HasPrefix(s.Bytes[offset:], m.Bytes) {
+			return ErrChunkLate
+		}
+		return nil
+	case m.Dump != f.rare.load.dump:
+		return ErrChunkForeign
+	}
+	s.Write(offset, m.Bytes)
+	if f.rare.load.arrived(span{m.Offset, m.Offset + uint64(len(m.Bytes))}); len(f.rare.load.missing) == 0 {
+		f.state, f.rare.load = Ready, nil
+	}
+	tx.wrote(f)
+	return nil
+}
+
+// locate finds an offset into the filter's slabs laid end to end.
+func (f *Filter) locate(offset uint64) (*slab.Slab, uint64) {
+	for _, s := range f.body.Slabs() {
+		if offset < uint64(len(s.Bytes)) {
+			return s, offset
+		}
+		offset -= uint64(len(s.Bytes))
+	}
+	return nil, 0
+}
+
+// DumpHeader is what LoadHeader needs to create the filter again.
+func (f *Filter) DumpHeader() []byte {
+	if f.Imported() {
+		return f.body.RedisBloomHeader()
+	}
+	return f.body.AppendState(nil)
+}
+
+// DumpSize is the number of bytes that follow the header.
+func (f *Filter) DumpSize() (size uint64) {
+	for _, s := range f.body.Slabs() {
+		size += uint64(len(s.Bytes))
+	}
+	return size
+}
+
+// DumpBytes returns those bytes from offset to the end of its layer.
+func (f *Filter) DumpBytes(offset uint64) []byte {
+	if s, offset := f.locate(offset); s != nil {
+		return s.Bytes[offset:]
+	}
+	return nil
+}
+
+// Version is the entry that last wrote to the filter.
+func (f *Filter) Version() uint64 { return f.version }

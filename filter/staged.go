@@ -1,0 +1,88 @@
+package filter
+
+import (
+	"math"
+	"sync"
+
+	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/slab"
+)
+
+// Staged is a filter being built outside Apply, where it holds up nobody.
+// Fill it, Store it, commit an Install, and Close it whatever came of that.
+type Staged struct {
+	ks       *Keyspace
+	filter   *Filter
+	pool     *slab.Pool
+	reserved int64
+	adopted  bool
+	added    [1024]bool
+}
+
+// Stage starts an empty filter, which counts against the memory limit at once.
+func (ks *Keyspace) Stage(settings Settings) (*Staged, error) {
+	size, err := settings.Size()
+	if err != nil {
+		return nil, err
+	}
+	s := &Staged{ks: ks, pool: &slab.Pool{Limit: math.MaxInt64}, reserved: int64(size)}
+	ks.reserved.Add(s.reserved)
+	ks.Read(func(v View) {
+		if v.UsedMemory() > ks.MaxMemory() {
+			err = ErrNoMemory
+		}
+	})
+	if err == nil {
+		s.filter, err = settings.create(s.pool)
+	}
+	if err != nil {
+		ks.reserved.Add(-s.reserved)
+		return nil, err
+	}
+	return s, nil
+}
+
+// Add adds items by their hashes.
+func (s *Staged) Add(hashes []murmur.Hash) error {
+	for len(hashes) > 0 {
+		n := min(len(hashes), len(s.added))
+		if _, err := s.filter.body.AddHashes(hashes[:n], s.added[:n]); err != nil {
+			return err
+		}
+		hashes = hashes[n:]
+	}
+	return nil
+}
+
+// Store makes the filter durable, and returns the id to Install it by.
+func (s *Staged) Store() (id uint64, err error) {
+	snapshot := &Snapshot{ks: s.ks, lock: new(sync.Mutex)}
+	snapshot.include(s.filter, true)
+	err = s.ks.log.Store(snapshot)
+	snapshot.close(err == nil)
+	if err != nil {
+		return 0, err
+	}
+	s.ks.writers.Lock()
+	defer s.ks.writers.Unlock()
+	s.ks.staged[s.filter.id] = s
+	return s.filter.id, nil
+}
+
+// adopt moves the filter's memory into the keyspace.
+func (s *Staged) adopt() *Filter {
+	s.adopted = true
+	delete(s.ks.staged, s.filter.id)
+	s.ks.pool.Merge(s.pool)
+	s.ks.reserved.Add(-s.reserved)
+	return s.filter
+}
+
+// Close frees the filter, unless it was installed.
+func (s *Staged) Close() {
+	s.ks.lock()
+	defer s.ks.unlock()
+	if !s.adopted {
+		s.ks.destroy(s.adopt())
+	}
+}
