@@ -1,0 +1,130 @@
+package persist
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/slab"
+)
+
+const (
+	tableSize = 64 << 20
+	// Writing back as it goes keeps a table's final fsync from holding up the log's.
+	writeBackSize = 1 << 20
+)
+
+// Store implements [filter.Log]. It writes sorted tables beside the database
+// and ingests them in one step. A batch would be as atomic, but would hold
+// every page in memory and write each twice.
+func (s *Store) Store(snapshot *filter.Snapshot) error {
+	t := &tables{store: s, essential: snapshot.Header != nil}
+	t.writeRecords(snapshot)
+	t.writePages(snapshot)
+	if t.err == nil {
+		t.err = s.db.Ingest(context.Background(), t.paths)
+	}
+	if t.err != nil {
+		for _, path := range t.paths {
+			_ = s.fs.Remove(path) // any that stays goes at the next start
+		}
+	}
+	return t.err
+}
+
+// tables takes keys in order. After its first error it does nothing.
+type tables struct {
+	store     *Store
+	essential bool
+	paths     []string
+	writer    *sstable.Writer
+	size      int
+	value     []byte
+	err       error
+}
+
+func (t *tables) writeRecords(snapshot *filter.Snapshot) {
+	records := slices.Clone(snapshot.Records)
+	for _, id := range snapshot.Removed {
+		records = append(records, filter.Record{ID: id})
+	}
+	slices.SortFunc(records, func(a, b filter.Record) int { return cmp.Compare(a.ID, b.ID) })
+	for _, r := range records {
+		if r.Bytes == nil {
+			t.write(func(w *sstable.Writer) error { return w.Delete(key(recordPrefix, r.ID)) })
+		} else {
+			t.set(key(recordPrefix, r.ID), append(newValue(t.value), r.Bytes...))
+		}
+	}
+	if snapshot.Header != nil {
+		t.set(key(headerPrefix), append(newValue(t.value), snapshot.Header...))
+	}
+	t.finish()
+}
+
+func (t *tables) writePages(snapshot *filter.Snapshot) {
+	images, released := snapshot.Images, snapshot.Released
+	slices.SortFunc(images, func(a, b slab.Image) int { return cmp.Compare(a.Slab.ID, b.Slab.ID) })
+	slices.SortFunc(released, func(a, b slab.Extent) int { return cmp.Compare(a.ID, b.ID) })
+	for t.err == nil && len(images)+len(released) > 0 {
+		if len(images) == 0 || len(released) > 0 && released[0].ID < images[0].Slab.ID {
+			t.deleteSlab(released[0])
+			released = released[1:]
+			continue
+		}
+		for _, page := range images[0].Pages {
+			t.set(key(pagePrefix, images[0].Slab.ID, uint64(page)), snapshot.AppendPage(newValue(t.value), images[0], page))
+		}
+		images = images[1:]
+	}
+	t.finish()
+}
+
+// A range deletion for each of a million small filters would slow Pebble down.
+func (t *tables) deleteSlab(extent slab.Extent) {
+	t.write(func(w *sstable.Writer) error {
+		if extent.Size <= slab.PageSize {
+			return w.Delete(key(pagePrefix, extent.ID, 0))
+		}
+		return w.DeleteRange(key(pagePrefix, extent.ID), key(pagePrefix, extent.ID+1))
+	})
+}
+
+func (t *tables) set(key, value []byte) {
+	t.write(func(w *sstable.Writer) error { return w.Set(key, value) })
+	if t.value, t.size = value, t.size+len(value); t.size >= tableSize {
+		t.finish()
+	}
+}
+
+func (t *tables) write(add func(*sstable.Writer) error) {
+	if t.err == nil && t.writer == nil {
+		t.err = t.start()
+	}
+	if t.err == nil {
+		t.err = add(t.writer)
+	}
+}
+
+func (t *tables) start() error {
+	file, path, err := t.store.createScratch(t.essential)
+	if err != nil {
+		return err
+	}
+	writable := objstorageprovider.NewFileWritable(vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: writeBackSize}))
+	t.writer = sstable.NewWriter(writable, t.store.options.MakeWriterOptions(0, t.store.db.TableFormat()))
+	t.paths, t.size = append(t.paths, path), 0
+	return nil
+}
+
+// finish syncs and closes the current table.
+func (t *tables) finish() {
+	if t.writer != nil {
+		t.err, t.writer = cmp.Or(t.err, t.writer.Close()), nil
+	}
+}
