@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/internal/memory"
+	"github.com/weir/weir/internal/node"
+)
+
+func serveCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "serve",
+		Usage: "run the server",
+		Flags: []cli.Flag{
+			&cli.Uint16Flag{Name: "port", Value: 6390, Usage: "TCP `PORT`; 0 picks a free one", Sources: env("port")},
+			textFlag("bind", "127.0.0.1", "`ADDRESSES` to listen on, separated by commas or spaces"),
+			textFlag("unixsocket", "", "also listen on a Unix socket at `PATH`"),
+			textFlag("dir", "weir-data", "`DIRECTORY` for the data"),
+			textFlag("maxmemory", "", "most memory for filters, a `SIZE` such as 2gb (default: about 70% of the machine's or container's)"),
+			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
+			textFlag("requirepass", "", "`PASSWORD` that clients must give"),
+			choiceFlag("protected-mode", "yes", "no", "refuse a non-loopback address without a password: `yes|no`"),
+			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`", Sources: env("maxclients")},
+		},
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			config, err := serveConfig(cmd)
+			if err != nil {
+				return err
+			}
+			return node.Run(ctx, config)
+		},
+	}
+}
+
+func serveConfig(cmd *cli.Command) (node.Config, error) {
+	config := node.Config{
+		Dir:         cmd.String("dir"),
+		Bind:        strings.Fields(strings.ReplaceAll(cmd.String("bind"), ",", " ")),
+		Port:        int(cmd.Uint16("port")),
+		UnixSocket:  cmd.String("unixsocket"),
+		MaxClients:  int(cmd.Uint32("maxclients")),
+		EverySecond: strings.EqualFold(cmd.String("appendfsync"), "everysec"),
+		Password:    cmd.String("requirepass"),
+		Unprotected: strings.EqualFold(cmd.String("protected-mode"), "no"),
+		Version:     version(),
+		Logger:      slog.New(slog.NewTextHandler(cmd.Root().ErrWriter, nil)),
+	}
+	var err error
+	switch {
+	case cmd.Args().Present():
+		err = errors.New("serve takes only flags; see weir serve --help")
+	case config.Dir == "":
+		err = errors.New("--dir is empty")
+	case len(config.Bind) == 0 && config.UnixSocket == "":
+		err = errors.New("nothing to listen on: give --bind or --unixsocket")
+	case cmd.String("maxmemory") == "":
+		config.MaxMemory, err = memory.DefaultLimit()
+	default:
+		if config.MaxMemory, err = memory.ParseLimit(cmd.String("maxmemory")); err != nil {
+			err = fmt.Errorf("--maxmemory: %w", err)
+		}
+	}
+	return config, err
+}

@@ -1,0 +1,66 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+)
+
+func (c Config) bindList() string { return strings.Join(c.Bind, " ") }
+
+// resolve finds the addresses to bind, and refuses to expose an open server.
+func (c Config) resolve() (addresses []*net.TCPAddr, _ error) {
+	for _, host := range c.Bind {
+		address, err := net.ResolveTCPAddr("tcp", net.JoinHostPort(host, "0"))
+		if err != nil {
+			return nil, fmt.Errorf("--bind %q: %w", host, err)
+		}
+		if !address.IP.IsLoopback() && c.Password == "" && !c.Unprotected {
+			return nil, fmt.Errorf("refusing to listen on %q without a password: "+
+				"give --requirepass, or --protected-mode no if the network is trusted", host)
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
+}
+
+func (n *Node) listen(addresses []*net.TCPAddr) error {
+	for _, address := range addresses {
+		address.Port = n.config.Port
+		network := "tcp6"
+		if address.IP.To4() != nil {
+			network = "tcp4"
+		}
+		listener, err := net.ListenTCP(network, address)
+		if err != nil {
+			return err
+		}
+		n.listeners, n.config.Port = append(n.listeners, listener), listener.Addr().(*net.TCPAddr).Port
+	}
+	if n.config.UnixSocket == "" {
+		return nil
+	}
+	removeIfStale(n.config.UnixSocket)
+	listener, err := net.Listen("unix", n.config.UnixSocket)
+	if err != nil {
+		return err
+	}
+	n.listeners = append(n.listeners, listener)
+	return os.Chmod(n.config.UnixSocket, 0o600)
+}
+
+// removeIfStale removes the socket of a server that was killed, and nothing else.
+func removeIfStale(path string) {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return
+	}
+	if conn, err := net.Dial("unix", path); err == nil {
+		_ = conn.Close()
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path) // if this fails, so will listening
+	}
+}

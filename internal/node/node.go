@@ -1,0 +1,161 @@
+// Package node wires storage, a keyspace and the protocol into one running server.
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/persist"
+	"github.com/weir/weir/protocol"
+)
+
+// Config is what "weir serve" is told.
+type Config struct {
+	Dir         string
+	Bind        []string
+	Port        int // 0 picks a free one
+	UnixSocket  string
+	MaxMemory   int64
+	MaxClients  int
+	EverySecond bool
+	Password    string
+	// Unprotected allows an address other than loopback without a password.
+	Unprotected bool
+	Version     string
+	Logger      *slog.Logger
+	// FS replaces the real file system, in tests.
+	FS vfs.FS
+}
+
+// Node is a running server.
+type Node struct {
+	Keyspace *filter.Keyspace
+	Store    *persist.Store
+	Server   *protocol.Server
+
+	config    Config
+	listeners []net.Listener
+	askers    chan net.Conn // the connection that sent SHUTDOWN
+	stop      context.CancelFunc
+	stopping  context.Context
+}
+
+// Start takes the directory and listens. Clients get LOADING until Load returns.
+// The node is asked to stop when ctx ends.
+func Start(ctx context.Context, config Config) (*Node, error) {
+	n := &Node{config: config, askers: make(chan net.Conn, 1)}
+	addresses, err := config.resolve()
+	if err != nil {
+		return nil, err
+	}
+	n.Store, err = persist.Open(persist.Options{Dir: config.Dir, EverySecond: config.EverySecond, Logger: config.Logger, FS: config.FS})
+	if err != nil {
+		return nil, err
+	}
+	if err := n.listen(addresses); err != nil {
+		for _, listener := range n.listeners {
+			_ = listener.Close()
+		}
+		return nil, errors.Join(err, n.Store.Close())
+	}
+	n.stopping, n.stop = context.WithCancel(ctx)
+	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
+	n.Server = protocol.NewServer(protocol.Options{
+		Keyspace:   n.Keyspace,
+		Storage:    n.Store,
+		Logger:     config.Logger,
+		Version:    config.Version,
+		Password:   config.Password,
+		MaxClients: config.MaxClients,
+		Facts:      n.facts(),
+		Shutdown:   n.shutdown,
+	})
+	for _, listener := range n.listeners {
+		n.Server.Serve(listener, nil)
+		config.Logger.Info("listening", "address", listener.Addr().String())
+	}
+	return n, nil
+}
+
+// Addr is the first address that the node listens on.
+func (n *Node) Addr() string { return n.listeners[0].Addr().String() }
+
+func (n *Node) facts() map[string]string {
+	return map[string]string{
+		"dir":            n.config.Dir,
+		"bind":           n.config.bindList(),
+		"port":           strconv.Itoa(n.config.Port),
+		"unixsocket":     n.config.UnixSocket,
+		"protected-mode": map[bool]string{false: "yes", true: "no"}[n.config.Unprotected],
+	}
+}
+
+func (n *Node) shutdown(asker net.Conn) {
+	select {
+	case n.askers <- asker:
+	default:
+		_ = asker.Close()
+	}
+	n.stop()
+}
+
+// Load recovers the data and opens it to clients.
+func (n *Node) Load() error {
+	began := time.Now()
+	if err := n.Store.Recover(n.stopping, n.Keyspace); err != nil {
+		return err
+	}
+	n.Server.SetLoaded()
+	var filters, items uint64
+	var used int64
+	n.Keyspace.Each(func(v filter.View, f *filter.Filter) {
+		filters, items, used = filters+1, items+f.Count(), v.UsedMemory()
+	})
+	n.config.Logger.Info("loaded", "dir", n.config.Dir, "filters", filters, "items", items,
+		"memory", humanize.IBytes(uint64(used)), "maxmemory", humanize.IBytes(uint64(n.config.MaxMemory)),
+		"took", time.Since(began).Round(time.Millisecond))
+	if used > n.config.MaxMemory {
+		n.config.Logger.Warn("the filters take more than maxmemory, so none can be created or grow")
+	}
+	return nil
+}
+
+// Close stops cleanly.
+func (n *Node) Close() error {
+	n.stop()
+	n.Server.Close()
+	err := n.Store.Close()
+	n.Keyspace.Close()
+	select {
+	case asker := <-n.askers:
+		_ = asker.Close() // only now, so that whoever asked can start another weir at once
+	default:
+	}
+	return err
+}
+
+// Run serves until ctx ends or a client sends SHUTDOWN.
+func Run(ctx context.Context, config Config) error {
+	n, err := Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	if err = n.Load(); err == nil || errors.Is(err, context.Canceled) {
+		<-n.stopping.Done()
+		config.Logger.Info("stopping")
+		err = nil
+	}
+	if err := errors.Join(err, n.Close()); err != nil {
+		return err
+	}
+	config.Logger.Info("stopped")
+	return nil
+}

@@ -1,0 +1,141 @@
+package protocol
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/outbox"
+	"github.com/weir/weir/protocol/resp"
+)
+
+// farewell is how long a closing connection gets to take its last replies.
+const farewell = 2 * time.Second
+
+// client is one connection. One goroutine at a time uses it, but for what mu guards.
+type client struct {
+	server *Server
+	id     int64
+	socket *outbox.Conn
+	conn   net.Conn // the socket, or TLS over it
+	in     resp.Reader
+	out    resp.Writer
+
+	role      role
+	db        uint8
+	closing   bool // after the replies so far
+	handedOff bool // to whoever stops the server
+
+	pipeline
+	transaction transaction
+	tracking    tracking
+	found       []bool
+
+	mu      sync.Mutex
+	labels  labels
+	replies bool // some are not yet written, so pushes must wait
+	pushes  []byte
+}
+
+type labels struct{ name, library, libraryVersion string }
+
+func newClient(s *Server, socket outbox.Socket, config *tls.Config) (*client, error) {
+	box, err := outbox.New(socket, maxPendingOutput)
+	c := &client{server: s, id: s.stats.connections.Add(1), socket: box, conn: box}
+	if config != nil {
+		c.conn = tls.Server(box, config)
+	}
+	c.observer = c.observe
+	c.logOut()
+	return c, err
+}
+
+func (c *client) serve() {
+	defer c.contain()
+	for !c.closing && c.in.Fill(c.conn) == nil {
+		err := c.acceptAll()
+		c.run()
+		if err != nil {
+			c.refuse(err)
+		}
+		c.flush()
+	}
+}
+
+// contain keeps a handler's panic to its own connection.
+func (c *client) contain() {
+	if cause := recover(); cause != nil {
+		c.server.Logger.Error("closing a connection after a panic", "cause", cause, "stack", string(debug.Stack()))
+		c.out.Bytes, c.closing = nil, true
+	}
+}
+
+// refuse sends a last error.
+func (c *client) refuse(err error) {
+	c.fail(err)
+	c.interrupt() // a TLS handshake may still be to come
+	c.closing = true
+	c.flush()
+}
+
+// flush writes the replies, and then the pushes that overtook them.
+func (c *client) flush() {
+	const keptSize = 128 << 10
+	c.server.stats.commands.Add(c.accepted)
+	c.accepted = 0
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.out.Bytes, c.pushes, c.replies = append(c.out.Bytes, c.pushes...), nil, false
+	if len(c.out.Bytes) > 0 {
+		_, err := c.conn.Write(c.out.Bytes)
+		if c.closing = c.closing || err != nil; errors.Is(err, outbox.ErrFull) {
+			c.server.Logger.Warn("closing a connection that does not read its replies", "client", c.socket.RemoteAddr())
+		}
+	}
+	if c.out.Bytes = c.out.Bytes[:0]; cap(c.out.Bytes) > keptSize {
+		c.out.Bytes = nil
+	}
+}
+
+// push sends a message from any goroutine. It must not pass a reply that was
+// worked out before it, or the client would cache that reply for good.
+func (c *client) push(message []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.replies {
+		c.pushes = append(c.pushes, message...)
+	} else if _, err := c.conn.Write(message); err != nil {
+		c.interrupt()
+	}
+}
+
+func (c *client) holdPushes() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.replies = true
+}
+
+// interrupt, from any goroutine, makes the connection end once it has answered what it has read.
+func (c *client) interrupt() {
+	_ = c.socket.SetReadDeadline(time.Now())
+	_ = c.socket.SetWriteDeadline(time.Now().Add(farewell))
+}
+
+func (c *client) close() {
+	if c.handedOff {
+		return
+	}
+	if secure, ok := c.conn.(*tls.Conn); ok && c.socket.Pending() == 0 {
+		_ = secure.CloseWrite()
+	}
+	if c.socket.Drain(); c.closing {
+		c.socket.Linger(farewell)
+	}
+	_ = c.socket.Close()
+}
+
+func (c *client) key(name []byte) filter.Key { return filter.Key{DB: c.db, Name: string(name)} }

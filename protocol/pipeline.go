@@ -1,0 +1,225 @@
+package protocol
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/weir/weir/filter"
+)
+
+// A step is one reply in the making, or several if commands were merged.
+type step struct {
+	command  *command // nil if the reply is already known
+	args     [][]byte
+	merged   bool
+	err      error
+	status   string
+	mutation filter.Mutation
+	// The step that opens EXEC's array covers this many replies, and the steps before end.
+	replies, end int
+}
+
+// pipeline gathers the commands of one read, to run them together.
+type pipeline struct {
+	steps    []step
+	sealed   int // steps before this one take no more items
+	entry    filter.Entry
+	observer func(*filter.Tx)
+	accepted int64
+
+	lastName    []byte // as it was sent
+	lastCommand *command
+}
+
+func (c *client) acceptAll() error {
+	for !c.closing {
+		args, err := c.in.Next()
+		if args == nil {
+			return err
+		}
+		c.accepted++
+		c.accept(args)
+	}
+	return nil
+}
+
+func (c *client) accept(args [][]byte) {
+	cmd, err := c.admit(args)
+	switch {
+	case err != nil:
+		c.transaction.spoiled = c.transaction.open
+		c.answerError(err)
+	case cmd.control != nil:
+		cmd.control(c, args)
+	case c.transaction.open:
+		c.enqueue(cmd, args)
+	case cmd.alone != nil:
+		c.run()
+		if err := cmd.alone(c, args); err != nil {
+			c.fail(err)
+		}
+	default:
+		if c.addStep(cmd, args); cmd.flags&affectsNext != 0 {
+			c.run()
+		}
+	}
+}
+
+// admit finds the command, and checks all that can be checked without running it.
+func (c *client) admit(args [][]byte) (*command, error) {
+	cmd, err := c.find(args)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(args) < cmd.leastWords || len(args) > cmd.mostWords:
+		return nil, errArity(cmd.name)
+	case c.role < cmd.role:
+		return nil, c.errForbidden(cmd)
+	case cmd.flags&whileLoading == 0 && !c.server.loaded.Load():
+		return nil, errLoading
+	}
+	return cmd, nil
+}
+
+func (c *client) find(args [][]byte) (*command, error) {
+	if c.lastCommand == nil || !bytes.Equal(args[0], c.lastName) {
+		cmd := c.server.table.find(args[0])
+		if cmd == nil {
+			return nil, c.unknown(args)
+		}
+		c.lastName, c.lastCommand = append(c.lastName[:0], args[0]...), cmd
+	}
+	if c.lastCommand.subcommands == nil || len(args) == 1 {
+		return c.lastCommand, nil
+	}
+	return c.lastCommand.subcommand(args[1])
+}
+
+// addStep merges a run of one-item commands on one key, so that their memory
+// is fetched together. The items take the place of the arguments after them.
+func (c *client) addStep(cmd *command, args [][]byte) {
+	if cmd.flags&perItem != 0 && len(c.steps) > c.sealed {
+		if last := &c.steps[len(c.steps)-1]; last.command == cmd && bytes.Equal(last.args[1], args[1]) {
+			last.args, last.merged = append(last.args, args[2]), true
+			return
+		}
+	}
+	c.steps = append(c.steps, step{command: cmd, args: args})
+}
+
+func (c *client) answer(status string)  { c.steps = append(c.steps, step{status: status}) }
+func (c *client) answerError(err error) { c.steps = append(c.steps, step{err: err}) }
+
+// run performs the gathered steps, atomically. If any writes, the reads ride in
+// the same log entry, and so see the writes before them without an fsync each.
+func (c *client) run() {
+	if len(c.steps) == 0 {
+		return
+	}
+	c.holdPushes()
+	var err error
+	if c.plan() {
+		err = c.server.Keyspace.Commit(&c.entry, c.observer)
+	}
+	if err != nil || len(c.entry.Mutations) == 0 {
+		c.server.Keyspace.Read(func(v filter.View) {
+			c.perform(&execution{view: v, refusal: err, cancelled: v.Changed(c.entry.Watches)})
+		})
+	}
+	const keptSteps = 4096
+	clear(c.steps)
+	clear(c.entry.Mutations)
+	c.steps, c.sealed, c.entry = c.steps[:0], 0, filter.Entry{Mutations: c.entry.Mutations[:0]}
+	if cap(c.steps) > keptSteps {
+		c.steps, c.entry.Mutations = nil, nil
+	}
+}
+
+// plan turns the steps that write into mutations, and reports whether there are any.
+func (c *client) plan() bool {
+	db := c.db
+	for i := range c.steps {
+		switch s := &c.steps[i]; {
+		case s.command == nil:
+		case s.command.write != nil:
+			if s.err = s.command.checkKeys(s.args); s.err == nil {
+				s.mutation, s.err = s.command.write(c, s.args)
+			}
+			if s.err == nil {
+				c.entry.Mutations = append(c.entry.Mutations, s.mutation)
+			}
+		case s.command.flags&selectsDB != 0:
+			_ = c.selectDB(s.args[1]) // the step will report it
+		}
+	}
+	c.db = db
+	return len(c.entry.Mutations) > 0
+}
+
+// execution is what steps run against: an entry being applied, or only a view.
+type execution struct {
+	view      filter.View
+	tx        *filter.Tx
+	refusal   error // from the log, for every mutation
+	cancelled bool
+}
+
+// observe runs on the log's goroutine, while the connection's waits.
+func (c *client) observe(tx *filter.Tx) {
+	defer c.contain()
+	c.server.tracker.writer = c
+	defer func() { c.server.tracker.writer = nil }()
+	c.perform(&execution{view: tx.View, tx: tx, cancelled: tx.Cancelled})
+}
+
+func (c *client) perform(e *execution) {
+	transactionEnd := 0
+	for i := 0; i < len(c.steps); i++ {
+		switch s := &c.steps[i]; {
+		case len(c.out.Bytes) > maxPendingOutput:
+			return // flush will close the connection
+		case s.command != nil:
+			c.performCommand(s, e)
+		case s.end > 0:
+			if transactionEnd = s.end; !c.openTransaction(s, c.steps[i+1:s.end], e) {
+				i = s.end - 1
+			}
+		case s.err != nil:
+			c.fail(s.err)
+			continue
+		default:
+			c.out.Simple(s.status)
+			continue
+		}
+		if c.tracking.on && i+1 >= transactionEnd {
+			c.tracking.nextCommand()
+		}
+	}
+}
+
+func (c *client) performCommand(s *step, e *execution) {
+	err := s.err
+	switch {
+	case err != nil:
+	case s.command.read != nil:
+		if c.tracking.on {
+			c.track(s)
+		}
+		err = s.command.read(c, e.view, s.args)
+	case e.refusal != nil:
+		err = e.refusal
+	default:
+		err = s.command.reply(c, e.tx.Next())
+	}
+	if err == nil {
+		return
+	}
+	if errors.Is(err, errWrongArity) {
+		err = errArity(s.command.name)
+	}
+	if c.fail(err); s.merged {
+		for range s.args[3:] {
+			c.fail(err)
+		}
+	}
+}

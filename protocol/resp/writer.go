@@ -1,0 +1,159 @@
+package resp
+
+import (
+	"encoding/binary"
+	"slices"
+	"strconv"
+
+	"github.com/tidwall/redcon"
+)
+
+// Writer appends replies to Bytes. It adds RESP3's types to redcon's encoders,
+// and writes each in its RESP2 form unless RESP3 is set.
+type Writer struct {
+	Bytes []byte
+	RESP3 bool
+}
+
+// OK writes +OK.
+func (w *Writer) OK() { w.Bytes = redcon.AppendOK(w.Bytes) }
+
+// Simple writes a simple string, with spaces for any line ends.
+func (w *Writer) Simple(text string) { w.Bytes = redcon.AppendString(w.Bytes, text) }
+
+// Error writes an error, with spaces for any line ends.
+func (w *Writer) Error(text string) { w.Bytes = redcon.AppendError(w.Bytes, text) }
+
+// Int writes an integer.
+func (w *Writer) Int(n int64) { w.Bytes = redcon.AppendInt(w.Bytes, n) }
+
+// Bulk writes a byte string.
+func (w *Writer) Bulk(bytes []byte) { w.Bytes = redcon.AppendBulk(w.Bytes, bytes) }
+
+// String writes text as a byte string.
+func (w *Writer) String(text string) { w.Bytes = redcon.AppendBulkString(w.Bytes, text) }
+
+// Strings writes an array of byte strings.
+func (w *Writer) Strings(texts ...string) {
+	w.Array(len(texts))
+	for _, text := range texts {
+		w.String(text)
+	}
+}
+
+// Array starts an array of n replies.
+func (w *Writer) Array(n int) { w.Bytes = redcon.AppendArray(w.Bytes, n) }
+
+// Map starts a map of n keys, each followed by its value.
+func (w *Writer) Map(n int) { w.aggregate('%', n, 2*n) }
+
+// Set starts a set of n replies.
+func (w *Writer) Set(n int) { w.aggregate('~', n, n) }
+
+// Push starts an out-of-band message of n parts.
+func (w *Writer) Push(n int) { w.aggregate('>', n, n) }
+
+func (w *Writer) aggregate(kind byte, n, flattened int) {
+	if !w.RESP3 {
+		w.Array(flattened)
+		return
+	}
+	start := len(w.Bytes)
+	w.Array(n)
+	w.Bytes[start] = kind
+}
+
+// Null writes a missing value.
+func (w *Writer) Null() { w.either("$-1\r\n", "_\r\n") }
+
+// NullArray writes a missing array.
+func (w *Writer) NullArray() { w.either("*-1\r\n", "_\r\n") }
+
+func (w *Writer) either(resp2, resp3 string) {
+	if w.RESP3 {
+		resp2 = resp3
+	}
+	w.Bytes = append(w.Bytes, resp2...)
+}
+
+// Float writes a double.
+func (w *Writer) Float(f float64) {
+	if text := strconv.FormatFloat(f, 'g', -1, 64); w.RESP3 {
+		w.Bytes = append(w.Bytes, ","+text+"\r\n"...)
+	} else {
+		w.String(text)
+	}
+}
+
+// Text writes lines that are meant to be shown as they are.
+func (w *Writer) Text(text string) {
+	if !w.RESP3 {
+		w.String(text)
+		return
+	}
+	start := len(w.Bytes)
+	w.String("txt:" + text)
+	w.Bytes[start] = '='
+}
+
+// Bool writes a boolean.
+func (w *Writer) Bool(value bool) { w.Bools([]bool{value}) }
+
+// Bools writes one reply for each value, and counts the true ones. A branch on
+// each would be mispredicted for half of a filter's answers.
+func (w *Writer) Bools(values []bool) (trues int) {
+	no, step := uint32(':'|'0'<<8|crlf<<16), uint32('1'-'0')<<8
+	if w.RESP3 {
+		no, step = '#'|'f'<<8|crlf<<16, ('t'-'f')<<8
+	}
+	start := len(w.Bytes)
+	w.Bytes = slices.Grow(w.Bytes, 4*len(values))[:start+4*len(values)]
+	out := w.Bytes[start:]
+	for i, value := range values {
+		var bit uint32
+		if value {
+			bit = 1
+		}
+		binary.LittleEndian.PutUint32(out[4*i:4*i+4], no+bit*step)
+		trues += int(bit)
+	}
+	return trues
+}
+
+// Field is one entry of a map.
+type Field struct {
+	Name string
+	// Value is nil, a string, a bool, a float64, an integer, or a func() that writes it.
+	Value any
+}
+
+// Fields writes a map whose keys are byte strings.
+func (w *Writer) Fields(fields ...Field) {
+	w.Map(len(fields))
+	for _, field := range fields {
+		w.String(field.Name)
+		w.Value(field.Value)
+	}
+}
+
+// Value writes a [Field]'s value.
+func (w *Writer) Value(value any) {
+	switch value := value.(type) {
+	case nil:
+		w.Null()
+	case func():
+		value()
+	case string:
+		w.String(value)
+	case bool:
+		w.Bool(value)
+	case float64:
+		w.Float(value)
+	case int:
+		w.Int(int64(value))
+	case int64:
+		w.Int(value)
+	default:
+		w.Bytes = redcon.AppendUint(w.Bytes, value.(uint64))
+	}
+}
