@@ -33,6 +33,8 @@ type client struct {
 	pipeline
 	transaction transaction
 	tracking    tracking
+	dump        dumpCursor
+	backup      backupSession
 	found       []bool
 
 	mu      sync.Mutex

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"math/rand/v2"
 	"slices"
 
 	"github.com/weir/weir/filter"
@@ -51,7 +50,7 @@ func (c *client) flags(n int) []bool {
 // newSettings are the defaults in force, with a fresh salt.
 func (s *Server) newSettings(kind filter.Kind) filter.Settings {
 	settings := s.defaults.Load().filters[kind]
-	settings.Salt = rand.Uint64()
+	settings.Salt = s.Salt()
 	return settings
 }
 

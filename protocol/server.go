@@ -21,6 +21,7 @@ import (
 
 // Storage is the part of the log that administrators control.
 type Storage interface {
+	backupSource
 	Save() error
 	SaveSoon()
 	Stats() filter.LogStats
@@ -32,11 +33,14 @@ type Storage interface {
 type Options struct {
 	Keyspace *filter.Keyspace
 	Storage  Storage
+	Rebuilds Rebuilds
 	Logger   *slog.Logger
 	Version  string
 	// Password, if set, is needed for any command. ReadPassword allows only lookups.
 	Password, ReadPassword string
 	MaxClients             int
+	// Salt draws each new filter's salt.
+	Salt func() uint64
 	// Facts are settings that CONFIG GET shows and nothing changes, such as the port.
 	Facts map[string]string
 	// Shutdown asks for a stop. The connection that asked should be closed once it is complete.
@@ -49,6 +53,8 @@ type Server struct {
 	table    table
 	defaults atomic.Pointer[defaults]
 	tracker  tracker
+	guards   guards
+	dumps    dumps
 	loaded   atomic.Bool
 	started  time.Time
 	stats    stats
@@ -129,6 +135,7 @@ func (s *Server) admit(c *client) bool {
 
 func (s *Server) dismiss(c *client) {
 	s.tracker.stop(c)
+	c.backup.close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.clients, c.id)
@@ -139,14 +146,3 @@ func (s *Server) Close() {
 	s.stop()
 	s.handlers.Wait()
 }
-
-// listener passes the keyspace's changes on to those who wait for them.
-type listener struct{ *Server }
-
-func (l listener) Changed(key filter.Key) { l.tracker.invalidate(key.Name) }
-
-func (l listener) Replaced(filter.Key) {}
-
-func (l listener) Offered(filter.Key, [][]byte) {}
-
-func (l listener) Flushed(_, _ uint8) { l.tracker.invalidateAll() }

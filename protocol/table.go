@@ -63,11 +63,15 @@ func families() []family {
 	return []family{
 		{"Bloom filters", "bf", bloomCommands()},
 		{"Cuckoo filters", "cf", cuckooCommands()},
+		{"Rebuilds", "bf", rebuildCommands()},
+		{"Guarding a database", "guard", guardCommands()},
+		{"Dumps", "bf", dumpCommands()},
 		{"Keys", "generic", keyCommands()},
 		{"Expiry", "generic", expiryCommands()},
 		{"Transactions", "transactions", transactionCommands()},
 		{"Connection", "connection", append(connectionCommands(), clientCommand())},
 		{"Server", "server", append(adminCommands(), infoCommand(), configCommand(), commandCommand())},
+		{"Backups", "server", backupCommands()},
 	}
 }
 

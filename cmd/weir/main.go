@@ -25,10 +25,13 @@ func main() {
 
 func app() *cli.Command {
 	return &cli.Command{
-		Name:     "weir",
-		Usage:    "Bloom and cuckoo filters over the Redis protocol",
-		Version:  version(),
-		Commands: []*cli.Command{serveCommand()},
+		Name:    "weir",
+		Usage:   "Bloom and cuckoo filters over the Redis protocol",
+		Version: version(),
+		Commands: []*cli.Command{
+			serveCommand(), rebuildCommand(), statusCommand(), sizeCommand(), migrateCommand(),
+			backupCommand(), restoreCommand(), checkCommand(),
+		},
 	}
 }
 

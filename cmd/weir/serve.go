@@ -17,17 +17,16 @@ func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "serve",
 		Usage: "run the server",
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			&cli.Uint16Flag{Name: "port", Value: 6390, Usage: "TCP `PORT`; 0 picks a free one", Sources: env("port")},
 			textFlag("bind", "127.0.0.1", "`ADDRESSES` to listen on, separated by commas or spaces"),
 			textFlag("unixsocket", "", "also listen on a Unix socket at `PATH`"),
 			textFlag("dir", "weir-data", "`DIRECTORY` for the data"),
 			textFlag("maxmemory", "", "most memory for filters, a `SIZE` such as 2gb (default: about 70% of the machine's or container's)"),
 			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
-			textFlag("requirepass", "", "`PASSWORD` that clients must give"),
-			choiceFlag("protected-mode", "yes", "no", "refuse a non-loopback address without a password: `yes|no`"),
+			textFlag("metrics-addr", "", "serve Prometheus metrics, /healthz and /readyz at `HOST:PORT`"),
 			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`", Sources: env("maxclients")},
-		},
+		}, accessFlags()...),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			config, err := serveConfig(cmd)
 			if err != nil {
@@ -46,13 +45,13 @@ func serveConfig(cmd *cli.Command) (node.Config, error) {
 		UnixSocket:  cmd.String("unixsocket"),
 		MaxClients:  int(cmd.Uint32("maxclients")),
 		EverySecond: strings.EqualFold(cmd.String("appendfsync"), "everysec"),
-		Password:    cmd.String("requirepass"),
-		Unprotected: strings.EqualFold(cmd.String("protected-mode"), "no"),
+		MetricsAddr: cmd.String("metrics-addr"),
 		Version:     version(),
 		Logger:      slog.New(slog.NewTextHandler(cmd.Root().ErrWriter, nil)),
 	}
-	var err error
+	err := configureAccess(cmd, &config)
 	switch {
+	case err != nil:
 	case cmd.Args().Present():
 		err = errors.New("serve takes only flags; see weir serve --help")
 	case config.Dir == "":

@@ -53,6 +53,17 @@ func (n *Node) listen(addresses []*net.TCPAddr) error {
 	return os.Chmod(n.config.UnixSocket, 0o600)
 }
 
+func (n *Node) serve() {
+	for _, listener := range n.listeners {
+		secure := n.config.TLS
+		if listener.Addr().Network() == "unix" {
+			secure = nil
+		}
+		n.Server.Serve(listener, secure)
+		n.config.Logger.Info("listening", "address", listener.Addr().String(), "tls", secure != nil)
+	}
+}
+
 // removeIfStale removes the socket of a server that was killed, and nothing else.
 func removeIfStale(path string) {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {

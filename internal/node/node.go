@@ -3,8 +3,10 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"strconv"
 	"time"
@@ -26,13 +28,19 @@ type Config struct {
 	MaxMemory   int64
 	MaxClients  int
 	EverySecond bool
-	Password    string
+	// Password allows everything, and ReadPassword only lookups.
+	Password, ReadPassword string
+	// TLS, if set, applies to every TCP address.
+	TLS *tls.Config
+	// MetricsAddr, if set, is where to serve metrics and health checks.
+	MetricsAddr string
 	// Unprotected allows an address other than loopback without a password.
 	Unprotected bool
 	Version     string
 	Logger      *slog.Logger
-	// FS replaces the real file system, in tests.
-	FS vfs.FS
+	// FS and Salt replace the real file system and random salts, in tests.
+	FS   vfs.FS
+	Salt func() uint64
 }
 
 // Node is a running server.
@@ -41,16 +49,20 @@ type Node struct {
 	Store    *persist.Store
 	Server   *protocol.Server
 
-	config    Config
-	listeners []net.Listener
-	askers    chan net.Conn // the connection that sent SHUTDOWN
-	stop      context.CancelFunc
-	stopping  context.Context
+	config      Config
+	listeners   []net.Listener
+	askers      chan net.Conn // the connection that sent SHUTDOWN
+	stop        context.CancelFunc
+	stopping    context.Context
+	stopMetrics func()
 }
 
 // Start takes the directory and listens. Clients get LOADING until Load returns.
 // The node is asked to stop when ctx ends.
 func Start(ctx context.Context, config Config) (*Node, error) {
+	if config.Salt == nil {
+		config.Salt = rand.Uint64
+	}
 	n := &Node{config: config, askers: make(chan net.Conn, 1)}
 	addresses, err := config.resolve()
 	if err != nil {
@@ -69,18 +81,20 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.stopping, n.stop = context.WithCancel(ctx)
 	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
 	n.Server = protocol.NewServer(protocol.Options{
-		Keyspace:   n.Keyspace,
-		Storage:    n.Store,
-		Logger:     config.Logger,
-		Version:    config.Version,
-		Password:   config.Password,
-		MaxClients: config.MaxClients,
-		Facts:      n.facts(),
-		Shutdown:   n.shutdown,
+		Keyspace:     n.Keyspace,
+		Storage:      n.Store,
+		Logger:       config.Logger,
+		Version:      config.Version,
+		Password:     config.Password,
+		ReadPassword: config.ReadPassword,
+		Salt:         config.Salt,
+		MaxClients:   config.MaxClients,
+		Facts:        n.facts(),
+		Shutdown:     n.shutdown,
 	})
-	for _, listener := range n.listeners {
-		n.Server.Serve(listener, nil)
-		config.Logger.Info("listening", "address", listener.Addr().String())
+	n.serve()
+	if n.stopMetrics, err = n.serveMetrics(); err != nil {
+		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil
 }
@@ -131,6 +145,9 @@ func (n *Node) Load() error {
 // Close stops cleanly.
 func (n *Node) Close() error {
 	n.stop()
+	if n.stopMetrics != nil {
+		n.stopMetrics()
+	}
 	n.Server.Close()
 	err := n.Store.Close()
 	n.Keyspace.Close()

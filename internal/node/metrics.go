@@ -1,0 +1,3 @@
+package node
+
+func (n *Node) serveMetrics() (stop func(), err error) { return nil, nil }

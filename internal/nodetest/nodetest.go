@@ -1,0 +1,50 @@
+// Package nodetest runs a server inside the test's own process.
+package nodetest
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/node"
+)
+
+// Node is a loaded server, which stops when the test ends.
+type Node struct {
+	*node.Node
+	// Stop stops it cleanly, sooner.
+	Stop func()
+}
+
+// Config is for a server on a free port, with a file system in memory and salts that repeat from run to run.
+func Config(t testing.TB) node.Config {
+	var salts atomic.Uint64
+	return node.Config{
+		Dir:        "data",
+		FS:         vfs.NewCrashableMem(),
+		Bind:       []string{"127.0.0.1"},
+		MaxMemory:  1 << 30,
+		MaxClients: 10000,
+		Salt:       func() uint64 { return murmur.Mix(salts.Add(1)) },
+		Logger:     slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+}
+
+// Start runs a server with the usual Config.
+func Start(t testing.TB) Node { return StartWith(t, Config(t)) }
+
+// StartWith runs a server. After Stop, the same config starts one on the same data.
+func StartWith(t testing.TB, config node.Config) Node {
+	t.Helper()
+	n, err := node.Start(t.Context(), config)
+	require.NoError(t, err)
+	stop := sync.OnceFunc(func() { require.NoError(t, n.Close()) })
+	t.Cleanup(stop)
+	require.NoError(t, n.Load())
+	return Node{n, stop}
+}

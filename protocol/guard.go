@@ -1,0 +1,5 @@
+package protocol
+
+type guards struct{}
+
+func guardCommands() []*command { return nil }
