@@ -1,0 +1,99 @@
+package lease
+
+import (
+	"time"
+
+	"github.com/weir/weir/filter"
+)
+
+// A key's marks together pay for its guard.
+func (t *Table) mark(item name, deadline time.Duration) {
+	g, cost := item.guard, markSize+len(item.text)
+	if g.marks.len == 0 {
+		cost += g.size()
+		t.fullest.add(g)
+	}
+	t.insert(&entry{name: item, deadline: deadline}, &g.marks)
+	t.chargeMarks(g, cost)
+}
+
+func (t *Table) unmark(e *entry) {
+	g := e.guard
+	t.remove(e, &g.marks)
+	if t.chargeMarks(g, -markSize-len(e.text)); g.marks.len == 0 {
+		t.chargeMarks(g, -g.size())
+		t.fullest.remove(g)
+	}
+}
+
+func (t *Table) chargeMarks(g *guard, bytes int) {
+	g.markBytes += bytes
+	t.used.Marks += bytes
+	t.fullest.rerank(g)
+}
+
+func (t *Table) evictMarks() {
+	for t.used.Marks > t.limits.Marks {
+		g := t.fullest[0]
+		t.unmark(g.marks.first())
+		t.settle(g)
+	}
+}
+
+// Offered clears the marks of items that may now exist, and voids their leases.
+func (t *Table) Offered(key filter.Key, items [][]byte) {
+	t.change(key, func(g *guard) {
+		for i := 0; i < len(items) && g.marks.len+g.leases.len > 0; i++ {
+			switch e := t.entries[name{g, string(items[i])}]; {
+			case e == nil:
+			case e.holder == nil:
+				t.unmark(e)
+			default:
+				e.void = true
+			}
+		}
+	})
+}
+
+// Replaced does as Offered for every item, and starts the false-positive rate afresh.
+func (t *Table) Replaced(key filter.Key) { t.change(key, t.reset) }
+
+// Flushed does as Replaced for every key in the databases from first to last, and drops their counts.
+func (t *Table) Flushed(first, last uint8) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, g := range t.guards {
+		if key.DB < first || key.DB > last {
+			continue
+		}
+		t.newEpoch(g)
+		t.reset(g)
+		if g.counts = (Counts{}); g.leases.len == 0 {
+			t.forget(g)
+		}
+	}
+}
+
+func (t *Table) change(key filter.Key, apply func(*guard)) {
+	if !t.inUse.Load() {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if g := t.guards[key]; g != nil {
+		t.newEpoch(g)
+		apply(g)
+		t.settle(g)
+	}
+}
+
+// reset leaves leases open, as their loads still weigh on the database.
+func (t *Table) reset(g *guard) {
+	for g.marks.len > 0 {
+		t.unmark(g.marks.first())
+	}
+	for k := g.leases.head; k != nil; k = k.next {
+		k.owner.void = true
+	}
+	g.counts.rejected, g.counts.falsePositives = 0, 0
+}

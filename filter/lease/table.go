@@ -1,0 +1,173 @@
+// Package lease decides who may query the database for an item that a cache lacks.
+//
+// A lease lets one token load an item while others wait. A mark says that the
+// database lacked it. Both belong to a key's name, live in bounded memory, and
+// are never stored: losing one costs a query, and nothing else.
+//
+// A mark must never hide a row. So a lease is voided by any add of its item,
+// and a void lease leaves no mark:
+//
+//	reader: Check -> Load, finds no row ............................ Done(missing)
+//	writer:                             commits the row, Offered
+//
+// Had Done come first, Offered would have cleared the mark. Nothing here tells
+// a waiter what a load found, as that load may be older than the waiter's row.
+package lease
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/filter"
+)
+
+// Limits bound a table's memory, in bytes.
+type Limits struct {
+	// Marks past this evict the oldest of the key that has the most.
+	Marks int
+	// Leases past this are refused. No key may hold more than remains free.
+	Leases int
+	// Counts is for keys with neither. The least recently used is forgotten.
+	Counts int
+}
+
+// DefaultLimits are stated in docs/guard.md.
+var DefaultLimits = Limits{Marks: 64 << 20, Leases: 64 << 20, Counts: 8 << 20}
+
+// What each record costs beside its text, with its share of maps and queues.
+const (
+	guardSize  = 400
+	markSize   = 200
+	leaseSize  = 320
+	holderSize = 128
+)
+
+// Table holds a server's marks and leases. It is safe for concurrent use.
+type Table struct {
+	limits Limits
+	clock  func() time.Time
+	start  time.Time
+	seed   maphash.Seed
+	inUse  atomic.Bool // some key has a guard
+
+	mu     sync.Mutex
+	used   Limits
+	guards map[filter.Key]*guard
+	// All keys share these two. A map never shrinks, so one for each key would escape the limits.
+	entries map[name]*entry
+	holders map[name]*holder
+
+	idle     list[guard]   // with no entries, least recently used first
+	fullest  queue[*guard] // with marks
+	expiring queue[*entry]
+	sweeper  sweeper
+	lapses   [4096]lapse
+	epochs   uint64
+}
+
+// name is an item or a token, whole, as equal hashes do not make equal items.
+type name struct {
+	guard *guard
+	text  string
+}
+
+// guard is one key's state.
+type guard struct {
+	key filter.Key
+	// epoch changes whenever a row may have been created.
+	epoch  uint64
+	counts Counts
+
+	marks, leases         list[entry] // oldest first
+	markBytes, leaseBytes int
+	loads                 int
+
+	idle link[guard]
+	slot
+}
+
+func (g *guard) size() int   { return guardSize + len(g.key.Name) }
+func (g *guard) rank() int64 { return -int64(g.markBytes) }
+
+// entry is a lease, or a mark if it has no holder.
+type entry struct {
+	name
+	deadline time.Duration // since the table's start
+	link     link[entry]
+	slot
+
+	holder *holder
+	ended  chan struct{} // made for the first waiter
+	void   bool          // its item may have been created since it was granted
+	passed bool          // a trusted filter let its item through
+}
+
+func (e *entry) rank() int64 { return int64(e.deadline) }
+
+// New returns an empty table. The clock should be monotonic, as time.Now is.
+func New(limits Limits, clock func() time.Time) *Table {
+	return &Table{
+		limits: limits, clock: clock, start: clock(), seed: maphash.MakeSeed(),
+		guards: map[filter.Key]*guard{}, entries: map[name]*entry{}, holders: map[name]*holder{},
+	}
+}
+
+func (t *Table) find(db uint8, key []byte) *guard {
+	return t.guards[filter.Key{DB: db, Name: string(key)}]
+}
+
+// open finds or makes a key's guard, and keeps it from being forgotten until it is settled.
+func (t *Table) open(db uint8, key []byte) *guard {
+	g := t.find(db, key)
+	if g == nil {
+		g = &guard{key: filter.Key{DB: db, Name: string(key)}}
+		t.guards[g.key] = g
+		t.newEpoch(g)
+		t.inUse.Store(true)
+	}
+	t.wake(g)
+	return g
+}
+
+func (t *Table) wake(g *guard) {
+	if g.idle.owner != nil {
+		t.idle.remove(&g.idle)
+		t.used.Counts -= g.size()
+	}
+}
+
+// settle lists a guard as idle if it has nothing but its counts.
+func (t *Table) settle(g *guard) {
+	if g.marks.len+g.leases.len > 0 || g.idle.owner != nil {
+		return
+	}
+	t.idle.push(&g.idle, g)
+	for t.used.Counts += g.size(); t.used.Counts > t.limits.Counts; {
+		t.forget(t.idle.first())
+	}
+}
+
+func (t *Table) forget(g *guard) {
+	t.wake(g)
+	delete(t.guards, g.key)
+	t.inUse.Store(len(t.guards) > 0)
+}
+
+func (t *Table) newEpoch(g *guard) {
+	t.epochs++
+	g.epoch = t.epochs
+}
+
+func (t *Table) insert(e *entry, into *list[entry]) {
+	t.entries[e.name] = e
+	into.push(&e.link, e)
+	t.expiring.add(e)
+}
+
+func (t *Table) remove(e *entry, from *list[entry]) {
+	delete(t.entries, e.name)
+	from.remove(&e.link)
+	t.expiring.remove(e)
+}
