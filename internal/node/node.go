@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/filter/rebuild"
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
 )
@@ -48,6 +49,7 @@ type Node struct {
 	Keyspace *filter.Keyspace
 	Store    *persist.Store
 	Server   *protocol.Server
+	Rebuilds *rebuild.Jobs
 
 	config      Config
 	listeners   []net.Listener
@@ -80,9 +82,11 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	}
 	n.stopping, n.stop = context.WithCancel(ctx)
 	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
+	n.Rebuilds = rebuild.New(n.Keyspace, config.Logger, config.Salt)
 	n.Server = protocol.NewServer(protocol.Options{
 		Keyspace:     n.Keyspace,
 		Storage:      n.Store,
+		Rebuilds:     n.Rebuilds,
 		Logger:       config.Logger,
 		Version:      config.Version,
 		Password:     config.Password,
@@ -148,6 +152,7 @@ func (n *Node) Close() error {
 	if n.stopMetrics != nil {
 		n.stopMetrics()
 	}
+	n.Rebuilds.Close() // first, as the server waits for a COMMIT's reply
 	n.Server.Close()
 	err := n.Store.Close()
 	n.Keyspace.Close()

@@ -1,0 +1,139 @@
+package rebuild
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/murmur"
+)
+
+const (
+	leastCapacity = 1024
+	// sliceItems are added between two yields, in about a tenth of a millisecond.
+	sliceItems = 4096
+	// trimItems, a megabyte of the journal, are worth a log entry to free.
+	trimItems = 64 << 10
+)
+
+// carry moves the journal so far to its spool. It fails if the job must end.
+func (j *job) carry() error {
+	var buffer [512]murmur.Hash
+	for end, first := uint64(0), true; first || j.carried.len() < end; first = false {
+		var hashes []murmur.Hash
+		err := j.readOld(func(f *filter.Filter) {
+			if hashes = f.ReadJournal(buffer[:], j.carried.len()); first {
+				end = f.Journaled()
+			}
+		})
+		if err == nil {
+			err = j.carried.append(hashes)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if j.isNew || j.carried.len()-j.trimmed < trimItems {
+		return nil
+	}
+	j.trimmed = j.carried.len()
+	_, err := j.jobs.keyspace.Do(&filter.TrimJournal{Rebuild: j.rebuild, Before: j.trimmed})
+	return err
+}
+
+func (j *job) readOld(read func(*filter.Filter)) (err error) {
+	if err := j.interrupted(); err != nil {
+		return err
+	}
+	j.jobs.keyspace.Read(func(v filter.View) {
+		var f *filter.Filter
+		if f, err = v.Rebuilding(j.rebuild); err == nil {
+			read(f)
+		}
+	})
+	return err
+}
+
+func (j *job) build() error {
+	var settings filter.Settings
+	if err := j.readOld(func(old *filter.Filter) { settings = j.settings(old) }); err != nil {
+		return err
+	}
+	settings.Salt = j.jobs.salt()
+	staged, err := j.jobs.keyspace.Stage(settings)
+	if errors.Is(err, filter.ErrNoMemory) {
+		return errNoRoom(settings)
+	} else if err != nil {
+		return err
+	}
+	defer staged.Close()
+	if err := j.fill(staged, &j.source, j.carry); err != nil {
+		return err
+	}
+	// Install holds up clients while it adds what is left, so leave it little.
+	if err := j.carry(); err != nil {
+		return err
+	}
+	if err := j.fill(staged, &j.carried, j.interrupted); err != nil {
+		return err
+	}
+	return j.install(staged)
+}
+
+func (j *job) install(staged *filter.Staged) error {
+	id, err := staged.Store()
+	if err := cmp.Or(err, j.interrupted()); err != nil {
+		return err
+	}
+	_, err = j.jobs.keyspace.Do(&filter.Install{
+		Rebuild: j.rebuild, Staged: id, Carried: j.carried.len(),
+		Rebuilt: filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()},
+	})
+	return err
+}
+
+func (j *job) settings(old *filter.Filter) filter.Settings {
+	settings := old.Settings()
+	items := j.source.len() + old.Journaled()
+	settings.ErrorRate = cmp.Or(j.options.ErrorRate, settings.ErrorRate)
+	settings.Capacity = max(items+items/4, leastCapacity, j.options.Capacity)
+	if settings.Expansion == 0 { // the room that was reserved is all that it will ever have
+		settings.Capacity = max(settings.Capacity, old.Capacity())
+	}
+	return settings
+}
+
+func errNoRoom(settings filter.Settings) error {
+	size, _ := settings.Size()
+	return fmt.Errorf("a new filter of %s, for %d items, does not fit beside the others within maxmemory: %w",
+		humanize.IBytes(size), settings.Capacity, filter.ErrNoMemory)
+}
+
+// fill adds a spool's hashes, and calls between before each slice of them.
+func (j *job) fill(staged *filter.Staged, from *spool, between func() error) error {
+	buffer := make([]murmur.Hash, sliceItems)
+	for at := uint64(0); at < from.len(); {
+		j.jobs.yield()
+		if err := between(); err != nil {
+			return err
+		}
+		// The first items each fault in a page, so slices start short.
+		hashes := buffer[:min(from.len()-at, sliceItems, 1+j.built.Load()/16)]
+		if err := from.read(hashes, at); err != nil {
+			return err
+		}
+		if err := staged.Add(hashes); err != nil {
+			return err
+		}
+		at += uint64(len(hashes))
+		j.built.Add(uint64(len(hashes)))
+	}
+	return nil
+}
+
+func (j *job) interrupted() error { return context.Cause(j.ctx) }
