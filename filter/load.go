@@ -15,7 +15,11 @@ var (
 	ErrChunkSize    = errors.New("the chunk runs past the end of its layer")
 	ErrChunkForeign = errors.New("the chunk belongs to another dump")
 	ErrChunkLate    = errors.New("the filter is already complete, and the chunk differs from what it holds")
+	ErrChunkGaps    = errors.New("the chunks so far leave too many gaps; send them in order")
 )
+
+// maxGaps bounds the memory and time that chunks out of order can cost.
+const maxGaps = 1 << 14
 
 // load is a dump that is arriving.
 type load struct {
@@ -33,7 +37,8 @@ func (l *load) code(c *codec.Codec) {
 	})
 }
 
-func (l *load) arrived(chunk span) {
+// arrived notes a chunk, unless that would leave too many gaps.
+func (l *load) arrived(chunk span) error {
 	first, _ := slices.BinarySearchFunc(l.missing, chunk.from, func(s span, from uint64) int {
 		if s.to <= from {
 			return -1
@@ -51,7 +56,11 @@ func (l *load) arrived(chunk span) {
 			rest = append(rest, span{chunk.to, s.to})
 		}
 	}
+	if len(l.missing)-(end-first)+len(rest) > maxGaps {
+		return ErrChunkGaps
+	}
 	l.missing = slices.Replace(l.missing, first, end, rest...)
+	return nil
 }
 
 // LoadHeader creates a filter from the start of a dump. It is Loading until all its bytes have arrived.
@@ -133,8 +142,10 @@ func (m *LoadChunk) store(tx *Tx, f *Filter) error {
 	case m.Dump != f.rare.load.dump:
 		return ErrChunkForeign
 	}
-	s.Write(offset, m.Bytes)
-	if f.rare.load.arrived(span{m.Offset, m.Offset + uint64(len(m.Bytes))}); len(f.rare.load.missing) == 0 {
+	if err := f.rare.load.arrived(span{m.Offset, m.Offset + uint64(len(m.Bytes))}); err != nil {
+		return err
+	}
+	if s.Write(offset, m.Bytes); len(f.rare.load.missing) == 0 {
 		f.state, f.rare.load = Ready, nil
 	}
 	tx.wrote(f)
@@ -178,3 +189,18 @@ func (f *Filter) DumpBytes(offset uint64) []byte {
 
 // Version is the entry that last wrote to the filter.
 func (f *Filter) Version() uint64 { return f.version }
+
+// Revision changes with every write to a filter, and now and then without one.
+type Revision struct {
+	version uint64
+	// One entry can write to a filter both before and after a read that rides in it.
+	mutationsLeft int
+}
+
+// Revision returns the filter's present one.
+func (v View) Revision(f *Filter) Revision {
+	if f.version == v.Index() {
+		return Revision{f.version, len(v.ks.tx.pending)}
+	}
+	return Revision{version: f.version}
+}

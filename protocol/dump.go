@@ -1,7 +1,141 @@
 package protocol
 
-type dumps struct{}
+import (
+	"errors"
+	"math/rand/v2"
+	"time"
+	"weak"
 
-type dumpCursor struct{}
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/murmur"
+)
 
-func dumpCommands() []*command { return nil }
+// A dump holds every item added before it began, or fails. A Bloom filter's
+// bits are only ever set, so its dump can go on beside writes, as far as the
+// layers that its header named. A cuckoo filter moves fingerprints, perhaps
+// into a chunk already sent, so any write fails its dump.
+
+const (
+	maxChunkSize = 16 << 20
+	// A native dump's iterators start at a number of its own from here up. They
+	// lie outside any filter of RedisBloom's, and are exact in a float64.
+	firstNativeIterator = 1 << 52
+)
+
+var (
+	errDumpReplaced = errors.New("the key was replaced during the dump; start again from 0")
+	errDumpChanged  = errors.New("the cuckoo filter was written to during the dump; start again from 0, or dump a COPY of it")
+)
+
+func dumpCommands() []*command {
+	return []*command{{
+		usage:   "BF.SCANDUMP key iterator",
+		summary: "Returns the next iterator and chunk of a dump, which starts and ends with iterator 0. Adds may go on meanwhile.",
+		read:    scanDump(filter.Bloom),
+	}, {
+		usage:   "BF.LOADCHUNK key iterator data",
+		summary: "Loads one reply of `BF.SCANDUMP`, weir's or RedisBloom's. Lookups fail until all have arrived.",
+		write:   planLoad(filter.Bloom), reply: replyBloomLoad(),
+	}, {
+		usage:   "CF.SCANDUMP key iterator",
+		summary: "The same for a cuckoo filter. It fails if the filter is written to meanwhile.",
+		read:    scanDump(filter.Cuckoo),
+	}, {
+		usage:   "CF.LOADCHUNK key iterator data",
+		summary: "Loads one reply of `CF.SCANDUMP`, weir's or RedisBloom's. Lookups fail until all have arrived.",
+		write:   planLoad(filter.Cuckoo), reply: replyCuckooLoad(),
+	}}
+}
+
+func scanDump(kind filter.Kind) readHandler {
+	return func(c *client, v filter.View, args [][]byte) error {
+		f := v.Get(c.db, args[1])
+		iterator, err := parseInt(args[2])
+		switch {
+		case kind == filter.Cuckoo && (err != nil || iterator < 0):
+			return errBadPosition
+		case err != nil:
+			return replyError("Second argument must be numeric")
+		}
+		place := dumpPlace{murmur.Sum64A(args[1], uint64(c.db)), iterator}
+		if iterator == 0 {
+			return c.beginDump(v, f, kind, place)
+		}
+		stamp, err := c.server.dumps.resume(place, c.dump, time.Now())
+		if missing := f.Check(kind); missing != nil {
+			return missing
+		} else if err != nil {
+			return err
+		}
+		return c.continueDump(v, f, stamp, place)
+	}
+}
+
+func stampOf(v filter.View, f *filter.Filter) dumpStamp {
+	stamp := dumpStamp{filter: weak.Make(f), size: f.DumpSize()}
+	if f.Is(filter.Cuckoo) {
+		stamp.revision = v.Revision(f)
+	}
+	return stamp
+}
+
+// firstIterator is the one that comes with the header. Each later one adds the length of its chunk's bytes.
+func (s dumpStamp) firstIterator() int64 {
+	if s.id == 0 {
+		return 1
+	}
+	return firstNativeIterator + int64(s.id%(firstNativeIterator/2))
+}
+
+func (c *client) beginDump(v filter.View, f *filter.Filter, kind filter.Kind, place dumpPlace) error {
+	switch err := f.Check(kind); {
+	case err != nil:
+		return err
+	case f.State() == filter.Unbuilt:
+		return filter.ErrUnbuilt
+	case f.State() == filter.Loading:
+		return filter.ErrLoading
+	}
+	stamp := stampOf(v, f)
+	if !f.Imported() {
+		stamp.id = rand.Uint64() | 1
+	}
+	place.iterator = stamp.firstIterator()
+	c.sendChunk(place, stamp, dumpFrame{kind: kind, payload: f.DumpHeader()})
+	return nil
+}
+
+func (c *client) continueDump(v filter.View, f *filter.Filter, stamp dumpStamp, place dumpPlace) error {
+	offset := uint64(place.iterator - stamp.firstIterator())
+	switch now := stampOf(v, f); {
+	case now.filter != stamp.filter:
+		return errDumpReplaced
+	case now.revision != stamp.revision:
+		return errDumpChanged
+	case offset == stamp.size:
+		c.out.Array(2)
+		if c.out.Int(0); f.Is(filter.Bloom) {
+			c.out.String("")
+		} else {
+			c.out.Null()
+		}
+		return nil
+	}
+	chunk := f.DumpBytes(offset)
+	chunk = chunk[:min(len(chunk), maxChunkSize)]
+	place.iterator += int64(len(chunk))
+	c.sendChunk(place, stamp, dumpFrame{kind: f.Kind(), position: offset + 1, payload: chunk})
+	return nil
+}
+
+func (c *client) sendChunk(next dumpPlace, stamp dumpStamp, frame dumpFrame) {
+	c.dump = dumpCursor{next, stamp, time.Now()}
+	c.server.dumps.pause(c.dump)
+	c.out.Array(2)
+	c.out.Int(next.iterator)
+	if frame.id = stamp.id; frame.id == 0 {
+		c.out.Bulk(frame.payload)
+	} else {
+		c.out.Bulk(frame.encode())
+	}
+}
