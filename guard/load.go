@@ -1,0 +1,133 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"time"
+)
+
+// loadTurn loads and settles the ids that are this flight's to load. It leaves the others in v.wait and v.busy.
+func (g *Guard[K, V]) loadTurn(ctx, wanted context.Context, v *verdicts[K], refresh bool) {
+	ids, local := v.load, !v.leased
+	if g.cache.down() {
+		// What another process loads cannot reach us, so waiting would only put readers in single file.
+		ids, v.wait, local = slices.Concat(v.load, v.wait), nil, true
+	}
+	if len(ids) == 0 {
+		return
+	}
+	var results map[K]result
+	if local && !g.takeLocalSlot(wanted, v.lease/10) {
+		v.busy = append(v.busy, ids...)
+	} else {
+		results = g.load(ctx, v, ids, refresh)
+		if local {
+			<-g.localLoads
+		}
+	}
+	if v.leased && len(v.load) > 0 {
+		leases := each(v.load, errGaveUp)
+		for id := range leases {
+			if r, ok := results[id]; ok {
+				leases[id] = r
+			}
+		}
+		g.weir.done(ctx, v.token, leases)
+	}
+	g.settle(results)
+}
+
+func (g *Guard[K, V]) takeLocalSlot(wanted context.Context, patience time.Duration) bool {
+	select {
+	case g.localLoads <- struct{}{}:
+		return true // even for a refresh, which nobody wants
+	default:
+	}
+	select {
+	case g.localLoads <- struct{}{}:
+		return true
+	case <-wanted.Done():
+	case <-time.After(patience):
+	}
+	return false
+}
+
+// load fills the cache from the database. It first looks in the cache again:
+//
+//  1. A and B both miss the cache.
+//  2. A wins the lease, loads, fills the cache and ends the lease.
+//  3. B asks weir, and wins a lease on a row that is now cached.
+func (g *Guard[K, V]) load(ctx context.Context, v *verdicts[K], ids []K, refresh bool) map[K]result {
+	entries, claimed := g.cache.claim(ctx, v.token, ids, v.lease+g.config.Timeout)
+	results, ids := g.split(ids, entries, false)
+	if len(ids) > 0 {
+		loaded, err := g.query(ctx, v, ids)
+		if err != nil {
+			if loaded = each(ids, err); refresh && !errors.Is(err, ErrClosed) {
+				g.config.Logger.Warn("guard: refresh failed; serving stale values", "error", err)
+			}
+		}
+		maps.Copy(results, loaded)
+	}
+	if claimed {
+		g.cache.store(ctx, v.token, results)
+	}
+	return results
+}
+
+// query gives the loader four fifths of the lease, and the last fifth to notice that its time is up.
+func (g *Guard[K, V]) query(ctx context.Context, v *verdicts[K], ids []K) (map[K]result, error) {
+	ctx, cancel := context.WithDeadline(ctx, v.asked.Add(v.lease-v.lease/5))
+	defer cancel()
+	defer context.AfterFunc(g.open, cancel)()
+
+	var results map[K]result
+	outcome := make(chan error, 1)
+	g.running.Go(func() {
+		err := errors.New("the loader ended its goroutine")
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("the loader panicked: %v\n%s", cause, debug.Stack())
+			}
+			outcome <- err
+		}()
+		results, err = g.runLoader(ctx, ids)
+	})
+	select {
+	case err := <-outcome:
+		if err != nil {
+			return nil, cmp.Or(g.errIfClosed(), err)
+		}
+		return results, nil
+	case <-time.After(time.Until(v.asked.Add(v.lease))):
+		return nil, fmt.Errorf("the loader outlasted its lease: %w", context.DeadlineExceeded)
+	}
+}
+
+func (g *Guard[K, V]) runLoader(ctx context.Context, ids []K) (map[K]result, error) {
+	values, err := g.loader(ctx, slices.Clone(ids))
+	if errors.Is(err, ErrNotFound) {
+		// Perhaps from another Guard. No error is evidence that these rows are missing.
+		return nil, errors.New("load: " + err.Error())
+	}
+	// Rows left out by a loader that was cut short are not missing either.
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return nil, fmt.Errorf("load: %w", err)
+	}
+	results := each(ids, ErrNotFound)
+	for _, id := range ids {
+		if value, ok := values[id]; ok {
+			encoded, err := g.config.Marshal(&value)
+			if err != nil {
+				err = fmt.Errorf("encode: %w", err)
+			}
+			results[id] = result{encoded: encoded, err: err}
+		}
+	}
+	return results, nil
+}
