@@ -107,7 +107,7 @@ func (ks *Keyspace) RunExpiry(ctx context.Context) {
 		var due <-chan time.Time
 		if left, exists := ks.firstDeadline(); exists {
 			wait := time.Duration(min(left, longestWait.Milliseconds())) * time.Millisecond
-			if left <= 0 && ks.Commit(&Entry{}, nil) != nil {
+			if ks.ExpireDue() != nil {
 				wait = retry
 			}
 			due = time.After(wait)
@@ -119,6 +119,14 @@ func (ks *Keyspace) RunExpiry(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// ExpireDue removes the filters whose deadlines have passed.
+func (ks *Keyspace) ExpireDue() error {
+	if left, exists := ks.firstDeadline(); exists && left <= 0 {
+		return ks.Commit(&Entry{}, nil)
+	}
+	return nil
 }
 
 func (ks *Keyspace) firstDeadline() (millisLeft int64, exists bool) {

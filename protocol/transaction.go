@@ -139,6 +139,9 @@ func watch(c *client, args [][]byte) {
 		return
 	}
 	c.run()
+	// A key that has expired already must not count as a change when it is removed.
+	// If the log refuses, EXEC merely fails.
+	_ = c.server.Keyspace.ExpireDue()
 	if t.watches == nil {
 		t.watches = map[filter.Key]uint64{}
 	}

@@ -31,7 +31,7 @@ func Config(t testing.TB) node.Config {
 		MaxMemory:  1 << 30,
 		MaxClients: 10000,
 		Salt:       func() uint64 { return murmur.Mix(salts.Add(1)) },
-		Logger:     slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Logger:     slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
 	}
 }
 

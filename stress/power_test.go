@@ -1,0 +1,202 @@
+package stress
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/nodetest"
+)
+
+func TestPowerCuts(t *testing.T) {
+	const cutsPerSeed = 50
+	for seed := range uint64(scale(200, 10_000) / cutsPerSeed) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			require.NoError(t, newPowerRig(t, seed).run(cutsPerSeed))
+		})
+	}
+}
+
+// With deferred fsyncs the newest writes may go, but only whole and in order.
+func TestPowerCutsUnderEverysec(t *testing.T) {
+	const cutsPerSeed = 50
+	for seed := range uint64(scale(100, 2000) / cutsPerSeed) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			rig := newPowerRig(t, seed)
+			rig.config.EverySecond = true
+			require.NoError(t, rig.run(cutsPerSeed))
+		})
+	}
+}
+
+func TestPowerCutsNoticeAMissingFsync(t *testing.T) {
+	rig := newPowerRig(t, 0)
+	rig.skipLogSyncs = true
+	require.ErrorIs(t, rig.run(200), errDiverged)
+}
+
+var errDiverged = errors.New("the recovered state is none that the server could have been in")
+
+// powerRig runs a server, cuts its power at some file operation, and starts another on what was left.
+type powerRig struct {
+	t            *testing.T
+	rng          *rand.Rand
+	config       node.Config
+	skipLogSyncs bool
+
+	disk     *vfs.MemFS
+	possible []model // the states that the disk may hold
+}
+
+func newPowerRig(t *testing.T, seed uint64) *powerRig {
+	return &powerRig{t: t, rng: rand.New(rand.NewPCG(seed, 1)), config: nodetest.Config(t), disk: vfs.NewCrashableMem(), possible: []model{emptyModel()}}
+}
+
+func (r *powerRig) run(cuts int) error {
+	for cut := range cuts + 1 { // the last only checks
+		if err := r.live(); err != nil {
+			return fmt.Errorf("after %d power cuts: %w", cut, err)
+		}
+	}
+	return nil
+}
+
+// life is one server's time, from its start to the power cut.
+type life struct {
+	history     []model
+	acked, sent atomic.Int64 // positions in history
+	cut         sync.Once
+	left        atomic.Pointer[vfs.MemFS]
+	least, most int64
+}
+
+func (r *powerRig) live() error {
+	l := new(life)
+	disk, damage := r.disk, vfs.CrashCloneCfg{UnsyncedDataPercent: r.rng.IntN(3) * 50, RNG: rand.New(rand.NewPCG(r.rng.Uint64(), 0))}
+	cutPower := func() {
+		l.cut.Do(func() {
+			l.least = l.acked.Load()
+			left := disk.CrashClone(damage)
+			l.most = l.sent.Load()
+			l.left.Store(left)
+		})
+	}
+	var countdown atomic.Int64
+	countdown.Store(1 + r.rng.Int64N(300)) // some cuts fall in recovery, some in shutdown
+	r.config.FS = recyclingFS{errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && countdown.Add(-1) == 0 {
+			cutPower()
+		}
+		return nil
+	})), r.skipLogSyncs}
+
+	server, err := node.Start(r.t.Context(), r.config)
+	if err != nil {
+		return err
+	}
+	if err = server.Load(); err == nil {
+		err = r.checkAndDrive(l, server.Addr())
+	}
+	if r.rng.IntN(4) > 0 || r.skipLogSyncs { // a clean stop's seal would catch that first
+		cutPower()
+	}
+	if err := errors.Join(err, server.Close()); err != nil {
+		return err
+	}
+	cutPower()
+	if r.config.EverySecond {
+		l.least = 0
+	}
+	r.disk, r.possible = l.left.Load(), l.history[l.least:l.most+1]
+	return nil
+}
+
+func (r *powerRig) checkAndDrive(l *life, addr string) error {
+	ctx, client := r.t.Context(), dial(r.t, addr)
+	conn := client.Conn()
+	defer func() { _, _ = conn.Close(), client.Close() }()
+	state, err := r.match(conn)
+	if err != nil {
+		return err
+	}
+	l.history = []model{state}
+	for steps := r.rng.IntN(80); steps > 0 && l.left.Load() == nil; steps-- {
+		a := actor{r.rng, l.history[len(l.history)-1].clone(), ctx, conn}
+		commands, expiring := a.act()
+		l.history = append(l.history, a.model)
+		l.sent.Add(1)
+		pipe := conn.Pipeline()
+		for _, words := range commands {
+			pipe.Do(ctx, words...)
+		}
+		if _, err := pipe.Exec(ctx); err != nil {
+			return fmt.Errorf("%.300s: %w", fmt.Sprint(commands), err)
+		}
+		if expiring != "" {
+			awaitExpiry(ctx, conn, expiring)
+		}
+		l.acked.Add(1)
+	}
+	return nil
+}
+
+// match finds which of the possible states the server came back in.
+func (r *powerRig) match(conn *redis.Conn) (model, error) {
+	got, err := observe(r.t.Context(), conn)
+	if err != nil {
+		return model{}, err
+	}
+	for _, state := range slices.Backward(r.possible) {
+		// Under everysec, trust survives only a cut after a clean stop.
+		for _, distrust := range []bool{false, r.config.EverySecond} {
+			if state := state.afterRestart(distrust); reflect.DeepEqual(state.expect(), got) {
+				return state, nil
+			}
+		}
+	}
+	return model{}, fmt.Errorf("%w\n got %+v\nfrom %+v\n  to %+v", errDiverged, got, r.possible[0].expect(), r.possible[len(r.possible)-1].expect())
+}
+
+// recyclingFS makes errorfs see recycled log files too, and can drop the log's fsyncs.
+type recyclingFS struct {
+	vfs.FS
+	skipLogSyncs bool
+}
+
+func (fs recyclingFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if err := fs.Rename(old, name); err != nil {
+		return nil, err
+	}
+	file, err := fs.OpenReadWrite(name, category)
+	return fs.wrap(name, file), err
+}
+
+func (fs recyclingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.Create(name, category)
+	return fs.wrap(name, file), err
+}
+
+func (fs recyclingFS) wrap(name string, file vfs.File) vfs.File {
+	if fs.skipLogSyncs && strings.HasSuffix(name, ".log") {
+		return unsyncedFile{file}
+	}
+	return file
+}
+
+type unsyncedFile struct{ vfs.File }
+
+func (unsyncedFile) SyncData() error { return nil }
