@@ -1,0 +1,233 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/dumpfixture"
+	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/testserver"
+)
+
+type pair struct {
+	*testing.T
+	from, to *redis.Client
+}
+
+func dial(t *testing.T, addr string, db int) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: addr, DB: db})
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func newPair(t *testing.T) pair {
+	return pair{t, dial(t, nodetest.Start(t).Addr(), 0), dial(t, nodetest.Start(t).Addr(), 0)}
+}
+
+func (p pair) do(server *redis.Client, args ...any) any {
+	reply, err := server.Do(p.Context(), args...).Result()
+	assert.NoError(p, err, args)
+	return reply
+}
+
+func (p pair) plan(pattern string) *Migration {
+	m, err := Plan(p.Context(), p.from, p.to, pattern)
+	require.NoError(p, err)
+	p.Cleanup(m.Close)
+	return m
+}
+
+func run(ctx context.Context, m *Migration, options Options) (map[string]error, error) {
+	outcomes := map[string]error{}
+	options.Attempts, options.Done = 3, func(f Filter, err error) { outcomes[f.Key] = err }
+	if options.Sent == nil {
+		options.Sent = func(int) {}
+	}
+	return outcomes, m.Run(ctx, options)
+}
+
+func (p pair) migrate(options Options) map[string]error {
+	outcomes, err := run(p.Context(), p.plan("*"), options)
+	require.NoError(p, err)
+	return outcomes
+}
+
+func (p pair) targetKeys() []string { return p.to.Keys(p.Context(), "*").Val() }
+
+// onChunks acts during each of the first chunks sent.
+func onChunks(count int, act func()) func(int) {
+	return func(int) {
+		if count--; count >= 0 {
+			act()
+		}
+	}
+}
+
+func TestCopiesEveryKindWithItsExpiry(t *testing.T) {
+	const binary = "a\x00\xff\r\n{*"
+	p := newPair(t)
+	fixture := dumpfixture.Load(t, "../../bloom/testdata/bf-scaled.json")
+	for _, c := range fixture.Chunks {
+		p.do(p.from, "BF.LOADCHUNK", "imported", c.Iterator, c.Data)
+	}
+	p.do(p.from, "BF.ADD", binary, "x")
+	p.do(p.from, "CF.ADD", "", "x")
+	p.do(p.from, "CF.RESERVE", "empty", 100)
+	p.do(p.from, "EXPIRE", binary, 3600)
+
+	assert.Equal(t, map[string]error{"imported": nil, binary: nil, "": nil, "empty": nil}, p.migrate(Options{}))
+	assert.Len(t, p.targetKeys(), 4)
+	assert.Equal(t, true, p.do(p.to, "BF.EXISTS", binary, "x"))
+	assert.Equal(t, true, p.do(p.to, "CF.DEL", "", "x"))
+	assert.Equal(t, []any{int64(1), string(fixture.Header())}, p.do(p.to, "BF.SCANDUMP", "imported", 0))
+	assert.InDelta(t, 3600, p.do(p.to, "TTL", binary), 100)
+	assert.EqualValues(t, -1, p.do(p.to, "TTL", "imported"))
+}
+
+func TestPlanMatchesKeysAndNamesOtherDatabases(t *testing.T) {
+	p := newPair(t)
+	for _, key := range []string{"users:1", "orders:1", temporaryPrefix + "users:"} {
+		p.do(p.from, "BF.ADD", key, "x")
+	}
+	p.do(dial(t, p.from.Options().Addr, 3), "CF.ADD", "users:2", "x")
+	p.do(dial(t, p.from.Options().Addr, 4), "CF.ADD", "orders:2", "x")
+	m := p.plan("*users:*")
+	require.Len(t, m.Filters, 1)
+	assert.Equal(t, "users:1", m.Filters[0].Key)
+	assert.Equal(t, []int{3}, m.OtherDatabases)
+}
+
+func TestOverwritesOnlyIfAsked(t *testing.T) {
+	p := newPair(t)
+	p.do(p.from, "BF.ADD", "k", "theirs")
+	racing := onChunks(1, func() { p.do(p.to, "CF.ADD", "k", "ours") })
+	for _, options := range []Options{{Sent: racing}, {}} {
+		assert.ErrorIs(t, p.migrate(options)["k"], ErrExists)
+		assert.Equal(t, true, p.do(p.to, "CF.EXISTS", "k", "ours"))
+		assert.Equal(t, []string{"k"}, p.targetKeys())
+	}
+	p.do(p.to, "EXPIRE", "k", 3600)
+	assert.NoError(t, p.migrate(Options{Replace: true})["k"])
+	assert.Equal(t, true, p.do(p.to, "BF.EXISTS", "k", "theirs"))
+	assert.EqualValues(t, -1, p.do(p.to, "TTL", "k"))
+}
+
+func TestRetriesAFilterThatChanged(t *testing.T) {
+	for _, family := range []string{"BF", "CF"} {
+		p := newPair(t)
+		add := func() { p.do(p.from, family+".ADD", "k", "late") }
+		p.do(p.from, family+".ADD", "k", "early")
+		assert.ErrorIs(t, p.migrate(Options{Sent: onChunks(100, add)})["k"], ErrChanged)
+		assert.Empty(t, p.targetKeys())
+
+		chunks := 0
+		assert.NoError(t, p.migrate(Options{Sent: func(int) {
+			if chunks++; chunks == 2 {
+				p.do(p.from, family+".ADD", "k", "last")
+			}
+		}})["k"])
+		assert.Equal(t, true, p.do(p.to, family+".EXISTS", "k", "last"))
+		assert.Equal(t, []string{"k"}, p.targetKeys())
+	}
+}
+
+func TestReportsEachFilterThatCannotBeCopied(t *testing.T) {
+	p := newPair(t)
+	for _, key := range []string{"deleted", "fine"} {
+		p.do(p.from, "BF.ADD", key, "x")
+	}
+	p.do(p.from, "BF.RESERVE", "large", 0.01, 2_000_000)
+	p.do(p.from, "BF.LOADCHUNK", "partial", 1, dumpfixture.Load(t, "../../bloom/testdata/bf-single.json").Header())
+	p.do(p.to, "CONFIG", "SET", "maxmemory", "1mb")
+	m := p.plan("*")
+	p.do(p.from, "DEL", "deleted")
+	outcomes, err := run(t.Context(), m, Options{})
+	require.NoError(t, err)
+	assert.ErrorIs(t, outcomes["deleted"], ErrGone)
+	assert.ErrorContains(t, outcomes["large"], "the target: OOM")
+	assert.ErrorContains(t, outcomes["partial"], "the source: ERR the filter is incomplete")
+	assert.Equal(t, []string{"fine"}, p.targetKeys())
+}
+
+func TestInterruptionLeavesNothing(t *testing.T) {
+	p := newPair(t)
+	p.do(p.from, "BF.ADD", "k", "x")
+	ctx, cancel := context.WithCancel(t.Context())
+	outcomes, err := run(ctx, p.plan("*"), Options{Sent: onChunks(1, func() {
+		// Were the process killed now, the copy would still go.
+		assert.Greater(t, p.to.TTL(ctx, p.targetKeys()[0]).Val(), time.Minute)
+		cancel()
+	})})
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.Empty(t, outcomes)
+	assert.Empty(t, p.targetKeys())
+}
+
+func TestRefusesToReplaceAFilterWithItself(t *testing.T) {
+	p := newPair(t)
+	p.to = p.from
+	p.do(p.from, "BF.ADD", "k", "x")
+	_, err := run(t.Context(), p.plan("*"), Options{Replace: true})
+	assert.ErrorContains(t, err, "same database")
+	assert.Equal(t, []string{"k"}, p.targetKeys())
+}
+
+func TestRedisAtEitherEnd(t *testing.T) {
+	p := newPair(t)
+	weir, plain := p.from, dial(t, testserver.Redis(t).Addr, 0)
+	p.do(weir, "BF.ADD", "native", "x")
+	p.do(plain, "SET", "text", "x")
+
+	p.from, p.to = weir, plain
+	assert.ErrorIs(t, p.migrate(Options{})["native"], ErrNative)
+	p.from, p.to = plain, weir
+	m := p.plan("*")
+	assert.Empty(t, m.Filters)
+	assert.Equal(t, 1, m.OtherKeys)
+}
+
+// asRedisBloom answers CF.SCANDUMP as RedisBloom does for a filter without items.
+type asRedisBloom struct{}
+
+func (asRedisBloom) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (asRedisBloom) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (asRedisBloom) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if !strings.EqualFold(cmd.Name(), "CF.SCANDUMP") {
+			return next(ctx, cmd)
+		}
+		if reply, ok := cmd.(*redis.Cmd); ok {
+			reply.SetVal([]any{int64(0), nil})
+			return nil
+		}
+		return errors.New("unexpected kind of command")
+	}
+}
+
+func TestMakesUpTheDumpOfAnEmptyCuckooFilter(t *testing.T) {
+	p := newPair(t)
+	fixture := dumpfixture.Load(t, "../../cuckoo/testdata/cf-bucket-3.json")
+	for _, c := range fixture.Chunks {
+		p.do(p.from, "CF.LOADCHUNK", "k", c.Iterator, c.Data)
+	}
+	for _, item := range fixture.Inserted {
+		p.do(p.from, "CF.DEL", "k", item)
+	}
+	p.from.AddHook(asRedisBloom{})
+	require.NoError(t, p.migrate(Options{})["k"])
+	want, got := p.from.CFInfo(t.Context(), "k").Val(), p.to.CFInfo(t.Context(), "k").Val()
+	want.NumItemsDeleted = 0
+	assert.Equal(t, want, got)
+	assert.Equal(t, true, p.do(p.to, "CF.ADDNX", "k", fixture.Inserted[0]))
+}
