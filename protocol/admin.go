@@ -43,7 +43,7 @@ func adminCommands() []*command {
 		read: func(*client, filter.View, [][]byte) error {
 			return replyError("ERR This instance has cluster support disabled")
 		},
-	}}
+	}, filterStatusCommand(), slowLogCommand(), latencyCommand()}
 }
 
 func backgroundSave(c *client, _ filter.View, args [][]byte) error {

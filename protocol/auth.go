@@ -46,14 +46,13 @@ func auth(c *client, _ filter.View, args [][]byte) error {
 
 func (c *client) logIn(user, password []byte) error {
 	full, readOnly := matches(password, c.server.Password), matches(password, c.server.ReadPassword)
-	switch {
-	case string(user) != "default":
-		return errWrongPass
-	case full || c.server.Password == "":
+	switch known := string(user) == "default"; {
+	case known && (full || c.server.Password == ""):
 		c.role = writer
-	case readOnly:
+	case known && readOnly:
 		c.role = reader
 	default:
+		c.server.stats.failedLogins.Add(1)
 		return errWrongPass
 	}
 	c.in.Limits = requestLimits

@@ -1,11 +1,15 @@
 package protocol
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/filter"
@@ -27,8 +31,10 @@ type client struct {
 
 	role      role
 	db        uint8
-	closing   bool // after the replies so far
-	handedOff bool // to whoever stops the server
+	closing   bool        // after the replies so far
+	handedOff bool        // to whoever stops the server
+	killed    atomic.Bool // by CLIENT KILL
+	activity  activity
 
 	pipeline
 	transaction transaction
@@ -39,6 +45,7 @@ type client struct {
 
 	mu      sync.Mutex
 	labels  labels
+	profile profile
 	replies bool // some are not yet written, so pushes must wait
 	pushes  []byte
 }
@@ -53,12 +60,32 @@ func newClient(s *Server, socket outbox.Socket, config *tls.Config) (*client, er
 	}
 	c.observer = c.observe
 	c.logOut()
+	c.activity.began = s.uptime()
+	c.publishNow()
 	return c, err
+}
+
+// handshake starts TLS, if the connection speaks it, and reports whether to go on.
+func (c *client) handshake() bool {
+	secure, ok := c.conn.(*tls.Conn)
+	if !ok {
+		return true
+	}
+	s := c.server
+	ctx, cancel := context.WithTimeout(s.ctx, cmp.Or(s.HandshakeTimeout, 10*time.Second))
+	defer cancel()
+	err := secure.HandshakeContext(ctx)
+	if err != nil && !errors.Is(err, io.EOF) && s.ctx.Err() == nil { // a health check connects and hangs up
+		s.stats.failedHandshakes.Add(1)
+		s.Logger.Warn("a TLS handshake failed", "client", c.socket.RemoteAddr(), "error", err)
+		c.closing = true // so that the client gets to read the alert
+	}
+	return err == nil
 }
 
 func (c *client) serve() {
 	defer c.contain()
-	for !c.closing && c.in.Fill(c.conn) == nil {
+	for !c.closing && c.in.Fill(c.conn) == nil && !c.killed.Load() {
 		err := c.acceptAll()
 		c.run()
 		if err != nil {
@@ -91,6 +118,7 @@ func (c *client) flush() {
 	c.accepted = 0
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.publish()
 	c.out.Bytes, c.pushes, c.replies = append(c.out.Bytes, c.pushes...), nil, false
 	if len(c.out.Bytes) > 0 {
 		_, err := c.conn.Write(c.out.Bytes)

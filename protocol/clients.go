@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/weir/weir/filter"
 )
@@ -9,7 +10,7 @@ import (
 func clientCommand() *command {
 	return &command{
 		usage: "CLIENT subcommand...", summary: "Manages connections.", flags: whileLoading,
-		subcommands: append([]*command{
+		subcommands: slices.Concat([]*command{
 			{usage: "ID", summary: "Gives the connection's id.", read: clientID},
 			{usage: "GETNAME", summary: "Gives the connection's name.", read: clientGetName},
 			{
@@ -19,7 +20,7 @@ func clientCommand() *command {
 			{usage: "SETINFO <LIB-NAME|LIB-VER> value", summary: "Records the client's library.", read: clientSetInfo},
 			{usage: "NO-EVICT <ON|OFF>", summary: "Accepted; weir evicts no client.", read: acceptSwitch},
 			{usage: "NO-TOUCH <ON|OFF>", summary: "Accepted; weir keeps no access times.", read: acceptSwitch},
-		}, trackingCommands()...),
+		}, clientListCommands(), trackingCommands()),
 	}
 }
 

@@ -3,6 +3,7 @@ package protocol
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,10 +35,11 @@ type config struct {
 	defaults
 	maxMemory   int64
 	everySecond bool
+	slowLog     slowLogSettings
 }
 
 func (s *Server) config() *config {
-	return &config{*s.defaults.Load(), s.Keyspace.MaxMemory(), s.Storage.EverySecond()}
+	return &config{*s.defaults.Load(), s.Keyspace.MaxMemory(), s.Storage.EverySecond(), s.slowLog.settings()}
 }
 
 // A parameter without set cannot be changed.
@@ -52,7 +54,7 @@ func valueOutside(name, interval string) replyError {
 	return replyError("Value for `" + name + "` must be in the range " + interval)
 }
 
-func addNumber[T int | uint64](all map[string]parameter, name string, field *T, within interval) {
+func addNumber[T int | int64 | uint64](all map[string]parameter, name string, field *T, within interval) {
 	all[name] = parameter{fmt.Sprint(*field), func(value []byte) error {
 		return parseIn(field, value, within, invalidValue(name), valueOutside(name, "%s"))
 	}}
@@ -72,11 +74,12 @@ func (s *Server) parameters(c *config) map[string]parameter {
 			c.everySecond, err = parseSwitch(value, "everysec", "always")
 			return reword(err, "argument(s) must be one of the following: always, everysec", errSyntax)
 		}},
-		"appendonly":       {value: "yes"},
-		"save":             {value: ""},
-		"databases":        {value: strconv.Itoa(filter.Databases)},
-		"maxclients":       {value: strconv.Itoa(s.MaxClients)},
-		"maxmemory-policy": {value: "noeviction"},
+		"appendonly":                {value: "yes"},
+		"save":                      {value: ""},
+		"databases":                 {value: strconv.Itoa(filter.Databases)},
+		"maxclients":                {value: strconv.Itoa(s.MaxClients)},
+		"maxmemory-policy":          {value: "noeviction"},
+		"latency-monitor-threshold": {value: "0"},
 	}
 	addNumber(all, "bf-initial-size", &bf.Capacity, bloomCapacities)
 	addNumber(all, "bf-expansion-factor", &bf.Expansion, expansions)
@@ -85,6 +88,8 @@ func (s *Server) parameters(c *config) map[string]parameter {
 	addNumber(all, "cf-max-iterations", &cf.MaxIterations, iterationLimits)
 	addNumber(all, "cf-expansion-factor", &cf.Expansion, expansions)
 	addNumber(all, "cf-max-expansions", &c.maxTables, tableLimits)
+	addNumber(all, "slowlog-log-slower-than", &c.slowLog.threshold, interval{-1, math.MaxInt64})
+	addNumber(all, "slowlog-max-len", &c.slowLog.limit, interval{0, 100_000})
 	for name, value := range s.Facts {
 		all[name] = parameter{value: value}
 	}
@@ -151,6 +156,7 @@ func configSet(c *client, _ filter.View, args [][]byte) error {
 		}
 	}
 	s.defaults.Store(&next.defaults)
+	s.slowLog.configure(next.slowLog)
 	s.Keyspace.SetMaxMemory(next.maxMemory)
 	return c.okUnless(nil)
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -14,14 +15,18 @@ import (
 )
 
 func infoCommand() *command {
-	return &command{usage: "INFO [section]...", summary: "Describes the server, as Redis does.", flags: whileLoading, read: info}
+	return &command{usage: "INFO [section]...", summary: "Describes the server, as Redis does. `ALL` or `BLOOM` adds totals over the filters.", flags: whileLoading, control: info}
 }
 
 // report is INFO's text in the making.
 type report struct {
 	strings.Builder
 	*Server
-	view filter.View
+	sections []section
+	stats    Stats
+	census   Census
+	resident int64
+	view     filter.View
 }
 
 func (r *report) add(name string, value any) {
@@ -31,42 +36,78 @@ func (r *report) add(name string, value any) {
 	fmt.Fprintf(r, "%s:%v\r\n", name, value)
 }
 
-var sections = []struct {
+type section struct {
 	title string
 	write func(*report)
-}{
+}
+
+var sections = []section{
 	{"Server", (*report).server},
 	{"Clients", (*report).connections},
 	{"Memory", (*report).memory},
 	{"Persistence", (*report).persistence},
 	{"Stats", (*report).counters},
 	{"Replication", func(r *report) { r.add("role", "master"); r.add("connected_slaves", 0) }},
+	{"CPU", (*report).cpu},
 	{"Modules", func(r *report) { r.add("module", fmt.Sprintf("name=bf,ver=%d", redisBloomVersion)) }},
 	{"Cluster", func(r *report) { r.add("cluster_enabled", false) }},
 	{"Keyspace", (*report).keyspace},
+	{censusSection, (*report).filters},
 }
 
-func info(c *client, v filter.View, args [][]byte) error {
+// censusSection takes a visit to every filter, so like Redis's costly sections it must be asked for.
+const censusSection = "Bloom"
+
+// info gathers at once the figures that take time, under no lock, and leaves
+// the rest to a step. So it can be in a transaction, and yet holds up nobody.
+func info(c *client, args [][]byte) {
+	c.run()
 	asked := func(word string) bool {
 		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return is(arg, word) })
 	}
-	all := len(args) == 1 || asked("default") || asked("all") || asked("everything")
-	r := &report{Server: c.server, view: v}
+	all := asked("all") || asked("everything")
+	usual := len(args) == 1 || asked("default")
+	r := &report{Server: c.server, stats: c.server.Stats()}
 	for _, section := range sections {
-		if all || asked(section.title) {
-			if r.Len() > 0 {
-				r.WriteString("\r\n")
+		if costly := section.title == censusSection; all || asked(section.title) || usual && !costly {
+			if r.sections = append(r.sections, section); costly {
+				r.census = c.server.Census(0)
 			}
-			r.WriteString("# " + section.title + "\r\n")
-			section.write(r)
 		}
 	}
+	r.resident = residentMemory()
+	rest := &command{name: "info", read: r.write}
+	if c.transaction.open {
+		c.enqueue(rest, args)
+	} else {
+		c.addStep(rest, args)
+	}
+}
+
+func (r *report) write(c *client, v filter.View, _ [][]byte) error {
+	r.view = v
+	for i, section := range r.sections {
+		if i > 0 {
+			r.WriteString("\r\n")
+		}
+		r.WriteString("# " + section.title + "\r\n")
+		section.write(r)
+	}
 	c.out.Text(r.String())
+	r.Reset()
 	return nil
 }
 
+// residentMemory is 0 where there is no /proc.
+func residentMemory() int64 {
+	var size, pages int64
+	statm, _ := os.ReadFile("/proc/self/statm")
+	_, _ = fmt.Sscan(string(statm), &size, &pages)
+	return pages * int64(os.Getpagesize())
+}
+
 func (r *report) server() {
-	uptime := int64(time.Since(r.started).Seconds())
+	uptime := int64(r.uptime().Seconds())
 	r.add("redis_version", redisVersion)
 	r.add("weir_version", r.Version)
 	r.add("redis_mode", "standalone")
@@ -78,20 +119,17 @@ func (r *report) server() {
 }
 
 func (r *report) connections() {
-	tracking, _ := r.tracker.size()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.add("connected_clients", len(r.clients))
+	r.add("connected_clients", r.stats.Clients)
 	r.add("maxclients", r.MaxClients)
 	r.add("blocked_clients", 0)
-	r.add("tracking_clients", tracking)
+	r.add("tracking_clients", r.stats.TrackingClients)
 }
 
 func (r *report) memory() {
 	for _, size := range []struct {
 		name  string
 		bytes int64
-	}{{"used_memory", r.view.UsedMemory()}, {"maxmemory", r.Keyspace.MaxMemory()}} {
+	}{{"used_memory", r.view.UsedMemory()}, {"used_memory_rss", r.resident}, {"maxmemory", r.Keyspace.MaxMemory()}} {
 		r.add(size.name, size.bytes)
 		r.add(size.name+"_human", strings.ReplaceAll(humanize.IBytes(uint64(size.bytes)), " ", ""))
 	}
@@ -99,24 +137,43 @@ func (r *report) memory() {
 }
 
 func (r *report) persistence() {
-	stats := r.Storage.Stats()
-	r.add("loading", !r.loaded.Load())
+	stats := r.stats.Storage
+	r.add("loading", !r.stats.Loaded)
 	r.add("rdb_bgsave_in_progress", stats.Saving)
 	r.add("rdb_last_save_time", max(0, stats.LastSnapshot.Unix()))
 	r.add("rdb_last_bgsave_status", map[bool]string{false: "ok", true: "err"}[stats.LastFailed])
 	r.add("rdb_saves", stats.Snapshots)
 	r.add("aof_enabled", true)
+	r.add("aof_rewrite_in_progress", false)
 	r.add("aof_current_size", stats.LogSize)
 	r.add("used_disk", stats.DiskSize)
 }
 
 func (r *report) counters() {
-	_, tracked := r.tracker.size()
-	r.add("total_connections_received", r.stats.connections.Load())
-	r.add("total_commands_processed", r.stats.commands.Load())
-	r.add("rejected_connections", r.stats.rejectedConnections.Load())
+	r.add("total_connections_received", r.stats.Connections)
+	r.add("total_commands_processed", r.stats.Commands)
+	r.add("rejected_connections", r.stats.RejectedConnections)
 	r.add("evicted_keys", 0)
-	r.add("tracking_total_keys", tracked)
+	r.add("tracking_total_keys", r.stats.TrackedKeys)
+	r.add("acl_access_denied_auth", r.stats.FailedLogins)
+}
+
+func (r *report) cpu() {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for bad arguments
+	r.add("used_cpu_sys", fmt.Sprintf("%.6f", time.Duration(usage.Stime.Nano()).Seconds()))
+	r.add("used_cpu_user", fmt.Sprintf("%.6f", time.Duration(usage.Utime.Nano()).Seconds()))
+}
+
+// filters has Valkey's names for Bloom filters, and the like for cuckoo filters.
+func (r *report) filters() {
+	for kind, totals := range r.census.Kinds {
+		prefix := "bf_" + filter.Kind(kind).String()
+		r.add(prefix+"_total_memory_bytes", totals.Memory)
+		r.add(prefix+"_num_objects", totals.Filters)
+		r.add(prefix+"_num_items_across_objects", totals.Items)
+		r.add(prefix+"_capacity_across_objects", totals.Capacity)
+	}
 }
 
 func (r *report) keyspace() {

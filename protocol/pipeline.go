@@ -45,6 +45,7 @@ func (c *client) acceptAll() error {
 
 func (c *client) accept(args [][]byte) {
 	cmd, err := c.admit(args)
+	c.activity.command = cmd
 	switch {
 	case err != nil:
 		c.transaction.spoiled = c.transaction.open
@@ -54,15 +55,36 @@ func (c *client) accept(args [][]byte) {
 	case c.transaction.open:
 		c.enqueue(cmd, args)
 	case cmd.alone != nil:
-		c.run()
-		if err := cmd.alone(c, args); err != nil {
-			c.fail(err)
-		}
+		c.runAlone(cmd, args)
 	default:
 		if c.addStep(cmd, args); cmd.flags&affectsNext != 0 {
 			c.run()
 		}
 	}
+}
+
+func (c *client) runAlone(cmd *command, args [][]byte) {
+	if c.run(); c.overflowed() {
+		return
+	}
+	began := c.server.uptime()
+	if err := cmd.alone(c, args); err != nil {
+		c.fail(err)
+	}
+	if cmd.flags&privileged != 0 {
+		c.finished([]step{{command: cmd, args: args}}, began)
+	} else {
+		c.activity.last = began // it may have waited on purpose, which is not slowness
+	}
+}
+
+// overflowed ends a connection whose replies have outgrown their limit.
+func (c *client) overflowed() bool {
+	full := len(c.out.Bytes) > maxPendingOutput
+	if full {
+		c.closing = true
+	}
+	return full
 }
 
 // admit finds the command, and checks all that can be checked without running it.
@@ -117,6 +139,7 @@ func (c *client) run() {
 		return
 	}
 	c.holdPushes()
+	began := c.server.uptime()
 	var err error
 	if c.plan() {
 		err = c.server.Keyspace.Commit(&c.entry, c.observer)
@@ -126,6 +149,7 @@ func (c *client) run() {
 			c.perform(&execution{view: v, refusal: err, cancelled: v.Changed(c.entry.Watches)})
 		})
 	}
+	c.finished(c.steps, began)
 	const keptSteps = 4096
 	clear(c.steps)
 	clear(c.entry.Mutations)
@@ -176,8 +200,8 @@ func (c *client) perform(e *execution) {
 	transactionEnd := 0
 	for i := 0; i < len(c.steps); i++ {
 		switch s := &c.steps[i]; {
-		case len(c.out.Bytes) > maxPendingOutput:
-			return // flush will close the connection
+		case c.overflowed():
+			return
 		case s.command != nil:
 			c.performCommand(s, e)
 		case s.end > 0:

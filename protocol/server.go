@@ -39,6 +39,8 @@ type Options struct {
 	// Password, if set, is needed for any command. ReadPassword allows only lookups.
 	Password, ReadPassword string
 	MaxClients             int
+	// HandshakeTimeout bounds a TLS handshake. 0 means ten seconds.
+	HandshakeTimeout time.Duration
 	// Salt draws each new filter's salt.
 	Salt func() uint64
 	// Facts are settings that CONFIG GET shows and nothing changes, such as the port.
@@ -58,6 +60,7 @@ type Server struct {
 	loaded   atomic.Bool
 	started  time.Time
 	stats    stats
+	slowLog  slowLog
 
 	ctx  context.Context // ends at Close
 	stop context.CancelFunc
@@ -69,6 +72,7 @@ type Server struct {
 
 type stats struct {
 	connections, rejectedConnections, commands atomic.Int64
+	failedHandshakes, failedLogins             atomic.Int64
 }
 
 // NewServer returns a server, which becomes the keyspace's listener.
@@ -76,12 +80,16 @@ func NewServer(options Options) *Server {
 	s := &Server{Options: options, table: newTable(), started: time.Now(), clients: map[int64]*client{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.defaults.Store(firstDefaults())
+	s.slowLog.configure(slowLogSettings{threshold: 10000, limit: 128})
 	s.Keyspace.Listen(listener{s})
 	return s
 }
 
 // SetLoaded opens the keyspace to clients.
 func (s *Server) SetLoaded() { s.loaded.Store(true) }
+
+// Loaded reports whether the keyspace is open to clients.
+func (s *Server) Loaded() bool { return s.loaded.Load() }
 
 // Serve accepts TCP or Unix connections in the background until Close, which
 // closes the listener. With a configuration, they speak TLS.
@@ -114,7 +122,9 @@ func (s *Server) serve(socket outbox.Socket, config *tls.Config) {
 	}
 	defer context.AfterFunc(s.ctx, c.interrupt)()
 	if s.admit(c) {
-		c.serve()
+		if c.handshake() {
+			c.serve()
+		}
 		s.dismiss(c)
 	} else {
 		s.stats.rejectedConnections.Add(1)

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,10 @@ import (
 
 func (c Config) bindList() string { return strings.Join(c.Bind, " ") }
 
+func (c Config) authenticates() bool {
+	return c.Password != "" || c.TLS != nil && c.TLS.ClientAuth == tls.RequireAndVerifyClientCert
+}
+
 // resolve finds the addresses to bind, and refuses to expose an open server.
 func (c Config) resolve() (addresses []*net.TCPAddr, _ error) {
 	for _, host := range c.Bind {
@@ -19,9 +24,9 @@ func (c Config) resolve() (addresses []*net.TCPAddr, _ error) {
 		if err != nil {
 			return nil, fmt.Errorf("--bind %q: %w", host, err)
 		}
-		if !address.IP.IsLoopback() && c.Password == "" && !c.Unprotected {
+		if !address.IP.IsLoopback() && !c.authenticates() && !c.Unprotected {
 			return nil, fmt.Errorf("refusing to listen on %q without a password: "+
-				"give --requirepass, or --protected-mode no if the network is trusted", host)
+				"give --requirepass, require client certificates, or give --protected-mode no if the network is trusted", host)
 		}
 		addresses = append(addresses, address)
 	}

@@ -1,3 +1,24 @@
 package node
 
-func (n *Node) serveMetrics() (stop func(), err error) { return nil, nil }
+import (
+	"fmt"
+	"net"
+
+	"github.com/weir/weir/internal/metrics"
+)
+
+func (n *Node) serveMetrics() (stop func(), err error) {
+	if n.config.MetricsAddr == "" {
+		return nil, nil
+	}
+	listener, err := net.Listen("tcp", n.config.MetricsAddr)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics-addr: %w", err)
+	}
+	n.config.MetricsAddr = listener.Addr().String()
+	n.config.Logger.Info("serving metrics", "address", n.config.MetricsAddr)
+	return metrics.Serve(listener, n.Server), nil
+}
+
+// MetricsAddr is where the node serves metrics, if it does.
+func (n *Node) MetricsAddr() string { return n.config.MetricsAddr }

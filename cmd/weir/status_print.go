@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/protocol"
+)
+
+// printStatusJSON writes an array with a filter on each line.
+func printStatusJSON(out io.Writer, rows []*statusRow) error {
+	buffer := bufio.NewWriter(out)
+	separator := ""
+	fmt.Fprint(buffer, "[")
+	for _, row := range rows {
+		line, err := json.Marshal(row)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(buffer, "%s\n%s", separator, line)
+		separator = ","
+	}
+	fmt.Fprintln(buffer, "\n]")
+	return buffer.Flush()
+}
+
+var flagAdvice = [protocol.ProblemCount]string{
+	protocol.Outgrown:       "holds more items than it was created for, so lookups are slower. Rebuild it.",
+	protocol.Full:           "cannot grow, so adds fail or soon will. Rebuild it with a larger capacity.",
+	protocol.Unbuilt:        `answers "maybe" to everything until its first rebuild completes.`,
+	protocol.HalfLoaded:     "lacks part of its dump, so lookups fail. Finish loading it, or delete it.",
+	protocol.RebuildFailing: "its last rebuild failed, so it keeps its old contents.",
+}
+
+func printStatusTable(out io.Writer, rows []*statusRow) error {
+	if len(rows) == 0 {
+		_, err := fmt.Fprintln(out, "No filters.")
+		return err
+	}
+	buffer := bufio.NewWriter(out)
+	table := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "DB\tNAME\tKIND\tITEMS\tCAPACITY\tMEMORY\tERROR\tESTIMATED\tREJECTED\tLAST REBUILD\tFLAGS")
+	for _, row := range rows {
+		fmt.Fprintln(table, strings.Join(row.cells(), "\t"))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	gap := "\n"
+	for problem, advice := range flagAdvice {
+		flag := protocol.Problem(problem).String()
+		if slices.ContainsFunc(rows, func(row *statusRow) bool { return slices.Contains(row.Flags, flag) }) {
+			fmt.Fprintf(buffer, "%s%s: %s\n", gap, flag, advice)
+			gap = ""
+		}
+	}
+	for _, row := range rows {
+		if row.RebuildError != "" {
+			fmt.Fprintf(buffer, "  %s in database %d: %q\n", row.shortName(), row.DB, row.RebuildError)
+		}
+	}
+	return buffer.Flush()
+}
+
+func (row *statusRow) cells() []string {
+	rebuild, flags := "never", "-"
+	if row.LastRebuild != nil {
+		rebuild = humanize.Time(*row.LastRebuild)
+	}
+	if row.Rebuilding {
+		rebuild += " (running: " + humanize.Comma(row.RebuildItems) + " items)"
+	}
+	if len(row.Flags) > 0 {
+		flags = strings.Join(row.Flags, ",")
+	}
+	return []string{
+		strconv.Itoa(row.DB), row.shortName(), row.Kind, humanize.Comma(row.Items), humanize.Comma(row.Capacity),
+		humanize.IBytes(uint64(row.Memory)), asPercent(row.ErrorRate), asPercent(&row.EstimatedErrorRate), asPercent(row.RejectedShare),
+		rebuild, flags,
+	}
+}
+
+// shortName keeps one long name from widening every line.
+func (row *statusRow) shortName() string {
+	name := protocol.DisplayName(row.key)
+	if short := fmt.Sprintf("%.100s", name); short != name {
+		return short + "..."
+	}
+	return name
+}
+
+func asPercent(share *float64) string {
+	if share == nil {
+		return "-"
+	}
+	return strconv.FormatFloat(100**share, 'g', 3, 64) + "%"
+}

@@ -1,0 +1,56 @@
+// Package metrics serves a server's Prometheus metrics and health checks over HTTP.
+package metrics
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weir/weir/protocol"
+)
+
+// Serve answers /metrics, /healthz and /readyz in the background. Once stop
+// returns, the listener is closed and nothing reads the server any more.
+func Serve(listener net.Listener, server *protocol.Server) (stop func()) {
+	collector := &collector{server: server}
+	web := &http.Server{
+		Handler:     routes(collector, server.Loaded),
+		ErrorLog:    slog.NewLogLogger(server.Logger.Handler(), slog.LevelWarn),
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+	}
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			server.Logger.Error("no longer serving metrics", "error", err)
+		}
+	}()
+	return func() {
+		_ = web.Close()
+		<-stopped
+		collector.close()
+	}
+}
+
+func routes(collector prometheus.Collector, loaded func() bool) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if loaded() {
+			fmt.Fprintln(w, "ok")
+		} else {
+			http.Error(w, "loading", http.StatusServiceUnavailable)
+		}
+	})
+	return mux
+}

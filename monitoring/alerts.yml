@@ -1,0 +1,72 @@
+# Prometheus alert rules for weir. WeirDown expects the scrape job to be called "weir".
+groups:
+  - name: weir
+    rules:
+      - alert: WeirDown
+        expr: up{job="weir"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "weir at {{ $labels.instance }} does not answer."
+      - alert: WeirStillLoading
+        expr: weir_loaded == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "weir at {{ $labels.instance }} is still loading its data, and refuses lookups."
+      - alert: WeirMemoryNearLimit
+        expr: weir_memory_used_bytes / weir_memory_max_bytes > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "weir at {{ $labels.instance }} uses {{ $value | humanizePercentage }} of maxmemory."
+          description: At the limit no filter can be created, grow or be rebuilt.
+      - alert: WeirSnapshotFailing
+        expr: weir_snapshot_failing == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "weir at {{ $labels.instance }} cannot take a snapshot."
+          description: The log keeps growing. Check the disk and the server's log.
+      - alert: WeirRejectingConnections
+        expr: increase(weir_connections_rejected_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "weir at {{ $labels.instance }} has reached --maxclients."
+      - alert: WeirRebuildFailing
+        expr: weir_filters_flagged{problem="rebuild-failing"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last rebuild of {{ $value }} filters at {{ $labels.instance }} failed."
+          description: "`weir status --flagged` names them, with the errors."
+      - alert: WeirFilterFull
+        expr: weir_filters_flagged{problem="full"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} fixed-size filters at {{ $labels.instance }} are full."
+          description: "Adds to them fail or soon will. `weir status --flagged` names them."
+      - alert: WeirFilterNotReady
+        expr: weir_filters_flagged{problem=~"unbuilt|half-loaded"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} filters at {{ $labels.instance }} are {{ $labels.problem }}."
+          description: "They reject no lookups. `weir status --flagged` names them."
+      - alert: WeirFilterOutgrown
+        expr: weir_filter_items > 3 * weir_filter_initial_capacity and weir_filter_items > 100000
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.filter }} at {{ $labels.instance }} holds over three times what it was created for."
+          description: A rebuild makes it smaller and faster.
+      - alert: WeirErrorRateHigh
+        expr: >-
+          weir_filter_estimated_error_ratio > 1.5 * weir_filter_configured_error_ratio
+          and weir_filter_estimated_error_ratio < 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.filter }} at {{ $labels.instance }} passes {{ $value | humanizePercentage }} of absent items."
+          description: That is more than was asked for. Rebuild it.
