@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -142,10 +143,10 @@ func rebuildStatus(c *client, id rebuild.ID, _ options) error {
 	if status.Running {
 		elapsed = time.Since(status.Began).Milliseconds()
 	}
-	state, addedTo, last := "missing", 0, filter.Rebuilt{}
+	state, errorRate, addedTo, last := "missing", 0.0, 0, filter.Rebuilt{}
 	c.server.Keyspace.Read(func(v filter.View) {
 		if f := v.At(id.Key); f != nil {
-			state = f.State().String()
+			state, errorRate = f.State().String(), cmp.Or(f.Settings().ErrorRate, f.EstimatedErrorRate())
 			if last, _ = f.Rebuilt(); f.MayOutdateExports() {
 				addedTo = 1
 			}
@@ -158,6 +159,7 @@ func rebuildStatus(c *client, id rebuild.ID, _ options) error {
 		resp.Field{Name: "built", Value: status.Built},
 		resp.Field{Name: "elapsed-ms", Value: elapsed},
 		resp.Field{Name: "filter", Value: state},
+		resp.Field{Name: "error-rate", Value: errorRate},
 		resp.Field{Name: "added-since-rebuild", Value: addedTo},
 		resp.Field{Name: "last-items", Value: last.Items},
 		resp.Field{Name: "last-time-ms", Value: last.Time},

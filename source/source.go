@@ -22,6 +22,9 @@ const (
 	DefaultMaxWait = 5 * time.Minute
 )
 
+// Exactly makes a duration that a user gave fit for a Spec, where zero means the default.
+func Exactly(d time.Duration) time.Duration { return cmp.Or(d, time.Nanosecond) }
+
 // Spec describes a source. Messages name its fields as `weir rebuild` names its flags.
 type Spec struct {
 	From string // a path, "-" for standard input, or a postgres://, mysql:// or redis:// URL

@@ -1,5 +1,89 @@
 package main
 
-import "github.com/urfave/cli/v3"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
 
-func rebuildCommand() *cli.Command { return &cli.Command{Name: "rebuild"} }
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/filter/rebuild"
+	"github.com/weir/weir/internal/feed"
+	"github.com/weir/weir/source"
+)
+
+func rebuildCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "rebuild",
+		Usage:     "replace a filter with one built from a file, a command or a database",
+		ArgsUsage: "KEY",
+		Description: `The old filter serves until the new one is complete, and items added meanwhile are kept.
+
+weir rebuild orders --from postgres://reader@db/shop --query 'SELECT id FROM orders'
+weir rebuild orders --from orders.csv.gz --column order_id --error 0.001
+weir rebuild orders --exec 'sqlite3 shop.db "SELECT id FROM orders"'
+weir rebuild sessions --cuckoo --from redis://cache/0 --strip-prefix session:`,
+		HideHelpCommand: true, // "help" is a good name for a key
+		Flags: append([]cli.Flag{
+			&cli.StringFlag{Name: "from", Usage: "the `SOURCE`: a path, - for standard input, or a postgres://, mysql:// or redis:// URL", Sources: env("rebuild-from")},
+			&cli.StringFlag{Name: "exec", Usage: "a shell `COMMAND` that prints the keys, in place of --from"},
+			&cli.StringFlag{Name: "query", Usage: "the `SQL` that selects the keys"},
+			&cli.StringFlag{Name: "column", Usage: "`NAME` of the keys' column in CSV, TSV, JSON Lines or a query's result"},
+			&cli.BoolFlag{Name: "lines", Usage: "take each line as one key, whatever it looks like"},
+			&cli.StringFlag{Name: "match", Usage: "take only the Redis keys that match `PATTERN`"},
+			&cli.StringFlag{Name: "strip-prefix", Usage: "remove `PREFIX` from each Redis key"},
+			&cli.StringFlag{Name: "set", Usage: "take the members of the Redis set `NAME`, in place of key names"},
+			&cli.DurationFlag{Name: "settle", Value: source.DefaultSettle, Usage: "`TIME` for writes in flight to land before a live source is read"},
+			&cli.DurationFlag{Name: "max-wait", Value: source.DefaultMaxWait, Usage: "longest `TIME` to wait for a database's open transactions"},
+			&cli.BoolFlag{Name: "source-is-current", Usage: "vouch that an export or a replica has every item added so far"},
+			&cli.BoolFlag{Name: "cuckoo", Usage: "make a new key a cuckoo filter"},
+			&cli.FloatFlag{Name: "error", Usage: "false-positive `RATE`", DefaultText: "the old filter's"},
+			&cli.Uint64Flag{Name: "capacity", Usage: "make room for at least `N` items", DefaultText: "a quarter more than arrive"},
+			&cli.BoolFlag{Name: "force", Usage: "accept a source that is empty, or has under half the old filter's items"},
+		}, connectFlags()...),
+		Action: runRebuild,
+	}
+}
+
+func runRebuild(ctx context.Context, cmd *cli.Command) error {
+	if cmd.NArg() != 1 {
+		return errors.New("rebuild takes one key; see weir rebuild --help")
+	}
+	from, err := rebuildSource(cmd)
+	if err != nil {
+		return err
+	}
+	client, err := connect(ctx, cmd, "url")
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	job := newRemoteJob(client, cmd)
+	defer job.close()
+	display := newRebuildDisplay(cmd.Root().ErrWriter)
+	job.committing = display.committing
+	began := time.Now()
+	summary, err := feed.Run(ctx, job, from, display.show)
+	display.close()
+	if err != nil {
+		// The server's refusal names the command's option.
+		if strings.Contains(err.Error(), rebuild.ErrShrunk.Error()) {
+			err = fmt.Errorf("%w\npass --force if the source is complete", err)
+		}
+		return fmt.Errorf("rebuilding %q: %w", job.key, err)
+	}
+	fmt.Fprintln(cmd.Root().Writer, job.summarize(context.WithoutCancel(ctx), summary, time.Since(began)))
+	return nil
+}
+
+func rebuildSource(cmd *cli.Command) (*source.Source, error) {
+	return source.New(source.Spec{
+		From: cmd.String("from"), Exec: cmd.String("exec"),
+		Query: cmd.String("query"), Column: cmd.String("column"), Lines: cmd.Bool("lines"),
+		Match: cmd.String("match"), StripPrefix: cmd.String("strip-prefix"), Set: cmd.String("set"),
+		IsCurrent: cmd.Bool("source-is-current"),
+		Settle:    source.Exactly(cmd.Duration("settle")), MaxWait: source.Exactly(cmd.Duration("max-wait")),
+	})
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/schedule"
 )
 
 func serveCommand() *cli.Command {
@@ -22,6 +23,7 @@ func serveCommand() *cli.Command {
 			textFlag("bind", "127.0.0.1", "`ADDRESSES` to listen on, separated by commas or spaces"),
 			textFlag("unixsocket", "", "also listen on a Unix socket at `PATH`"),
 			textFlag("dir", "weir-data", "`DIRECTORY` for the data"),
+			textFlag("config", "", "TOML `FILE` that declares filters to build, and to rebuild on a schedule"),
 			textFlag("maxmemory", "", "most memory for filters, a `SIZE` such as 2gb (default: about 70% of the machine's or container's)"),
 			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
 			textFlag("metrics-addr", "", "serve Prometheus metrics, /healthz and /readyz at `HOST:PORT`"),
@@ -64,6 +66,9 @@ func serveConfig(cmd *cli.Command) (node.Config, error) {
 		if config.MaxMemory, err = memory.ParseLimit(cmd.String("maxmemory")); err != nil {
 			err = fmt.Errorf("--maxmemory: %w", err)
 		}
+	}
+	if path := cmd.String("config"); err == nil && path != "" {
+		config.Filters, err = schedule.Load(path)
 	}
 	return config, err
 }

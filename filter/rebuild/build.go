@@ -98,9 +98,8 @@ func (j *job) install(staged *filter.Staged) error {
 }
 
 func (j *job) settings(old *filter.Filter) filter.Settings {
-	settings := old.Settings()
+	settings := j.options.Apply(old.Settings())
 	items := j.source.len() + old.Journaled()
-	settings.ErrorRate = cmp.Or(j.options.ErrorRate, settings.ErrorRate)
 	settings.Capacity = max(items+items/4, leastCapacity, j.options.Capacity)
 	if settings.Expansion == 0 { // the room that was reserved is all that it will ever have
 		settings.Capacity = max(settings.Capacity, old.Capacity())

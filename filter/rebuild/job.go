@@ -46,7 +46,6 @@ type job struct {
 }
 
 func (js *Jobs) begin(id ID, options Options, defaults filter.Settings) (*job, error) {
-	defaults.ErrorRate = cmp.Or(options.ErrorRate, defaults.ErrorRate)
 	if err := js.checkOptions(id.Key, options, defaults); err != nil {
 		return nil, err
 	}
@@ -56,7 +55,7 @@ func (js *Jobs) begin(id ID, options Options, defaults filter.Settings) (*job, e
 		source: spool{open: js.keyspace.Spool}, carried: spool{open: js.keyspace.Spool},
 	}
 	var result filter.Result
-	entry := filter.Entry{Mutations: []filter.Mutation{&filter.BeginRebuild{Key: id.Key, Settings: defaults}}}
+	entry := filter.Entry{Mutations: []filter.Mutation{&filter.BeginRebuild{Key: id.Key, Settings: options.Apply(defaults)}}}
 	err := js.keyspace.Commit(&entry, func(tx *filter.Tx) {
 		if result = tx.Next(); result.Err == nil {
 			f := tx.At(id.Key)
@@ -79,7 +78,8 @@ func (js *Jobs) checkOptions(key filter.Key, options Options, settings filter.Se
 			settings = f.Settings()
 		}
 	})
-	settings.ErrorRate, settings.Capacity = cmp.Or(options.ErrorRate, settings.ErrorRate), max(options.Capacity, leastCapacity)
+	settings = options.Apply(settings)
+	settings.Capacity = max(options.Capacity, leastCapacity)
 	size, err := settings.Size()
 	if err == nil && size > uint64(js.keyspace.MaxMemory()) {
 		return errNoRoom(settings)

@@ -18,6 +18,7 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,6 +58,12 @@ type ID struct {
 type Options struct {
 	ErrorRate float64
 	Capacity  uint64
+}
+
+// Apply returns settings with the error rate asked for. The capacity waits for the items.
+func (o Options) Apply(settings filter.Settings) filter.Settings {
+	settings.ErrorRate = cmp.Or(o.ErrorRate, settings.ErrorRate)
+	return settings
 }
 
 // Jobs runs a keyspace's rebuilds, one at a time for each key. It is safe for concurrent use.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/rebuild"
+	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
 )
@@ -39,6 +40,8 @@ type Config struct {
 	Unprotected bool
 	Version     string
 	Logger      *slog.Logger
+	// Filters are kept built from their sources.
+	Filters []schedule.Filter
 	// FS and Salt replace the real file system and random salts, in tests.
 	FS   vfs.FS
 	Salt func() uint64
@@ -51,12 +54,13 @@ type Node struct {
 	Server   *protocol.Server
 	Rebuilds *rebuild.Jobs
 
-	config      Config
-	listeners   []net.Listener
-	askers      chan net.Conn // the connection that sent SHUTDOWN
-	stop        context.CancelFunc
-	stopping    context.Context
-	stopMetrics func()
+	config       Config
+	listeners    []net.Listener
+	askers       chan net.Conn // the connection that sent SHUTDOWN
+	stop         context.CancelFunc
+	stopping     context.Context
+	stopMetrics  func()
+	stopSchedule func()
 }
 
 // Start takes the directory and listens. Clients get LOADING until Load returns.
@@ -131,6 +135,12 @@ func (n *Node) Load() error {
 	if err := n.Store.Recover(n.stopping, n.Keyspace); err != nil {
 		return err
 	}
+	// Declared keys must be unbuilt before any client can find them missing.
+	server := schedule.Server{Keyspace: n.Keyspace, Jobs: n.Rebuilds, Logger: n.config.Logger, Defaults: n.Server.NewSettings}
+	var err error
+	if n.stopSchedule, err = schedule.Start(server, n.config.Filters); err != nil {
+		return err
+	}
 	n.Server.SetLoaded()
 	var filters, items uint64
 	var used int64
@@ -151,6 +161,9 @@ func (n *Node) Close() error {
 	n.stop()
 	if n.stopMetrics != nil {
 		n.stopMetrics()
+	}
+	if n.stopSchedule != nil {
+		n.stopSchedule()
 	}
 	n.Rebuilds.Close() // first, as the server waits for a COMMIT's reply
 	n.Server.Close()

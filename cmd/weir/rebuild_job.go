@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/internal/feed"
+)
+
+// remoteJob is a rebuild on a server.
+type remoteJob struct {
+	client     *redis.Client
+	family     string // BF or CF
+	key, name  string
+	options    []any
+	force      bool
+	committing func()
+	upload     *itemUpload // from the first batch on
+}
+
+func newRemoteJob(client *redis.Client, cmd *cli.Command) *remoteJob {
+	j := &remoteJob{client: client, family: "BF", key: cmd.Args().First(), name: "cli-" + rand.Text()[:12], force: cmd.Bool("force")}
+	if cmd.Bool("cuckoo") {
+		j.family = "CF"
+	}
+	for _, option := range []string{"error", "capacity"} {
+		if cmd.IsSet(option) {
+			j.options = append(j.options, option, cmd.Value(option))
+		}
+	}
+	return j
+}
+
+func (j *remoteJob) words(words ...any) []any {
+	return slices.Concat([]any{j.family + ".REBUILD", j.key}, words)
+}
+
+func (j *remoteJob) do(ctx context.Context, words ...any) error {
+	return j.client.Do(ctx, j.words(words...)...).Err()
+}
+
+func (j *remoteJob) fields(ctx context.Context, words ...any) (map[string]any, error) {
+	reply := redis.NewMapStringInterfaceCmd(ctx, words...)
+	_ = j.client.Process(ctx, reply) // the reply holds the error
+	return reply.Result()
+}
+
+func (j *remoteJob) Begin(ctx context.Context) (feed.Filter, error) {
+	ctx = context.WithoutCancel(ctx) // so that an interrupt finds a job to abort
+	begin := append([]any{"BEGIN", j.name}, j.options...)
+	err := j.do(ctx, begin...)
+	if redis.HasErrorPrefix(err, "WRONGTYPE") {
+		if j.family == "CF" {
+			return feed.Filter{}, errors.New("the key holds a Bloom filter: drop --cuckoo, or delete the key first")
+		}
+		j.family = "CF"
+		err = j.do(ctx, begin...)
+	}
+	if err != nil {
+		return feed.Filter{}, err
+	}
+	status, err := j.fields(ctx, j.words("STATUS")...)
+	if err != nil {
+		return feed.Filter{}, errors.Join(err, j.Abort(ctx, err))
+	}
+	return feed.Filter{Unbuilt: status["filter"] == "unbuilt", AddedTo: status["added-since-rebuild"] != int64(0)}, nil
+}
+
+func (j *remoteJob) Add(ctx context.Context, offset uint64, items [][]byte) (err error) {
+	if j.upload == nil {
+		if j.upload, err = dialUpload(ctx, j.client.Options(), j.family+".REBUILD", j.key, "ADD", j.name); err != nil {
+			return err
+		}
+	}
+	return j.upload.send(ctx, offset, items)
+}
+
+func (j *remoteJob) KeepAlive(ctx context.Context) error { return j.do(ctx, "KEEPALIVE", j.name) }
+
+func (j *remoteJob) Commit(ctx context.Context, count uint64) error {
+	if j.upload != nil {
+		if err := j.upload.finish(); err != nil {
+			return err
+		}
+	}
+	j.committing()
+	commit := []any{"COMMIT", j.name, count}
+	if j.force {
+		commit = append(commit, "FORCE")
+	}
+	err := j.do(ctx, commit...)
+	if _, answered := errors.AsType[redis.Error](err); err != nil && !answered {
+		return fmt.Errorf("COMMIT got no reply, so %s.REBUILD STATUS must tell whether it succeeded: %w", j.family, err)
+	}
+	return err
+}
+
+func (j *remoteJob) Abort(ctx context.Context, _ error) error { return j.do(ctx, "ABORT", j.name) }
+
+func (j *remoteJob) close() {
+	if j.upload != nil {
+		j.upload.close()
+	}
+}

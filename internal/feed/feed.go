@@ -1,0 +1,101 @@
+// Package feed takes a rebuild job through its steps, with the items of a source.
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/source"
+)
+
+const (
+	// keepAliveEvery is far below the idle limit, to notice soon that a job has ended.
+	keepAliveEvery = 10 * time.Second
+	abortTimeout   = time.Minute
+)
+
+// Job is one rebuild, in this process or on a server. KeepAlive and Abort run beside the others.
+type Job interface {
+	Begin(context.Context) (Filter, error)
+	// Add need not have delivered the items when it returns, but must have copied them.
+	Add(ctx context.Context, offset uint64, items [][]byte) error
+	KeepAlive(context.Context) error
+	Commit(ctx context.Context, count uint64) error
+	Abort(ctx context.Context, cause error) error
+}
+
+// Filter describes the old filter, once the job has begun.
+type Filter struct {
+	Unbuilt bool
+	AddedTo bool // since its last rebuild
+}
+
+// ErrOutdated means that a source may lack items that the filter holds.
+var ErrOutdated = errors.New("the filter has taken adds since its last rebuild, which an earlier export may lack")
+
+// Run rebuilds a filter from a source. If it fails, or ctx ends, it aborts the job. Progress may be nil.
+func Run(ctx context.Context, job Job, from *source.Source, progress func(source.Progress)) (source.Summary, error) {
+	old, err := job.Begin(ctx)
+	if err != nil {
+		return source.Summary{}, err
+	}
+	var summary source.Summary
+	if from.Predates() && old.AddedTo {
+		err = fmt.Errorf("%s: %w. Export after the job begins, with --exec 'COMMAND THAT PRINTS THE KEYS', "+
+			"or pass --source-is-current if you know that it has them all", from, ErrOutdated)
+	} else if summary, err = read(ctx, job, from, progress); err == nil {
+		err = commit(ctx, job, uint64(summary.Items))
+	}
+	if err == nil {
+		return summary, nil
+	}
+	if abortErr := abort(ctx, job, err); abortErr != nil {
+		return summary, fmt.Errorf("%w\nthe job could not be aborted: %w", err, abortErr)
+	}
+	if old.Unbuilt {
+		err = fmt.Errorf("%w\nthe key is left unbuilt: every lookup answers 1 until a rebuild succeeds or the key is deleted", err)
+	}
+	return summary, err
+}
+
+func read(ctx context.Context, job Job, from *source.Source, progress func(source.Progress)) (source.Summary, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var keeper sync.WaitGroup
+	keeper.Go(func() { cancel(keepAlive(ctx, job)) })
+	defer keeper.Wait()
+	defer cancel(nil)
+	var sent uint64
+	return from.Read(ctx, func(items [][]byte) error {
+		offset := sent
+		sent += uint64(len(items))
+		return job.Add(ctx, offset, items)
+	}, progress)
+}
+
+func keepAlive(ctx context.Context, job Job) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(keepAliveEvery):
+			if err := job.KeepAlive(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// commit waits for the outcome even after ctx ends, as the abort may come too late.
+func commit(ctx context.Context, job Job, count uint64) error {
+	defer context.AfterFunc(ctx, func() { _ = abort(ctx, job, context.Cause(ctx)) })()
+	return job.Commit(context.WithoutCancel(ctx), count)
+}
+
+func abort(ctx context.Context, job Job, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
+	defer cancel()
+	return job.Abort(ctx, cause)
+}

@@ -1,0 +1,49 @@
+package schedule
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/filter/rebuild"
+	"github.com/weir/weir/internal/feed"
+)
+
+// localJob is a rebuild in this process.
+type localJob struct {
+	*keeper
+	id    rebuild.ID
+	began chan<- error
+}
+
+func newLocalJob(k *keeper, began chan<- error) localJob {
+	return localJob{k, rebuild.ID{Key: k.Key, Kind: k.Kind, Name: "config-" + rand.Text()[:12]}, began}
+}
+
+func (j localJob) Begin(context.Context) (old feed.Filter, _ error) {
+	err := j.Jobs.Begin(j.id, j.Options, j.Defaults(j.Kind))
+	if err != nil && !errors.Is(err, rebuild.ErrBusy) {
+		j.Jobs.NoteFailure(j.id, err)
+	}
+	j.began <- err
+	j.Keyspace.Read(func(v filter.View) {
+		if f := v.At(j.Key); f != nil {
+			old = feed.Filter{Unbuilt: f.State() == filter.Unbuilt, AddedTo: f.MayOutdateExports()}
+		}
+	})
+	return old, err
+}
+
+func (j localJob) Add(_ context.Context, offset uint64, items [][]byte) error {
+	_, err := j.Jobs.Add(j.id, offset, items)
+	return err
+}
+
+func (j localJob) KeepAlive(ctx context.Context) error { return j.Add(ctx, 0, nil) }
+
+func (j localJob) Commit(_ context.Context, count uint64) error {
+	return j.Jobs.Commit(j.id, count, j.Force)
+}
+
+func (j localJob) Abort(_ context.Context, cause error) error { return j.Jobs.Abort(j.id, cause) }
