@@ -39,7 +39,7 @@ func migrateCommand() *cli.Command {
 		Flags: slices.Concat([]cli.Flag{
 			textFlag("from", "", "`URL` of the server to copy from"),
 			textFlag("match", "*", "copy only the keys that match this `PATTERN`, as in SCAN"),
-			&cli.BoolFlag{Name: "replace", Usage: "overwrite keys that the target has", Sources: env("replace")},
+			&cli.BoolFlag{Name: "replace", Usage: "overwrite keys that the target has"},
 			&cli.Uint16Flag{Name: "attempts", Value: 3, Usage: "`TIMES` to try a filter that changes while it is copied", Sources: env("attempts")},
 		}, credentialFlags("from"), connectFlags()),
 		ArgValidator: onlyFlags,
