@@ -16,9 +16,9 @@ type holder struct {
 func holderCost(g *guard, tokenSize int) int { return g.size() + holderSize + tokenSize }
 
 func (t *Table) grant(c *claim, item []byte) Verdict {
-	g, cost := c.guard, leaseSize+len(item)
+	g, cost := c.guard, leaseSize+textSize(item)
 	if c.holder == nil {
-		cost += holderCost(g, len(c.token))
+		cost += holderCost(g, textSize(c.token))
 	}
 	// A key stops at what it leaves free, so however it is flooded the others find room.
 	if c.holder == nil && g.loads >= c.maxLoads || g.leaseBytes+cost > t.limits.Leases-t.used.Leases-cost {
@@ -49,10 +49,10 @@ func (t *Table) newHolder(token name) *holder {
 func (t *Table) release(e *entry) {
 	g, h := e.guard, e.holder
 	t.remove(e, &g.leases)
-	t.chargeLeases(g, -leaseSize-len(e.text))
+	t.chargeLeases(g, -leaseSize-textSize(e.text))
 	if h.leases--; h.leases == 0 {
 		delete(t.holders, h.name)
-		t.chargeLeases(g, -holderCost(g, len(h.text)))
+		t.chargeLeases(g, -holderCost(g, textSize(h.text)))
 		g.loads--
 	}
 	if e.ended != nil {

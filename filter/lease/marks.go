@@ -8,7 +8,7 @@ import (
 
 // A key's marks together pay for its guard.
 func (t *Table) mark(item name, deadline time.Duration) {
-	g, cost := item.guard, markSize+len(item.text)
+	g, cost := item.guard, markSize+textSize(item.text)
 	if g.marks.len == 0 {
 		cost += g.size()
 		t.fullest.add(g)
@@ -20,7 +20,7 @@ func (t *Table) mark(item name, deadline time.Duration) {
 func (t *Table) unmark(e *entry) {
 	g := e.guard
 	t.remove(e, &g.marks)
-	if t.chargeMarks(g, -markSize-len(e.text)); g.marks.len == 0 {
+	if t.chargeMarks(g, -markSize-textSize(e.text)); g.marks.len == 0 {
 		t.chargeMarks(g, -g.size())
 		t.fullest.remove(g)
 	}

@@ -44,6 +44,9 @@ const (
 	holderSize = 128
 )
 
+// textSize allows for the allocator's rounding.
+func textSize[T string | []byte](text T) int { return len(text) + len(text)/4 }
+
 // Table holds a server's marks and leases. It is safe for concurrent use.
 type Table struct {
 	limits Limits
@@ -88,7 +91,7 @@ type guard struct {
 	slot
 }
 
-func (g *guard) size() int   { return guardSize + len(g.key.Name) }
+func (g *guard) size() int   { return guardSize + textSize(g.key.Name) }
 func (g *guard) rank() int64 { return -int64(g.markBytes) }
 
 // entry is a lease, or a mark if it has no holder.
