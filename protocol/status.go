@@ -82,7 +82,7 @@ func (s *Server) filterStatus(f *filter.Filter) FilterStatus {
 
 func filterStatusCommand() *command {
 	return &command{
-		usage:   "WEIR.STATUS cursor [MATCH pattern] [COUNT count]",
+		usage:   "WEIR.STATUS cursor [MATCH pattern] [COUNT count] [FLAGGED]",
 		summary: "Describes the database's filters, up to 256 at a time, with a cursor as in `SCAN`.", alone: statusPage,
 	}
 }
@@ -93,12 +93,14 @@ func statusPage(c *client, args [][]byte) error {
 	if err != nil {
 		return replyError("ERR invalid cursor")
 	}
-	pattern, count, value := []byte("*"), pageSize, []byte(nil)
+	pattern, count, value, onlyFlagged := []byte("*"), pageSize, []byte(nil), false
 	for rest := options(args[2:]); len(rest) > 0; {
 		if rest.valued("count", &value) {
 			if err := parseIn(&count, value, interval{1, math.MaxInt64}, errNotInteger, errSyntax); err != nil {
 				return err
 			}
+		} else if rest.flag("flagged") {
+			onlyFlagged = true
 		} else if !rest.valued("match", &pattern) {
 			return errSyntax
 		}
@@ -106,7 +108,10 @@ func statusPage(c *client, args [][]byte) error {
 	if len(pattern) > maxPatternSize {
 		return errPatternSize
 	}
-	page, next := c.server.statuses(c.db, cursor, min(count, pageSize), string(pattern))
+	text := string(pattern)
+	page, next := c.server.statuses(c.db, cursor, min(count, pageSize), func(f *filter.Filter) bool {
+		return glob.Match(text, f.Key().Name) && (!onlyFlagged || c.server.glance(f).Problems != [ProblemCount]bool{})
+	})
 	c.out.Array(2)
 	c.out.String(strconv.FormatUint(next, 10))
 	c.out.Array(len(page))
@@ -116,11 +121,11 @@ func statusPage(c *client, args [][]byte) error {
 	return nil
 }
 
-func (s *Server) statuses(db uint8, cursor uint64, count int, pattern string) (page []FilterStatus, next uint64) {
+func (s *Server) statuses(db uint8, cursor uint64, count int, wanted func(*filter.Filter) bool) (page []FilterStatus, next uint64) {
 	s.Keyspace.Read(func(v filter.View) {
 		filters, after := v.Scan(db, cursor, count)
 		for f := range filters {
-			if glob.Match(pattern, f.Key().Name) {
+			if wanted(f) {
 				page = append(page, s.filterStatus(f))
 			}
 		}

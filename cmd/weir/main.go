@@ -41,7 +41,7 @@ Copy the filters of a Redis server, and back them up:
    weir migrate --from redis://127.0.0.1:6379
    weir backup filters.weir
 
-"weir COMMAND --help" lists a command's flags. Each has a WEIR_* variable.`
+"weir COMMAND --help" lists a command's flags, and the WEIR_* variables that set them.`
 
 func app() *cli.Command {
 	root := &cli.Command{

@@ -73,13 +73,13 @@ func runStatus(ctx context.Context, cmd *cli.Command) error {
 	if err := conn.Hello(ctx, 3, "", "", "").Err(); err != nil { // for typed replies, whatever the URL asks for
 		return err
 	}
-	rows := []*statusRow{}
+	choice := []any{"MATCH", cmd.String("match")}
+	if cmd.Bool("flagged") {
+		choice = append(choice, "FLAGGED")
+	}
+	var rows []*statusRow
 	for _, db := range statusDatabases(cmd.String("url"), client.Options().DB) {
-		err := eachStatusRow(ctx, conn, db, cmd.String("match"), func(row *statusRow) {
-			if len(row.Flags) > 0 || !cmd.Bool("flagged") {
-				rows = append(rows, row)
-			}
-		})
+		err := eachStatusRow(ctx, conn, db, choice, func(row *statusRow) { rows = append(rows, row) })
 		if redis.HasErrorPrefix(err, "unknown command") {
 			return fmt.Errorf("the server at %s is not weir", client.Options().Addr)
 		} else if err != nil {
@@ -107,12 +107,12 @@ func statusDatabases(url string, db int) (all []int) {
 
 var errStatusReply = errors.New("the server's reply to WEIR.STATUS is malformed")
 
-func eachStatusRow(ctx context.Context, conn *redis.Conn, db int, pattern string, visit func(*statusRow)) error {
+func eachStatusRow(ctx context.Context, conn *redis.Conn, db int, choice []any, visit func(*statusRow)) error {
 	if err := conn.Select(ctx, db).Err(); err != nil {
 		return err
 	}
 	for cursor, more := "0", true; more; more = cursor != "0" {
-		reply, err := conn.Do(ctx, "WEIR.STATUS", cursor, "MATCH", pattern).Slice()
+		reply, err := conn.Do(ctx, append([]any{"WEIR.STATUS", cursor}, choice...)...).Slice()
 		if err != nil {
 			return err
 		} else if len(reply) != 2 {

@@ -98,8 +98,11 @@ func (row *statusRow) shortName() string {
 }
 
 func asPercent(share *float64) string {
-	if share == nil {
+	switch {
+	case share == nil:
 		return "-"
+	case 0 < *share && *share < 1e-12: // a nearly empty filter's estimate
+		return "~0%"
 	}
 	return strconv.FormatFloat(100**share, 'g', 3, 64) + "%"
 }
