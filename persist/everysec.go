@@ -2,7 +2,7 @@ package persist
 
 import (
 	"errors"
-	"os"
+	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,7 +17,7 @@ import (
 // on, once the kernel has it, with an fsync to follow within a second.
 func (s *Store) SetEverySecond(on bool) error {
 	if on {
-		if err := s.fs.markDeferring(); err != nil {
+		if err := s.dir.mark(deferredMark); err != nil {
 			return err
 		}
 	}
@@ -32,10 +32,11 @@ func (s *Store) EverySecond() bool { return s.fs.deferring.Load() }
 // NoSync will not do: it keeps writes in the process, where kill -9 loses them.
 type deferringFS struct {
 	vfs.FS
-	dir               string
+	dir               directory
 	fatal             func(format string, args ...any)
 	deferring         atomic.Bool
 	mayHaveLostWrites bool
+	gap               *wal.Offset // where a power cut ended the newest log file, if it did
 }
 
 func (fs *deferringFS) Unwrap() vfs.FS { return fs.FS }
@@ -96,14 +97,6 @@ func (f *walFile) Close() error {
 	return errors.Join(f.File.SyncData(), f.File.Close())
 }
 
-func (fs *deferringFS) markDeferring() error {
-	file, err := fs.OpenReadWrite(fs.PathJoin(fs.dir, deferredMark), vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Close(), syncDir(fs, fs.dir))
-}
-
 // forgetLostWrites follows the entry that records the loss.
 func (fs *deferringFS) forgetLostWrites() error {
 	if fs.mayHaveLostWrites = false; fs.deferring.Load() {
@@ -116,20 +109,16 @@ func (fs *deferringFS) markStoppedCleanly() error {
 	if fs.mayHaveLostWrites {
 		return nil
 	}
-	return errors.Join(fs.RemoveAll(fs.PathJoin(fs.dir, deferredMark)), syncDir(fs, fs.dir))
+	return fs.dir.remove(deferredMark)
 }
 
-// mendAfterPowerLoss ends the newest log file at its first gap, if fsyncs were
-// being deferred. Pebble believed them done, and would take the gap for damage.
-func (fs *deferringFS) mendAfterPowerLoss() error {
-	if _, err := fs.Stat(fs.PathJoin(fs.dir, deferredMark)); errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
+// findGap looks for the first gap in the newest log file, if fsyncs were being
+// deferred. Pebble believed them done, and would take the gap for damage.
+func (fs *deferringFS) findGap() (err error) {
+	if fs.mayHaveLostWrites, err = fs.dir.has(deferredMark); !fs.mayHaveLostWrites {
 		return err
 	}
-	fs.mayHaveLostWrites = true
-	dir := fs.PathJoin(fs.dir, pebbleDir)
-	logs, err := wal.Scan(wal.Dir{FS: fs.FS, Dirname: dir})
+	logs, err := wal.Scan(wal.Dir{FS: fs.FS, Dirname: fs.dir.path(pebbleDir)})
 	if err != nil || len(logs) == 0 {
 		return err
 	}
@@ -138,18 +127,48 @@ func (fs *deferringFS) mendAfterPowerLoss() error {
 	for err == nil {
 		_, end, err = reader.NextRecord()
 	}
-	gap := errors.Is(err, record.ErrInvalidChunk) || errors.Is(err, record.ErrZeroedChunk)
-	if err := reader.Close(); err != nil || !gap {
-		return err
+	if errors.Is(err, record.ErrInvalidChunk) || errors.Is(err, record.ErrZeroedChunk) {
+		fs.gap = &end
 	}
-	return fs.truncate(end.PhysicalFile, end.Physical)
+	return reader.Close()
 }
 
-// truncate copies, as Pebble's file system cannot shorten a file.
-func (fs *deferringFS) truncate(path string, size int64) error {
-	shorter := fs.PathJoin(fs.dir, scratchDir, "log")
-	if err := vfs.LimitedCopy(fs.FS, path, shorter, size); err != nil {
+// mendAfterPowerLoss ends the log at its gap. It copies, as Pebble's file system cannot shorten a file.
+func (fs *deferringFS) mendAfterPowerLoss() error {
+	if fs.gap == nil {
+		return nil
+	}
+	shorter := fs.dir.path(scratchDir, "log")
+	if err := vfs.LimitedCopy(fs.FS, fs.gap.PhysicalFile, shorter, fs.gap.Physical); err != nil {
 		return err
 	}
-	return errors.Join(fs.Rename(shorter, path), syncDir(fs, fs.PathDir(path)))
+	return errors.Join(fs.Rename(shorter, fs.gap.PhysicalFile), syncDir(fs, fs.dir.path(pebbleDir)))
 }
+
+// mendedView shows the files as mendAfterPowerLoss will leave them.
+func (fs *deferringFS) mendedView() (vfs.FS, error) {
+	if err := fs.findGap(); err != nil || fs.gap == nil {
+		return fs.FS, err
+	}
+	return shortenedFS{fs.FS, *fs.gap}, nil
+}
+
+type shortenedFS struct {
+	vfs.FS
+	end wal.Offset
+}
+
+func (fs shortenedFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+	file, err := fs.FS.Open(name, options...)
+	if err != nil || name != fs.end.PhysicalFile {
+		return file, err
+	}
+	return shortenedFile{file, io.LimitReader(file, fs.end.Physical)}, nil
+}
+
+type shortenedFile struct {
+	vfs.File
+	start io.Reader
+}
+
+func (f shortenedFile) Read(into []byte) (int, error) { return f.start.Read(into) }

@@ -2,18 +2,29 @@ package persist
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/weir/weir/filter"
 )
 
 // The data directory holds:
 const (
-	pebbleDir  = "pebble"
-	scratchDir = "scratch" // tables being written and rebuilds' spools, emptied at start
+	lockFile = "LOCK"
+	// formatFile names the format version. It is written once Pebble's files
+	// exist, so from then on their absence is damage and not a new directory.
+	formatFile  = "FORMAT"
+	pebbleDir   = "pebble"
+	scratchDir  = "scratch" // tables being written, rebuilds' spools and the ballast, emptied at start
+	ballastFile = "ballast"
+	// sealFile exists from a clean stop until the next start. See seal.go.
+	sealFile = "stopped"
 	// deferredMark exists from the first deferred fsync until a clean stop.
 	deferredMark = "deferred-fsync"
+	// restoringMark exists until a restore has finished.
+	restoringMark = "restoring"
 )
 
 // Pebble's keys are a letter and big-endian 64-bit numbers:
@@ -31,7 +42,7 @@ const (
 	logPrefix    = 'w'
 )
 
-// formatVersion is the first byte of every value.
+// formatVersion is the first byte of every value, and is named by a directory and a backup.
 const formatVersion = 1
 
 func key(prefix byte, numbers ...uint64) []byte {
@@ -40,6 +51,20 @@ func key(prefix byte, numbers ...uint64) []byte {
 		key = binary.BigEndian.AppendUint64(key, number)
 	}
 	return key
+}
+
+func validKey(key []byte) bool {
+	if len(key) == 0 {
+		return false
+	}
+	switch key[0] {
+	case headerPrefix:
+		return len(key) == 1
+	case recordPrefix, logPrefix:
+		return len(key) == 1+8
+	default:
+		return key[0] == pagePrefix && len(key) == 1+8+8
+	}
 }
 
 // lastNumber is the number that ends a key, other than the header's.
@@ -51,16 +76,22 @@ func bounds(prefix byte) *pebble.IterOptions {
 
 func newValue(buffer []byte) []byte { return append(buffer[:0], formatVersion) }
 
-// payload is the iterator's value without its version.
-func payload(iter *pebble.Iterator) ([]byte, error) {
-	value, err := iter.ValueAndErr()
-	switch {
-	case err != nil:
-		return nil, err
-	case len(value) == 0:
-		return nil, errors.New("empty record")
-	case value[0] != formatVersion:
-		return nil, fmt.Errorf("stored in format version %d, but this weir reads only version %d", value[0], formatVersion)
+// payload is a value without its version.
+func payload(value []byte) ([]byte, error) {
+	if len(value) == 0 {
+		return nil, damaged("it is empty")
 	}
-	return value[1:], nil
+	return value[1:], checkVersion(int(value[0]))
+}
+
+func checkVersion(version int) error {
+	if version != formatVersion {
+		return fmt.Errorf("stored in format version %d, but this weir reads only version %d", version, formatVersion)
+	}
+	return nil
+}
+
+// headerIndex is the position of the snapshot that has this header.
+func headerIndex(header []byte) (uint64, error) {
+	return filter.New(nil, 0, time.Now).RestoreHeader(header)
 }

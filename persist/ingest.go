@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -14,7 +15,8 @@ import (
 )
 
 const (
-	tableSize = 64 << 20
+	// Smaller slabs are left to compactions, as each excision costs an fsync.
+	leastExcised = 1 << 20
 	// Writing back as it goes keeps a table's final fsync from holding up the log's.
 	writeBackSize = 1 << 20
 )
@@ -23,29 +25,58 @@ const (
 // and ingests them in one step. A batch would be as atomic, but would hold
 // every page in memory and write each twice.
 func (s *Store) Store(snapshot *filter.Snapshot) error {
-	t := &tables{store: s, essential: snapshot.Header != nil}
+	t := &tables{store: s, use: forSnapshot}
+	if snapshot.Header == nil {
+		t.use = forGrowth
+	}
+	if err := s.room.expect(snapshotSize(snapshot), t.use); err != nil {
+		return err
+	}
 	t.writeRecords(snapshot)
 	t.writePages(snapshot)
-	if t.err == nil {
-		t.err = s.db.Ingest(context.Background(), t.paths)
+	if err := t.ingest(); err != nil {
+		return err
 	}
-	if t.err != nil {
-		for _, path := range t.paths {
-			_ = s.fs.Remove(path) // any that stays goes at the next start
+	s.freeSlabs(snapshot.Released)
+	return nil
+}
+
+func snapshotSize(snapshot *filter.Snapshot) int64 {
+	size := len(snapshot.Header)
+	for _, r := range snapshot.Records {
+		size += len(r.Bytes)
+	}
+	for _, image := range snapshot.Images {
+		size += min(len(image.Pages)*slab.PageSize, len(image.Slab.Bytes))
+	}
+	return int64(size)
+}
+
+// freeSlabs gives back the space of deleted pages now, without the room that a compaction needs.
+func (s *Store) freeSlabs(released []slab.Extent) {
+	for _, extent := range released {
+		if extent.Size < leastExcised {
+			continue
+		}
+		if err := s.excise(key(pagePrefix, extent.ID), key(pagePrefix, extent.ID+1)); err != nil {
+			s.logger.Warn("the space of a deleted filter will come back later", "error", err)
 		}
 	}
-	return t.err
+}
+
+func (s *Store) excise(start, end []byte) error {
+	return s.db.Excise(context.Background(), pebble.KeyRange{Start: start, End: end})
 }
 
 // tables takes keys in order. After its first error it does nothing.
 type tables struct {
-	store     *Store
-	essential bool
-	paths     []string
-	writer    *sstable.Writer
-	size      int
-	value     []byte
-	err       error
+	store  *Store
+	use    use
+	paths  []string
+	writer *sstable.Writer
+	size   int64
+	value  []byte
+	err    error
 }
 
 func (t *tables) writeRecords(snapshot *filter.Snapshot) {
@@ -97,7 +128,7 @@ func (t *tables) deleteSlab(extent slab.Extent) {
 
 func (t *tables) set(key, value []byte) {
 	t.write(func(w *sstable.Writer) error { return w.Set(key, value) })
-	if t.value, t.size = value, t.size+len(value); t.size >= tableSize {
+	if t.value, t.size = value, t.size+int64(len(value)); t.size >= t.store.options.TargetFileSizes[0] {
 		t.finish()
 	}
 }
@@ -112,7 +143,7 @@ func (t *tables) write(add func(*sstable.Writer) error) {
 }
 
 func (t *tables) start() error {
-	file, path, err := t.store.createScratch(t.essential)
+	file, path, err := t.store.createScratch(t.use)
 	if err != nil {
 		return err
 	}
@@ -120,6 +151,19 @@ func (t *tables) start() error {
 	t.writer = sstable.NewWriter(writable, t.store.options.MakeWriterOptions(0, t.store.db.TableFormat()))
 	t.paths, t.size = append(t.paths, path), 0
 	return nil
+}
+
+// ingest adds all the tables to the database, or none.
+func (t *tables) ingest() error {
+	if t.finish(); t.err == nil {
+		t.err = t.store.db.Ingest(context.Background(), t.paths)
+	}
+	if t.err != nil {
+		for _, path := range t.paths {
+			_ = t.store.fs.Remove(path) // any that stays goes at the next start
+		}
+	}
+	return t.err
 }
 
 // finish syncs and closes the current table.

@@ -41,7 +41,11 @@ var requests = sync.Pool{New: func() any { return &request{done: make(chan struc
 func (s *Store) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
 	r := requests.Get().(*request)
 	r.entry, r.observe, r.value = entry, observe, entry.Append(newValue(r.value))
-	err := s.room.take(int64(len(r.value)), entry.Essential())
+	purpose := forGrowth
+	if entry.Essential() {
+		purpose = forEssentials
+	}
+	err := s.room.take(2*int64(len(r.value)), purpose) // Pebble writes it to its log, and then to a table
 	if err == nil {
 		err = s.enqueue(r)
 	}
@@ -64,9 +68,9 @@ func (s *Store) enqueue(r *request) error {
 	return nil
 }
 
-func (s *Store) startWriting(lastIndex uint64) {
+func (s *Store) startWriting() {
 	durable := make(chan []*request, 1)
-	s.writing.Go(func() { s.write(lastIndex, durable) })
+	s.writing.Go(func() { s.write(durable) })
 	s.writing.Go(func() { s.apply(durable) })
 	s.admission.Lock()
 	defer s.admission.Unlock()
@@ -85,16 +89,16 @@ func (s *Store) stopWriting() bool {
 	return started
 }
 
-func (s *Store) write(index uint64, durable chan<- []*request) {
+func (s *Store) write(durable chan<- []*request) {
 	defer close(durable)
 	batch := s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(maxGroupSize))
 	for first := range s.queue {
 		runtime.Gosched() // connections that are ready to run can still join this fsync
 		var group []*request
 		for r := first; r != nil; r = s.nextInGroup(len(group), batch.Len()) {
-			index++
-			r.index, group = index, append(group, r)
-			s.must(batch.Set(key(logPrefix, index), r.value, nil))
+			s.lastIndex++
+			r.index, group = s.lastIndex, append(group, r)
+			s.must(batch.Set(key(logPrefix, r.index), r.value, nil))
 		}
 		s.must(batch.Commit(pebble.Sync))
 		batch.Reset()

@@ -2,8 +2,8 @@ package persist
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -17,11 +17,13 @@ import (
 // then starts taking writes, snapshots and expiries.
 func (s *Store) Recover(ctx context.Context, keyspace *filter.Keyspace) error {
 	s.keyspace = keyspace
-	index, err := s.load(ctx)
-	if err != nil {
-		return fmt.Errorf("loading %s: %w", s.dir, err)
+	if err := s.read(ctx, func(*pebble.DB) error { return nil }); err != nil {
+		return err
 	}
-	s.startWriting(index)
+	if err := s.openForWriting(); err != nil {
+		return fmt.Errorf("opening %s for writing: %w", s.dir.name, err)
+	}
+	s.startWriting()
 	if s.fs.mayHaveLostWrites {
 		s.logger.Warn("the last run deferred its fsyncs and did not stop cleanly; no filter is trusted until it is rebuilt")
 		if _, err := keyspace.Do(&filter.DistrustAll{}); err != nil {
@@ -34,6 +36,8 @@ func (s *Store) Recover(ctx context.Context, keyspace *filter.Keyspace) error {
 	if err := keyspace.AbandonRebuilds(); err != nil {
 		return err
 	}
+	s.room.plan(0)
+	s.room.patient.Store(true)
 	s.snapshots.lastTime.Store(time.Now().Unix())
 	s.snapshots.wake()
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -42,22 +46,41 @@ func (s *Store) Recover(ctx context.Context, keyspace *filter.Keyspace) error {
 	return nil
 }
 
-func (s *Store) load(ctx context.Context) (index uint64, err error) {
-	err = s.scan(ctx, bounds(headerPrefix), func(_, value []byte) (err error) {
+// read fills the keyspace, and then calls inspect. Pebble is open only for
+// reading, so damaged data is left exactly as it was found.
+func (s *Store) read(ctx context.Context, inspect func(*pebble.DB) error) error {
+	db, err := s.openForReading()
+	if db != nil {
+		if s.lastIndex, err = s.load(ctx, db); err == nil {
+			err = inspect(db)
+		}
+		err = cmp.Or(nameDamage(err), db.Close())
+	}
+	if err == nil && s.seal != nil && s.lastIndex != s.seal.index {
+		err = damaged("the log ends at entry %d, but ended at %d when weir stopped", s.lastIndex, s.seal.index)
+	}
+	if err != nil {
+		return fmt.Errorf("loading %s: %w", s.dir.name, err)
+	}
+	return nil
+}
+
+func (s *Store) load(ctx context.Context, db *pebble.DB) (index uint64, err error) {
+	err = scan(ctx, db, bounds(headerPrefix), func(_, value []byte) (err error) {
 		index, err = s.keyspace.RestoreHeader(value)
 		return err
 	})
 	if err == nil {
-		err = s.loadFilters(ctx)
+		err = s.loadFilters(ctx, db)
 	}
 	if err != nil {
 		return 0, err
 	}
 	after := bounds(logPrefix)
 	after.LowerBound = key(logPrefix, index+1)
-	err = s.scan(ctx, after, func(key, value []byte) error {
+	err = scan(ctx, db, after, func(key, value []byte) error {
 		if index++; lastNumber(key) != index {
-			return fmt.Errorf("log entry %d is missing", index)
+			return damaged("log entry %d is missing", index)
 		}
 		entry, err := filter.DecodeEntry(value)
 		if err == nil {
@@ -69,48 +92,61 @@ func (s *Store) load(ctx context.Context) (index uint64, err error) {
 	return index, err
 }
 
-func (s *Store) loadFilters(ctx context.Context) error {
-	pages, err := s.db.NewIter(bounds(pagePrefix))
+func (s *Store) loadFilters(ctx context.Context, db *pebble.DB) error {
+	pages, err := db.NewIter(bounds(pagePrefix))
 	if err != nil {
 		return err
 	}
-	err = s.scan(ctx, bounds(recordPrefix), func(key, value []byte) error {
+	err = scan(ctx, db, bounds(recordPrefix), func(key, value []byte) error {
 		return s.keyspace.Restore(filter.Record{ID: lastNumber(key), Bytes: value}, func(part *slab.Slab) error {
 			return fill(ctx, part, pages)
 		})
 	})
-	return errors.Join(err, pages.Close())
+	return cmp.Or(err, pages.Close())
 }
 
 func fill(ctx context.Context, part *slab.Slab, pages *pebble.Iterator) error {
 	prefix := key(pagePrefix, part.ID)
 	for pages.SeekGE(prefix); ctx.Err() == nil && pages.Valid() && bytes.HasPrefix(pages.Key(), prefix); pages.Next() {
-		value, err := payload(pages)
+		value, err := current(pages)
 		if err != nil {
 			return err
 		}
 		page := lastNumber(pages.Key())
 		if page >= uint64(part.Pages()) || len(value) != len(part.Page(int(page))) {
-			return fmt.Errorf("page %d does not fit slab %d", page, part.ID)
+			return damaged("page %d does not fit slab %d", page, part.ID)
 		}
 		copy(part.Page(int(page)), value)
 	}
-	return errors.Join(ctx.Err(), pages.Error())
+	return cmp.Or(ctx.Err(), pages.Error())
 }
 
-func (s *Store) scan(ctx context.Context, within *pebble.IterOptions, visit func(key, value []byte) error) error {
-	iter, err := s.db.NewIter(within)
+func scan(ctx context.Context, db *pebble.DB, within *pebble.IterOptions, visit func(key, value []byte) error) error {
+	iter, err := db.NewIter(within)
 	if err != nil {
 		return err
 	}
-	for iter.First(); err == nil && iter.Valid(); iter.Next() {
+	for iter.First(); iter.Valid(); iter.Next() {
 		var value []byte
-		if value, err = payload(iter); err == nil {
-			err = errors.Join(visit(iter.Key(), value), ctx.Err())
+		if value, err = current(iter); err == nil {
+			err = cmp.Or(visit(iter.Key(), value), ctx.Err())
 		}
 		if err != nil {
 			err = fmt.Errorf("record %c%x: %w", iter.Key()[0], iter.Key()[1:], err)
+			break
 		}
 	}
-	return errors.Join(err, iter.Close())
+	return cmp.Or(err, iter.Close())
+}
+
+// current is the payload that an iterator is at.
+func current(iter *pebble.Iterator) ([]byte, error) {
+	if !validKey(iter.Key()) {
+		return nil, damaged("its key is malformed")
+	}
+	value, err := iter.ValueAndErr()
+	if err != nil {
+		return nil, err
+	}
+	return payload(value)
 }

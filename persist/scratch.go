@@ -9,29 +9,33 @@ import (
 	"github.com/weir/weir/filter"
 )
 
-// scratchFile is a temporary file that stops short of filling the disk.
-type scratchFile struct {
+// rationedFile stops short of filling the disk.
+type rationedFile struct {
 	vfs.File
-	room      *room
-	essential bool
+	room *room
+	use  use
 }
 
-func (f scratchFile) Write(data []byte) (int, error) {
-	if err := f.room.take(int64(len(data)), f.essential); err != nil {
+func (f rationedFile) Write(data []byte) (int, error) {
+	if err := f.room.take(int64(len(data)), f.use); err != nil {
 		return 0, err
 	}
-	return f.File.Write(data)
+	n, err := f.File.Write(data)
+	if outOfRoom(err) {
+		err = ErrDiskFull
+	}
+	return n, err
 }
 
-func (s *Store) createScratch(essential bool) (_ scratchFile, path string, _ error) {
-	path = s.fs.PathJoin(s.dir, scratchDir, strconv.FormatUint(s.scratchID.Add(1), 10))
-	file, err := s.fs.Create(path, vfs.WriteCategoryUnspecified)
-	return scratchFile{file, &s.room, essential}, path, err
+func (s *Store) createScratch(u use) (_ rationedFile, path string, _ error) {
+	path = s.dir.path(scratchDir, strconv.FormatUint(s.scratchID.Add(1), 10))
+	file, err := s.dir.fs.Create(path, vfs.WriteCategoryUnspecified)
+	return rationedFile{file, s.room, u}, path, err
 }
 
 // Spool implements [filter.Log]. The file has no name, so even a crash frees it.
 func (s *Store) Spool() (filter.Spool, error) {
-	file, path, err := s.createScratch(false)
+	file, path, err := s.createScratch(forGrowth)
 	if err != nil {
 		return nil, err
 	}

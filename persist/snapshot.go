@@ -2,23 +2,23 @@ package persist
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/weir/weir/filter"
 )
 
 const (
-	// A snapshot is due when the log is as large as the pages that it would
+	// A snapshot is due when the log nears the size of the pages that it would
 	// replace, which bounds both the disk used and the bytes written per add.
-	// It is also due when it would free as much as it writes. Less than
-	// leastSaving is not worth one.
+	// Deleted filters count like the log. Less than leastSaving is not worth
+	// one, unless the disk is short of room.
 	leastSaving = 16 << 20
 
 	checkInterval = 50 * time.Millisecond
+	idleInterval  = time.Second // the disk fills and empties without our writing to it
 	retryInterval = 5 * time.Second
 )
 
@@ -43,7 +43,7 @@ func (s *snapshots) wake() {
 func (s *Store) Stats() filter.LogStats {
 	return filter.LogStats{
 		LogSize:      s.logSize.Load(),
-		DiskSize:     int64(s.db.Metrics().DiskSpaceUsage()),
+		DiskSize:     s.dir.size(),
 		Snapshots:    s.snapshots.count.Load(),
 		LastSnapshot: time.Unix(s.snapshots.lastTime.Load(), 0),
 		Saving:       s.snapshots.running.Load() || s.snapshots.requested.Load(),
@@ -62,8 +62,7 @@ func (s *Store) Save() error {
 	cut := s.logSize.Load()
 	index, err := s.keyspace.Save()
 	if err == nil {
-		// Unlike a range deletion, this frees the space at once.
-		err = s.db.Excise(context.Background(), pebble.KeyRange{Start: key(logPrefix), End: key(logPrefix, index+1)})
+		err = s.cutLog(index)
 	}
 	if s.snapshots.failed.Store(err != nil); err != nil {
 		return err
@@ -74,6 +73,15 @@ func (s *Store) Save() error {
 	return nil
 }
 
+// cutLog frees the entries up to index at once, as a range deletion would not.
+func (s *Store) cutLog(index uint64) error {
+	// Otherwise their memtable is flushed later, and the space comes back only then.
+	if err := s.db.Flush(); err != nil {
+		return err
+	}
+	return s.excise(key(logPrefix), key(logPrefix, index+1))
+}
+
 // SaveSoon asks for a snapshot in the background.
 func (s *Store) SaveSoon() {
 	s.snapshots.requested.Store(true)
@@ -82,13 +90,16 @@ func (s *Store) SaveSoon() {
 
 func (s *Store) snapshotDue() bool {
 	dirty, garbage := s.keyspace.Backlog()
-	return s.snapshots.requested.Load() || s.logSize.Load()+garbage >= max(dirty, leastSaving)
+	headroom := s.room.plan(dirty)
+	worthwhile := min(max(dirty/4*3, leastSaving), max(headroom, s.room.unit()/4))
+	return s.snapshots.requested.Load() || s.logSize.Load()+garbage >= worthwhile
 }
 
 func (s *Store) runSnapshots(ctx context.Context) {
 	for pause := time.Duration(0); ; {
 		select {
 		case <-s.snapshots.nudge:
+		case <-time.After(idleInterval):
 		case <-ctx.Done():
 			return
 		}
@@ -100,10 +111,19 @@ func (s *Store) runSnapshots(ctx context.Context) {
 		if pause = checkInterval; !s.snapshotDue() {
 			continue
 		}
-		if err := s.Save(); err != nil {
-			s.logger.Error("snapshot failed; the log still holds every write", "error", err)
+		if err := s.saveAndReport(); errors.Is(err, ErrDiskFull) {
+			pause = idleInterval
+		} else if err != nil {
 			pause = retryInterval
-			s.snapshots.wake()
 		}
 	}
+}
+
+func (s *Store) saveAndReport() error {
+	reported := s.snapshots.failed.Load()
+	err := s.Save()
+	if err != nil && !reported {
+		s.logger.Error("snapshot failed; the log still holds every write", "error", err)
+	}
+	return err
 }

@@ -1,13 +1,13 @@
 // Package persist keeps a keyspace in Pebble, as a snapshot and the log of
-// entries after it. docs/design.md gives the stored format.
+// entries after it. format.go, seal.go and backupfile.go give the stored formats.
 package persist
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
 
@@ -31,19 +31,21 @@ type Options struct {
 
 // Store is a data directory. It is the [filter.Log] of one keyspace.
 type Store struct {
-	fs       *deferringFS
-	dir      string
+	dir      directory
+	fs       *deferringFS // what Pebble writes through
 	logger   *slog.Logger
-	lock     *pebble.Lock
+	lock     io.Closer
+	seal     *seal // nil unless the last run stopped cleanly
 	options  *pebble.Options
-	db       *pebble.DB
+	db       *pebble.DB // nil until the data has loaded
 	keyspace *filter.Keyspace
 
 	queue     chan *request
 	admission sync.RWMutex // held to send to queue, and exclusively to open or close it
 	admitting bool
+	lastIndex uint64 // belongs to the writer while that runs
 	logSize   atomic.Int64
-	room      room
+	room      *room
 	scratchID atomic.Uint64
 	snapshots snapshots
 
@@ -53,7 +55,19 @@ type Store struct {
 }
 
 // Open takes the directory, creating it if need be. Call Recover next.
-func Open(options Options) (_ *Store, err error) {
+// Nothing stored changes until that has read all of it.
+func Open(options Options) (*Store, error) {
+	s := newStore(options)
+	if err := makeDir(s.dir.fs, s.dir.name); err != nil {
+		return nil, err
+	}
+	if err := s.take(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func newStore(options Options) *Store {
 	if options.FS == nil {
 		options.FS = vfs.Default
 	}
@@ -61,61 +75,67 @@ func Open(options Options) (_ *Store, err error) {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Store{
-		dir:    options.Dir,
+		dir:    directory{options.FS, options.Dir},
 		logger: options.Logger,
 		queue:  make(chan *request, maxGroupEntries),
 		stop:   func() {},
 	}
 	s.snapshots.nudge = make(chan struct{}, 1)
-	s.fs = &deferringFS{FS: options.FS, dir: s.dir, fatal: pebbleLogger{s.logger}.Fatalf}
-	s.room = room{fs: options.FS, dir: s.dir}
-	if err := makeDir(s.fs, s.path(pebbleDir)); err != nil {
-		return nil, err
-	}
-	if s.lock, err = pebble.LockDirectory(s.path(pebbleDir), s.fs); err != nil {
-		return nil, fmt.Errorf("cannot lock %s; is another weir using it? (%w)", s.dir, err)
-	}
-	if err := s.open(options.EverySecond); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", s.dir, err), s.lock.Close())
-	}
-	return s, nil
+	s.room = &room{dir: s.dir, logger: s.logger}
+	s.fs = &deferringFS{FS: pebbleFS{options.FS, s.room}, dir: s.dir, fatal: pebbleLogger{s.logger}.Fatalf}
+	s.fs.deferring.Store(options.EverySecond)
+	return s
 }
 
-func (s *Store) open(everySecond bool) (err error) {
-	if err := errors.Join(s.fs.RemoveAll(s.path(scratchDir)), makeDir(s.fs, s.path(scratchDir))); err != nil {
+// take locks the directory, and looks for the damage that shows without reading the data.
+func (s *Store) take() (err error) {
+	if s.lock, err = s.dir.lock(); err != nil {
 		return err
 	}
-	if err := s.fs.mendAfterPowerLoss(); err != nil {
+	if err = s.dir.checkFormat(); err == nil {
+		s.seal, err = s.dir.checkSeal()
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("opening %s: %w", s.dir.name, err), s.lock.Close())
+	}
+	return nil
+}
+
+// openForWriting makes the first changes to the directory.
+func (s *Store) openForWriting() (err error) {
+	// Emptying scratch frees the last run's ballast, which makes room for the rest.
+	if err := errors.Join(s.dir.fs.RemoveAll(s.dir.path(scratchDir)), makeDir(s.dir.fs, s.dir.path(scratchDir))); err != nil {
 		return err
 	}
-	if err := s.SetEverySecond(everySecond); err != nil {
+	if err := s.room.take(0, forEssentials); err != nil {
 		return err
 	}
-	s.options = &pebble.Options{
-		FS:     s.fs,
-		Lock:   s.lock,
-		Logger: pebbleLogger{s.logger},
-		// Older formats open a log with a damaged middle as if it ended there.
-		FormatMajorVersion:          pebble.FormatValueSeparation,
-		MemTableSize:                16 << 20,
-		MemTableStopWritesThreshold: 4,
-		// Filters are read once, at start.
-		CacheSize: 1 << 20,
+	if err := errors.Join(s.dir.remove(sealFile), makeDir(s.dir.fs, s.dir.path(pebbleDir))); err != nil {
+		return err
 	}
-	// Filter bits are random, and the log is soon deleted.
-	s.options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	s.options.EnsureDefaults()
-	s.db, err = pebble.Open(s.path(pebbleDir), s.options)
-	return err
+	if err := errors.Join(s.fs.mendAfterPowerLoss(), s.SetEverySecond(s.EverySecond())); err != nil {
+		return err
+	}
+	s.options = s.pebbleOptions(s.fs)
+	if s.db, err = pebble.Open(s.dir.path(pebbleDir), s.options); err != nil {
+		return err
+	}
+	if marked, err := s.dir.has(formatFile); marked || err != nil {
+		return err
+	}
+	// Pebble writes its first log file in an old format, in which damage passes for the end. This starts another.
+	if err := s.db.Flush(); err != nil {
+		return err
+	}
+	return s.dir.write(formatFile, fmt.Appendf(nil, formatText, formatVersion))
 }
 
 // Dir is the data directory.
-func (s *Store) Dir() string { return s.dir }
-
-func (s *Store) path(name string) string { return s.fs.PathJoin(s.dir, name) }
+func (s *Store) Dir() string { return s.dir.name }
 
 // Close finishes the writes under way, takes a snapshot and frees the directory.
 func (s *Store) Close() error {
+	s.room.patient.Store(false)
 	s.stop()
 	s.chores.Wait()
 	var err error
@@ -124,52 +144,24 @@ func (s *Store) Close() error {
 		if err := s.Save(); err != nil {
 			s.logger.Warn("no snapshot at shutdown", "error", err)
 		}
-		if err = s.db.Close(); err == nil {
-			err = s.fs.markStoppedCleanly()
-		}
-	} else {
+		err = s.closeAndSeal()
+	} else if s.db != nil {
 		err = s.db.Close()
 	}
 	return errors.Join(err, s.lock.Close())
 }
 
-// makeDir creates a private directory whose name survives a power cut.
-func makeDir(fs vfs.FS, dir string) error {
-	if _, err := fs.Stat(dir); !errors.Is(err, os.ErrNotExist) {
+func (s *Store) closeAndSeal() error {
+	db := s.db
+	s.db = nil
+	if err := db.Close(); err != nil {
 		return err
 	}
-	parent := fs.PathDir(dir)
-	if parent != dir {
-		if err := makeDir(fs, parent); err != nil {
-			return err
-		}
-	}
-	if err := fs.MkdirAll(dir, 0o700); err != nil {
+	if err := s.fs.markStoppedCleanly(); err != nil {
 		return err
 	}
-	return syncDir(fs, parent)
-}
-
-func syncDir(fs vfs.FS, dir string) error {
-	file, err := fs.OpenDir(dir)
-	if err != nil {
-		return err
+	if err := s.room.take(0, forEssentials); err != nil {
+		return fmt.Errorf("every write is stored, but the clean stop is not recorded: %w", err)
 	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
-type pebbleLogger struct{ *slog.Logger }
-
-func (l pebbleLogger) Infof(format string, args ...any) {
-	l.Debug("storage", "event", fmt.Sprintf(format, args...))
-}
-
-func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.Error("storage", "error", fmt.Sprintf(format, args...))
-}
-
-// Fatalf must not return: Pebble would report the failed write as a success.
-func (l pebbleLogger) Fatalf(format string, args ...any) {
-	l.Error("stopping, as storage failed", "error", fmt.Sprintf(format, args...))
-	os.Exit(1)
+	return s.dir.writeSeal(s.lastIndex)
 }

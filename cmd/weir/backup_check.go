@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/persist"
+)
+
+func checkCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "check",
+		Usage: "verify a stopped server's data, and list its filters",
+		Description: `Changes nothing. It loads the filters, so it needs as much memory as the server does.
+The exit status is 0 for sound data. Otherwise the error names the damage.
+
+Example:
+   weir check --dir weir-data`,
+		ArgValidator: onlyFlags,
+		Flags:        []cli.Flag{storageFlag("`DIRECTORY` of the data")},
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			report, err := persist.Check(ctx, storageOptions(cmd))
+			if err != nil {
+				return err
+			}
+			defer report.Keyspace.Close()
+			return printCheck(cmd.Root().Writer, cmd.String("dir"), report)
+		},
+	}
+}
+
+func printCheck(out io.Writer, dir string, report persist.Report) error {
+	var filters []*filter.Filter // they stay valid, as nothing writes to this keyspace
+	report.Keyspace.Each(func(_ filter.View, f *filter.Filter) { filters = append(filters, f) })
+	slices.SortFunc(filters, func(a, b *filter.Filter) int {
+		return cmp.Or(cmp.Compare(a.Key().DB, b.Key().DB), cmp.Compare(a.Key().Name, b.Key().Name))
+	})
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if len(filters) > 0 {
+		fmt.Fprintln(table, "DB\tKEY\tKIND\tSTATE\tITEMS\tMEMORY")
+	}
+	for _, f := range filters {
+		fmt.Fprintf(table, "%d\t%q\t%s\t%s\t%d\t%s\n", f.Key().DB, f.Key().Name, f.Kind(), f.State(), f.Count(), humanize.IBytes(uint64(f.Memory())))
+	}
+	fmt.Fprintf(table, "%s: no damage found; filters: %d, log position: %d, on disk: %s\n",
+		dir, len(filters), report.LastIndex, humanize.IBytes(uint64(report.DiskSize)))
+	switch {
+	case report.MayHaveLostWrites:
+		fmt.Fprintln(table, "the last run deferred its fsyncs and did not stop cleanly, so a power cut may have taken its last second of writes")
+	case !report.StoppedCleanly:
+		fmt.Fprintln(table, "the last run did not stop cleanly, so there is no record of its files to compare them with")
+	}
+	return table.Flush()
+}

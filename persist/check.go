@@ -1,0 +1,50 @@
+package persist
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/weir/weir/filter"
+)
+
+// Report describes a data directory in which Check found no damage.
+type Report struct {
+	// Keyspace holds the filters, for reading only. The caller closes it.
+	Keyspace *filter.Keyspace
+	// StoppedCleanly means that the files were also compared with the record of that stop.
+	StoppedCleanly bool
+	// MayHaveLostWrites means that the last run deferred its fsyncs and did not stop cleanly.
+	MayHaveLostWrites bool
+	LastIndex         uint64
+	DiskSize          int64
+}
+
+// Check loads a stopped server's data as a start would, and reads the parts of
+// tables that a start skips. It changes nothing.
+func Check(ctx context.Context, options Options) (Report, error) {
+	s := newStore(options)
+	names, err := s.dir.fs.List(s.dir.name)
+	if err != nil {
+		return Report{}, err
+	}
+	if !slices.Contains(names, pebbleDir) && !slices.Contains(names, formatFile) && !slices.Contains(names, restoringMark) {
+		return Report{}, fmt.Errorf("%s is not a weir data directory", s.dir.name)
+	}
+	if err := s.take(); err != nil {
+		return Report{}, err
+	}
+	s.keyspace = filter.New(s, math.MaxInt64, time.Now)
+	err = s.read(ctx, func(db *pebble.DB) error { return db.CheckLevels(nil) })
+	report := Report{s.keyspace, s.seal != nil, s.fs.mayHaveLostWrites, s.lastIndex, s.dir.size()}
+	if err := errors.Join(err, s.lock.Close()); err != nil {
+		s.keyspace.Close()
+		return Report{}, err
+	}
+	return report, nil
+}
