@@ -136,7 +136,7 @@ func (r *migrationReport) done(f migrate.Filter, err error) {
 }
 
 func (r *migrationReport) conclude(stopped error) error {
-	fmt.Fprintf(r.out, "Copied %d of %s, sending %s in %v.\n", r.copied, english.Plural(len(r.Filters), "filter", ""),
+	fmt.Fprintf(r.out, "Copied %s of %s, sending %s in %v.\n", humanize.Comma(int64(r.copied)), english.Plural(len(r.Filters), "filter", ""),
 		humanize.IBytes(r.bytes.Load()), time.Since(r.began).Round(time.Millisecond))
 	for _, db := range r.OtherDatabases {
 		fmt.Fprintf(r.out, "Database %d of the source holds filters too. To copy them, name it in --from and --url.\n", db)
