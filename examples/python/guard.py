@@ -25,7 +25,8 @@ class UnannouncedError(Exception):
 
 
 class Guard:
-    """Both clients need decode_responses=True and a socket_timeout.
+    """Both clients need decode_responses=True and a socket_timeout. Make them with
+    Redis.from_url, as Redis() may retry a server that is down for seconds.
 
     load queries the primary database, returns None if there is no such row,
     and must give up sooner than the key's LEASE.
