@@ -73,7 +73,7 @@ func (s *source) close() {
 }
 
 func (s *source) readSlots(ctx context.Context) (ranges []slotRange, _ error) {
-	slots, err := s.entry.ClusterSlots(ctx).Result()
+	slots, err := s.entry.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6 has no CLUSTER SHARDS
 	if err != nil {
 		return nil, err
 	}
