@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// Smaller slabs are left to compactions, as each excision costs an fsync.
-	leastExcised = 1 << 20
+	// Less than this is left to compactions, as excisions and range deletions have their own costs.
+	leastDropped = 1 << 20
 	// Writing back as it goes keeps a table's final fsync from holding up the log's.
 	writeBackSize = 1 << 20
 )
@@ -55,7 +55,7 @@ func snapshotSize(snapshot *filter.Snapshot) int64 {
 // freeSlabs gives back the space of deleted pages now, without the room that a compaction needs.
 func (s *Store) freeSlabs(released []slab.Extent) {
 	for _, extent := range released {
-		if extent.Size < leastExcised {
+		if extent.Size < leastDropped {
 			continue
 		}
 		if err := s.excise(key(pagePrefix, extent.ID), key(pagePrefix, extent.ID+1)); err != nil {
@@ -91,6 +91,7 @@ func (t *tables) writeRecords(snapshot *filter.Snapshot) {
 		} else {
 			t.set(key(recordPrefix, r.ID), append(newValue(t.value), r.Bytes...))
 		}
+		t.finishIfFull()
 	}
 	if snapshot.Header != nil {
 		t.set(key(headerPrefix), append(newValue(t.value), snapshot.Header...))
@@ -108,12 +109,32 @@ func (t *tables) writePages(snapshot *filter.Snapshot) {
 			released = released[1:]
 			continue
 		}
-		for _, page := range images[0].Pages {
-			t.set(key(pagePrefix, images[0].Slab.ID, uint64(page)), snapshot.AppendPage(newValue(t.value), images[0], page))
-		}
+		t.writeImage(snapshot, images[0])
 		images = images[1:]
 	}
 	t.finish()
+}
+
+// writeImage puts a range deletion under each long run of pages. It hides only
+// their older versions, and lets Pebble drop those tables without a compaction.
+func (t *tables) writeImage(snapshot *filter.Snapshot, image slab.Image) {
+	id := image.Slab.ID
+	for pages := image.Pages; len(pages) > 0 && t.err == nil; {
+		run := 1 // it must fit in one table
+		for run < len(pages) && pages[run] == pages[0]+run && int64(run)*slab.PageSize < t.spaceLeft() {
+			run++
+		}
+		if run*slab.PageSize >= leastDropped {
+			t.write(func(w *sstable.Writer) error {
+				return w.DeleteRange(key(pagePrefix, id, uint64(pages[0])), key(pagePrefix, id, uint64(pages[0]+run)))
+			})
+		}
+		for _, page := range pages[:run] {
+			t.set(key(pagePrefix, id, uint64(page)), snapshot.AppendPage(newValue(t.value), image, page))
+		}
+		t.finishIfFull()
+		pages = pages[run:]
+	}
 }
 
 // A range deletion for each of a million small filters would slow Pebble down.
@@ -128,7 +149,13 @@ func (t *tables) deleteSlab(extent slab.Extent) {
 
 func (t *tables) set(key, value []byte) {
 	t.write(func(w *sstable.Writer) error { return w.Set(key, value) })
-	if t.value, t.size = value, t.size+int64(len(value)); t.size >= t.store.options.TargetFileSizes[0] {
+	t.value, t.size = value, t.size+int64(len(value))
+}
+
+func (t *tables) spaceLeft() int64 { return t.store.options.TargetFileSizes[0] - t.size }
+
+func (t *tables) finishIfFull() {
+	if t.spaceLeft() <= 0 {
 		t.finish()
 	}
 }
@@ -149,7 +176,7 @@ func (t *tables) start() error {
 	}
 	writable := objstorageprovider.NewFileWritable(vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: writeBackSize}))
 	t.writer = sstable.NewWriter(writable, t.store.options.MakeWriterOptions(0, t.store.db.TableFormat()))
-	t.paths, t.size = append(t.paths, path), 0
+	t.paths = append(t.paths, path)
 	return nil
 }
 
@@ -169,6 +196,6 @@ func (t *tables) ingest() error {
 // finish syncs and closes the current table.
 func (t *tables) finish() {
 	if t.writer != nil {
-		t.err, t.writer = cmp.Or(t.err, t.writer.Close()), nil
+		t.err, t.writer, t.size = cmp.Or(t.err, t.writer.Close()), nil, 0
 	}
 }

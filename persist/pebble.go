@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -28,6 +29,7 @@ func (s *Store) pebbleOptions(fs vfs.FS) *pebble.Options {
 		EventListener: &pebble.EventListener{BackgroundError: func(err error) {
 			if !errors.Is(err, ErrDiskFull) && !errors.Is(err, pebble.ErrCancelledCompaction) {
 				s.logger.Error("storage", "error", err)
+				time.Sleep(recheckTime) // Pebble tries again at once
 			}
 		}},
 	}

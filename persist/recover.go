@@ -14,7 +14,8 @@ import (
 )
 
 // Recover loads the stored state into an empty keyspace whose log is s, and
-// then starts taking writes, snapshots and expiries.
+// then starts taking writes, snapshots and expiries. Once ctx has ended, a write
+// that is stuck on a full disk ends the process rather than hold up its stop.
 func (s *Store) Recover(ctx context.Context, keyspace *filter.Keyspace) error {
 	s.keyspace = keyspace
 	if err := s.read(ctx, func(*pebble.DB) error { return nil }); err != nil {
@@ -38,6 +39,7 @@ func (s *Store) Recover(ctx context.Context, keyspace *filter.Keyspace) error {
 	}
 	s.room.plan(0)
 	s.room.patient.Store(true)
+	context.AfterFunc(ctx, func() { s.room.patient.Store(false) })
 	s.snapshots.lastTime.Store(time.Now().Unix())
 	s.snapshots.wake()
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -64,6 +64,7 @@ func (s *Store) fill(ctx context.Context, r *backupReader) error {
 	t := &tables{store: s, use: forSnapshot}
 	t.err = r.each(func(key, value []byte) error {
 		t.set(key, value)
+		t.finishIfFull()
 		return cmp.Or(t.err, ctx.Err())
 	})
 	s.lastIndex = r.LastIndex + 1

@@ -91,7 +91,7 @@ func (s *Store) SaveSoon() {
 func (s *Store) snapshotDue() bool {
 	dirty, garbage := s.keyspace.Backlog()
 	headroom := s.room.plan(dirty)
-	worthwhile := min(max(dirty/4*3, leastSaving), max(headroom, s.room.unit()/4))
+	worthwhile := min(max(dirty/3*2, leastSaving), max(headroom, s.room.unit()/4))
 	return s.snapshots.requested.Load() || s.logSize.Load()+garbage >= worthwhile
 }
 

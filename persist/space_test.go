@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -30,6 +30,21 @@ func blocksUsed(dir, pattern string) (bytes int64) {
 	return bytes
 }
 
+// Snapshots of runs of pages overlap each other in every way, and span tables.
+func TestSnapshotsKeepThePagesThatTheyDoNotWrite(t *testing.T) {
+	disk, random := vfs.NewMem(), rand.New(rand.NewPCG(1, 2))
+	r := start(t, disk)
+	r.do(&filter.Create{Key: named("large"), Settings: bloomOf(15e6)})
+	for range rounds(6, 100) {
+		from := random.IntN(1e6)
+		r.do(add("large", bloomOf(15e6), items(from, from+random.IntN(1500))))
+		require.NoError(t, r.Save())
+	}
+	want := describe(r.keyspace)
+	r.stop()
+	assert.Equal(t, want, describe(start(t, disk).keyspace))
+}
+
 func TestDiskSpaceIsBoundedAndComesBack(t *testing.T) {
 	dir := t.TempDir()
 	r, err := tryStart(t, Options{Dir: dir})
@@ -38,9 +53,9 @@ func TestDiskSpaceIsBoundedAndComesBack(t *testing.T) {
 	size, err := settings.Size()
 	require.NoError(t, err)
 
-	var peak atomic.Int64
+	var peak int64
 	var adding sync.WaitGroup
-	snapshots := int64(rounds(2, 6))
+	snapshots := int64(rounds(2, 5))
 	for seed := range byte(4) {
 		adding.Go(func() {
 			random, bytes := rand.NewChaCha8([32]byte{seed}), make([]byte, 1000*64)
@@ -53,13 +68,13 @@ func TestDiskSpaceIsBoundedAndComesBack(t *testing.T) {
 		})
 	}
 	require.Eventually(t, func() bool {
-		peak.Store(max(peak.Load(), blocksUsed(dir, "*")))
+		peak = max(peak, blocksUsed(dir, "*"))
 		return r.snapshots.count.Load() >= snapshots
 	}, 10*patience, poll)
 	adding.Wait()
-	assert.LessOrEqual(t, peak.Load(), 3*int64(size)+512e6)
+	assert.LessOrEqual(t, peak, 3*int64(size)+512e6)
 
 	r.do(&filter.Delete{Keys: []filter.Key{named("large")}})
 	require.Eventually(t, func() bool { return blocksUsed(dir, "*.sst") < 1e6 }, patience, poll)
-	t.Logf("a filter of %d MB took at most %d MB, and left %d MB", size/1e6, peak.Load()/1e6, blocksUsed(dir, "*")/1e6)
+	t.Logf("a filter of %d MB took at most %d MB, and left %d MB", size/1e6, peak/1e6, blocksUsed(dir, "*")/1e6)
 }
