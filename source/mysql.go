@@ -1,12 +1,13 @@
 package source
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"slices"
@@ -37,6 +38,7 @@ func mysqlConfig(rawURL string) (*mysql.Config, error) {
 	config.User, config.Passwd = u.User.Username(), cmp.Or(password, os.Getenv("MYSQL_PWD"))
 	config.Net, config.Addr, config.DBName = "tcp", u.Host, strings.TrimPrefix(u.Path, "/")
 	config.TLSConfig, config.Timeout, config.Logger = "preferred", connectTimeout, &mysql.NopLogger{}
+	config.DialFunc = dialBuffered
 	for name := range options {
 		switch value := options.Get(name); {
 		case name == "socket":
@@ -48,6 +50,22 @@ func mysqlConfig(rawURL string) (*mysql.Config, error) {
 		}
 	}
 	return config, nil
+}
+
+// bufferedConn saves system calls, as the driver reads 4 KiB at a time.
+type bufferedConn struct {
+	net.Conn
+	in *bufio.Reader
+}
+
+func (c bufferedConn) Read(p []byte) (int, error) { return c.in.Read(p) }
+
+func dialBuffered(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return bufferedConn{conn, bufio.NewReaderSize(conn, chunkSize)}, nil
 }
 
 func readMySQL(ctx context.Context, spec Spec, out *stream) error {
@@ -115,7 +133,10 @@ func (m *mysqlSession) query(ctx context.Context, statement string, args ...any)
 	if err != nil {
 		return nil, err
 	}
-	values, targets := scanTargets(len(names))
+	values, targets := make([]sql.RawBytes, len(names)), make([]any, len(names))
+	for i := range values {
+		targets[i] = &values[i]
+	}
 	for rows.Next() {
 		if err := rows.Scan(targets...); err != nil {
 			return nil, err
@@ -127,84 +148,6 @@ func (m *mysqlSession) query(ctx context.Context, statement string, args ...any)
 		table = append(table, row)
 	}
 	return table, rows.Err()
-}
-
-func scanTargets(n int) ([]sql.RawBytes, []any) {
-	values, targets := make([]sql.RawBytes, n), make([]any, n)
-	for i := range values {
-		targets[i] = &values[i]
-	}
-	return values, targets
-}
-
-func (m *mysqlSession) stream(ctx context.Context, out *stream) error {
-	padded, err := m.zeroFilledColumns(ctx)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	rows, err := m.conn.QueryContext(ctx, m.spec.Query)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	defer cancel() // before Close, which would read all the remaining rows
-	types, err := rows.ColumnTypes()
-	if err != nil {
-		return err
-	}
-	var names []string
-	for _, t := range types {
-		names = append(names, t.Name())
-	}
-	column, err := keyColumn(names, m.spec.Column)
-	if err != nil {
-		return err
-	}
-	addForms, err := mysqlForms(types[column], padded.widths(m.spec.Query, names[column]), out)
-	if err != nil {
-		return err
-	}
-	values, targets := scanTargets(len(names))
-	for out.err == nil && rows.Next() {
-		if err := rows.Scan(targets...); err != nil {
-			return err
-		}
-		if value := values[column]; value == nil {
-			out.summary.Nulls++
-		} else {
-			out.add(value)
-			addForms(value)
-		}
-	}
-	if out.err == nil && rows.NextResultSet() {
-		return errors.New("the query returns several results: join them with UNION ALL")
-	}
-	return cmp.Or(out.err, rows.Err())
-}
-
-// mysqlForms returns a function that adds the other readings of a column's value.
-func mysqlForms(column *sql.ColumnType, zeroFillWidths []int, out *stream) (func(value []byte), error) {
-	switch name := column.DatabaseTypeName(); {
-	case slices.Contains([]string{"FLOAT", "DOUBLE", "BIT", "DATETIME", "TIMESTAMP", "TIME", "JSON", "GEOMETRY", "VECTOR"}, name):
-		return nil, errAmbiguousType(column.Name(), name)
-	case name == "DECIMAL":
-		return func(value []byte) { addDecimalForms(out, value) }, nil
-	case name == "BINARY":
-		return func(value []byte) { out.addForm(bytes.TrimRight(value, "\x00"), value) }, nil
-	case name == "CHAR": // padded under PAD_CHAR_TO_FULL_LENGTH
-		return func(value []byte) { out.addForm(bytes.TrimRight(value, " "), value) }, nil
-	case strings.HasPrefix(name, "UNSIGNED"):
-		zeros, form := bytes.Repeat([]byte("0"), maxDisplayWidth), []byte(nil)
-		return func(value []byte) {
-			for _, width := range zeroFillWidths {
-				form = append(append(form[:0], zeros[:max(0, width-len(value))]...), value...)
-				out.addForm(form, value)
-			}
-		}, nil
-	}
-	return func([]byte) {}, nil
 }
 
 const maxDisplayWidth = 255
