@@ -3,8 +3,6 @@ package rebuild
 import (
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -69,7 +67,7 @@ func start(t *testing.T, fs *vfs.MemFS, kind filter.Kind) *server {
 	s.now.Store(1e12)
 	s.keyspace = filter.New(hookedLog{store, s}, 1<<30, func() time.Time { return time.UnixMilli(s.now.Load()) })
 	require.NoError(t, store.Recover(t.Context(), s.keyspace))
-	s.jobs = New(s.keyspace, logger, sync.OnceValue(rand.New(rand.NewPCG(1, 2)).Uint64))
+	s.jobs = New(s.keyspace, logger, func() uint64 { return 42 })
 	t.Cleanup(func() {
 		s.jobs.Close()
 		require.NoError(t, store.Close())
