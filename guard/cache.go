@@ -30,6 +30,10 @@ return {entry[1] or '', entry[2] or ''}`
 redis.call('DEL', KEYS[1])
 redis.call('HSET', KEYS[1], 'value', ARGV[2], 'fresh-until', ARGV[3])
 return redis.call('PEXPIRE', KEYS[1], ARGV[4])`
+
+	// A stale value whose refresh failed counts as fresh for a moment, or each read would try the database again.
+	failScript = `if redis.call('HDEL', KEYS[1], ARGV[1]) == 0 or redis.call('HEXISTS', KEYS[1], 'value') == 0 then return 0 end
+return redis.call('HSET', KEYS[1], 'fresh-until', ARGV[2])`
 )
 
 // entry is a cached row.
@@ -104,7 +108,9 @@ func (c *cache[K]) store(ctx context.Context, token string, results map[K]result
 			switch key := c.key(id); {
 			case r.missing():
 				pipe.Del(ctx, key)
-			case r.err != nil || r.cached:
+			case r.err != nil:
+				pipe.Eval(ctx, failScript, []string{key}, token, time.Now().Add(recheckInterval).UnixMilli())
+			case r.cached:
 				pipe.HDel(ctx, key, token)
 			default:
 				fresh := c.ttl - rand.N(c.ttl/4)

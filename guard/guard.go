@@ -5,9 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"reflect"
+	"strconv"
 	"sync"
 	"time"
 
@@ -132,9 +132,9 @@ func (g *Guard[K, V]) Close() {
 func text[K ID](id K) string {
 	switch v := reflect.ValueOf(id); {
 	case v.CanInt():
-		return fmt.Sprint(v.Int())
+		return strconv.FormatInt(v.Int(), 10)
 	case v.CanUint():
-		return fmt.Sprint(v.Uint())
+		return strconv.FormatUint(v.Uint(), 10)
 	default:
 		return v.String()
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// recheckInterval is how often we ask a server that is down, and ask weir for the length of its leases.
+// recheckInterval is how often we try a server that is down, repeat a failed
+// refresh, and ask weir for the length of its leases.
 const recheckInterval = time.Second
 
 var errDown = errors.New("down a moment ago")
