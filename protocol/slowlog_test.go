@@ -1,11 +1,14 @@
 package protocol_test
 
 import (
+	"io"
+	"net"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/nodetest"
 	"github.com/weir/weir/internal/transcript"
@@ -59,4 +62,18 @@ func TestSlowLogRecordsNoPassword(t *testing.T) {
 	log := c.Do("SLOWLOG", "GET", "-1")
 	assert.Contains(t, log, `[ $"AUTH" $"(redacted)" ]`)
 	assert.NotContains(t, log, "hunter2")
+}
+
+func TestTimedLookupsDoNotAllocate(t *testing.T) {
+	addr := nodetest.Start(t).Addr()
+	transcript.Dial(t, addr).Expect("BF.ADD k x", ":1")
+	conn, err := net.Dial("tcp", addr)
+	require.NoError(t, err)
+	defer conn.Close()
+	request, reply := []byte("*3\r\n$9\r\nBF.EXISTS\r\n$1\r\nk\r\n$1\r\nx\r\n"), make([]byte, 4)
+	assert.Zero(t, testing.AllocsPerRun(500, func() {
+		_, _ = conn.Write(request)
+		_, _ = io.ReadFull(conn, reply)
+	}))
+	assert.Equal(t, ":1\r\n", string(reply))
 }

@@ -94,16 +94,18 @@ func statusPage(c *client, args [][]byte) error {
 		return replyError("ERR invalid cursor")
 	}
 	pattern, count, value, onlyFlagged := []byte("*"), pageSize, []byte(nil), false
-	for rest := options(args[2:]); len(rest) > 0; {
-		if rest.valued("count", &value) {
-			if err := parseIn(&count, value, interval{1, math.MaxInt64}, errNotInteger, errSyntax); err != nil {
-				return err
-			}
-		} else if rest.flag("flagged") {
+	for rest := options(args[2:]); err == nil && len(rest) > 0; {
+		switch {
+		case rest.valued("count", &value):
+			err = parseIn(&count, value, interval{1, math.MaxInt64}, errNotInteger, errSyntax)
+		case rest.flag("flagged"):
 			onlyFlagged = true
-		} else if !rest.valued("match", &pattern) {
-			return errSyntax
+		case !rest.valued("match", &pattern):
+			err = errSyntax
 		}
+	}
+	if err != nil {
+		return err
 	}
 	if len(pattern) > maxPatternSize {
 		return errPatternSize

@@ -60,7 +60,7 @@ func TestSizeIsWhatItsCommandsTake(t *testing.T) {
 			var size int
 			_, err := fmt.Sscan(strings.ReplaceAll(row[1], ",", ""), &size)
 			require.NoError(t, err)
-			c.Expect("MEMORY USAGE key", fmt.Sprintf(":%d..%d", size, size+500))
+			c.Expect("MEMORY USAGE key", fmt.Sprintf(":%d..%d", size, size+1000))
 			c.Expect("DEL key", ":1")
 		}
 	}

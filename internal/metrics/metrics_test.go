@@ -92,6 +92,10 @@ func TestShippedFilesNameOnlyRealMetrics(t *testing.T) {
 		c.Expect("BF.REBUILD users "+action, "?")
 	}
 	page := get(t, n.Node, "/metrics", http.StatusOK)
+	var served []string
+	for _, match := range regexp.MustCompile(`# TYPE (\w+)`).FindAllStringSubmatch(page, -1) {
+		served = append(served, match[1])
+	}
 	metric := regexp.MustCompile(`\b(?:weir|process|go)_\w+`)
 	problems := regexp.MustCompile(`problem=~?"([^"]+)"`)
 	texts := map[string]string{}
@@ -102,7 +106,7 @@ func TestShippedFilesNameOnlyRealMetrics(t *testing.T) {
 		names := metric.FindAllString(texts[path], -1)
 		assert.NotEmpty(t, names, path)
 		for _, name := range names {
-			assert.True(t, strings.Contains(page, "# TYPE "+name+" "), "%s names %s", path, name)
+			assert.Contains(t, served, name, path)
 		}
 		for _, match := range problems.FindAllStringSubmatch(texts[path], -1) {
 			for problem := range strings.SplitSeq(match[1], "|") {
@@ -110,7 +114,10 @@ func TestShippedFilesNameOnlyRealMetrics(t *testing.T) {
 			}
 		}
 	}
-	for _, match := range regexp.MustCompile(`# TYPE (weir_\w+)`).FindAllStringSubmatch(page, -1) {
-		assert.True(t, strings.Contains(texts["docs/monitoring.md"], "`"+match[1]+"`"), "the docs lack %s", match[1])
+	documented := metric.FindAllString(texts["docs/monitoring.md"], -1)
+	for _, name := range served {
+		if strings.HasPrefix(name, "weir_") {
+			assert.Contains(t, documented, name)
+		}
 	}
 }
