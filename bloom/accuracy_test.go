@@ -40,7 +40,7 @@ func probedRate(f *Filter, probes uint64) float64 {
 // rateOfBits is the rate that the set bits give to independent probes. It can
 // see rates far below what lookups could.
 func rateOfBits(f *Filter) (rate float64) {
-	for _, l := range f.layers {
+	for _, l := range f.layers() {
 		var sum float64
 		for line := range slices.Chunk(l.slab.Bytes, slab.LineSize) {
 			set := 0
@@ -166,11 +166,11 @@ func TestAccuracyTable(t *testing.T) {
 	} {
 		c := row.config
 		f, peer := filled(t, c, row.items), ""
-		if c.Expansion > 0 && len(f.layers) == 1 {
+		if c.Expansion > 0 && len(f.layers()) == 1 {
 			peer = fmt.Sprintf("%.2f", redisBloomBits(c.ErrorRate))
 		}
 		fmt.Printf("| %.0e | %d | %d | %d | %d | %d x %d | %.2f | %s | %.1e |\n",
-			c.ErrorRate, c.Capacity, c.Expansion, row.items, len(f.layers), f.newest().rounds, f.newest().probes,
+			c.ErrorRate, c.Capacity, c.Expansion, row.items, len(f.layers()), f.newest().rounds, f.newest().probes,
 			8*float64(f.Size())/float64(row.items), peer, probedRate(f, uint64(max(2e6, 200/c.ErrorRate))))
 	}
 }

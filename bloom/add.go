@@ -20,7 +20,7 @@ func (l *layer) full() bool { return l.items >= l.capacity }
 
 // fullLayers is those that take no more items.
 func (f *Filter) fullLayers() []layer {
-	return f.layers[:len(f.layers)-oneIf(!f.newest().full())]
+	return f.layers()[:len(f.layers())-oneIf(!f.newest().full())]
 }
 
 // AddAll adds items in order, and sets added[i] to what Add(items[i]) would

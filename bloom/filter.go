@@ -68,13 +68,32 @@ func (c Config) firstShape() (shape, error) {
 
 // Filter is a stack of layers. Items go into the newest, and are looked for in all.
 type Filter struct {
-	layers    []layer
-	pool      *slab.Pool
+	first     [1]layer // the only one, while there is no stack
+	stack     *stack
 	errorRate float64
 	expansion int
 	salt      uint64
-	origin    *origin  // nil unless imported
-	oneLayer  [1]layer // backs layers until the filter grows, saving an allocation
+}
+
+// stack is what a filter needs once it has grown, or if it was imported.
+// Without it a filter is one cache line.
+type stack struct {
+	layers []layer
+	origin *origin // nil unless imported
+}
+
+func (f *Filter) layers() []layer {
+	if f.stack == nil {
+		return f.first[:]
+	}
+	return f.stack.layers
+}
+
+func (f *Filter) origin() *origin {
+	if f.stack == nil {
+		return nil
+	}
+	return f.stack.origin
 }
 
 // layer is one array of bits. An item is in it if it passes every round, and a
@@ -123,9 +142,15 @@ func build(pool *slab.Pool, config Config, origin *origin, shapes ...shape) (*Fi
 	}
 	_ = pool.Charge(-int64(total)) // giving back cannot fail
 
-	f := &Filter{pool: pool, errorRate: config.ErrorRate, expansion: config.Expansion, salt: config.Salt, origin: origin}
-	f.layers = f.oneLayer[:0]
-	for _, s := range shapes {
+	memory, err := pool.New(shapes[0].size)
+	if err != nil {
+		return nil, err
+	}
+	f := &Filter{first: [1]layer{{memory, shapes[0].geometry}}, errorRate: config.ErrorRate, expansion: config.Expansion, salt: config.Salt}
+	if origin != nil {
+		f.stack = &stack{f.first[:], origin}
+	}
+	for _, s := range shapes[1:] {
 		if err := f.push(s); err != nil {
 			f.Release()
 			return nil, err
@@ -135,14 +160,17 @@ func build(pool *slab.Pool, config Config, origin *origin, shapes ...shape) (*Fi
 }
 
 func (f *Filter) push(s shape) error {
-	memory, err := f.pool.New(s.size)
+	memory, err := f.newest().slab.Pool().New(s.size)
 	if err == nil {
-		f.layers = append(f.layers, layer{memory, s.geometry})
+		f.stack = &stack{append(f.layers(), layer{memory, s.geometry}), f.origin()}
 	}
 	return err
 }
 
-func (f *Filter) newest() *layer { return &f.layers[len(f.layers)-1] }
+func (f *Filter) newest() *layer {
+	layers := f.layers()
+	return &layers[len(layers)-1]
+}
 
 // grow adds a layer, or changes nothing.
 func (f *Filter) grow() error {
@@ -156,7 +184,7 @@ func (f *Filter) grow() error {
 	if f.Imported() {
 		return f.growImported(capacity)
 	}
-	next, err := blockedShape(capacity, f.layerRate(len(f.layers)))
+	next, err := blockedShape(capacity, f.layerRate(len(f.layers())))
 	if err != nil {
 		return err
 	}
@@ -165,8 +193,8 @@ func (f *Filter) grow() error {
 
 // Slabs returns the memory of each layer, oldest first.
 func (f *Filter) Slabs() []*slab.Slab {
-	slabs := make([]*slab.Slab, len(f.layers))
-	for i, l := range f.layers {
+	slabs := make([]*slab.Slab, len(f.layers()))
+	for i, l := range f.layers() {
 		slabs[i] = l.slab
 	}
 	return slabs
@@ -175,8 +203,8 @@ func (f *Filter) Slabs() []*slab.Slab {
 // Release gives the memory back to the pool. The filter must not be used
 // again. One made by [New] needs no release.
 func (f *Filter) Release() {
-	for _, l := range f.layers {
+	for _, l := range f.layers() {
 		l.slab.Release()
 	}
-	f.layers = nil
+	*f = Filter{}
 }

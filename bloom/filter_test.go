@@ -110,7 +110,7 @@ func TestTouchesLinesBeforeChangingThem(t *testing.T) {
 func TestBeyondFourBillionBits(t *testing.T) {
 	const low, high = 512 << 20, 128 << 20
 	for _, small := range []*Filter{mustNew(t, Config{Capacity: 10_000, ErrorRate: 0.01}), emptyImported(t, 10_000, 0.01, 2)} {
-		f, err := build(&slab.Pool{Limit: low + high}, small.Config(), small.origin, shape{small.layers[0].geometry, low + high})
+		f, err := build(&slab.Pool{Limit: low + high}, small.Config(), small.origin(), shape{small.layers()[0].geometry, low + high})
 		require.NoError(t, err)
 		items := numbered("item:", 5000)
 		addAll(t, f, items)

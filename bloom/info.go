@@ -12,7 +12,7 @@ type LayerInfo struct {
 
 // Config is what the filter was created with.
 func (f *Filter) Config() Config {
-	return Config{Capacity: f.layers[0].capacity, ErrorRate: f.errorRate, Expansion: f.expansion, Salt: f.salt}
+	return Config{Capacity: f.layers()[0].capacity, ErrorRate: f.errorRate, Expansion: f.expansion, Salt: f.salt}
 }
 
 // Count is the number of items added, less those that looked present already.
@@ -31,7 +31,7 @@ func (f *Filter) Size() int64 { return int64(f.sum(layer.size)) }
 func (l layer) size() uint64 { return uint64(len(l.slab.Bytes)) }
 
 func (f *Filter) sum(of func(layer) uint64) (total uint64) {
-	for _, l := range f.layers {
+	for _, l := range f.layers() {
 		total += of(l)
 	}
 	return total
@@ -39,8 +39,8 @@ func (f *Filter) sum(of func(layer) uint64) (total uint64) {
 
 // Layers describes each layer, oldest first.
 func (f *Filter) Layers() []LayerInfo {
-	infos := make([]LayerInfo, len(f.layers))
-	for i, l := range f.layers {
+	infos := make([]LayerInfo, len(f.layers()))
+	for i, l := range f.layers() {
 		infos[i] = LayerInfo{
 			Bytes: l.size(), Bits: 8 * l.size(), Probes: int(l.rounds) * int(l.probes),
 			Capacity: l.capacity, Items: l.items, ErrorRate: f.layerRate(i),
@@ -51,7 +51,7 @@ func (f *Filter) Layers() []LayerInfo {
 
 func (f *Filter) layerRate(i int) float64 {
 	if f.Imported() {
-		return f.origin.layers[i].errorRate
+		return f.origin().layers[i].errorRate
 	}
 	return layerRate(f.errorRate, f.expansion, i)
 }
@@ -59,7 +59,7 @@ func (f *Filter) layerRate(i int) float64 {
 // EstimatedErrorRate is the share of absent items that would be found now. It
 // comes from the layers' counts, and reads none of their bits.
 func (f *Filter) EstimatedErrorRate() (rate float64) {
-	for _, l := range f.layers {
+	for _, l := range f.layers() {
 		rate += (1 - rate) * l.expectedRate()
 	}
 	return rate

@@ -1,7 +1,7 @@
 package bloom
 
 // Contains reports whether item may have been added. False is certain.
-func (f *Filter) Contains(item []byte) bool { return f.anyHas(f.layers, f.hash(item)) }
+func (f *Filter) Contains(item []byte) bool { return f.anyHas(f.layers(), f.hash(item)) }
 
 func (f *Filter) anyHas(layers []layer, h Hash) bool {
 	for i := len(layers) - 1; i >= 0; i-- {
@@ -29,6 +29,6 @@ func (f *Filter) containsBatches(items [][]byte, found []bool) {
 	for start := 0; start < len(items); start += batchSize {
 		end := min(start+batchSize, len(items))
 		f.HashAll(b.hashes[:], items[start:end])
-		f.search(&b, f.layers, found[start:end])
+		f.search(&b, f.layers(), found[start:end])
 	}
 }

@@ -17,7 +17,7 @@ type model struct {
 }
 
 func (m *model) positions(layer int, item []byte) (positions []uint64) {
-	l, h := m.filter.layers[layer], m.filter.hash(item)
+	l, h := m.filter.layers()[layer], m.filter.hash(item)
 	for round := range uint64(l.rounds) {
 		if m.filter.Imported() {
 			positions = append(positions, (h.H1+round*h.H2)%(8*l.size()))
@@ -45,11 +45,11 @@ func (m *model) add(item []byte) (added bool, err error) {
 		return false, nil
 	}
 	last := len(m.bits) - 1
-	if last < 0 || m.counts[last] == m.filter.layers[last].capacity {
+	if last < 0 || m.counts[last] == m.filter.layers()[last].capacity {
 		if last++; last > 0 && m.filter.expansion == 0 {
 			return false, ErrFull
 		}
-		m.bits, m.counts = append(m.bits, make([]byte, m.filter.layers[last].size())), append(m.counts, 0)
+		m.bits, m.counts = append(m.bits, make([]byte, m.filter.layers()[last].size())), append(m.counts, 0)
 	}
 	for _, p := range m.positions(last, item) {
 		m.bits[last][p/8] |= 1 << (p % 8)

@@ -72,7 +72,7 @@ func (o *origin) validate(s *state) error {
 }
 
 // Imported reports whether the filter came from [FromRedisBloom].
-func (f *Filter) Imported() bool { return f.origin != nil }
+func (f *Filter) Imported() bool { return f.origin() != nil }
 
 // FromRedisBloom returns the filter that header, the first reply of BF.SCANDUMP,
 // describes, with zeroed bits: fill [Filter.Slabs] in order with the rest of the
@@ -149,15 +149,15 @@ func (f *Filter) RedisBloomHeader() []byte {
 	if !f.Imported() {
 		return nil
 	}
-	head := dumpHeader{Items: f.Count(), Layers: uint32(len(f.layers)), Flags: currentFlags, Expansion: f.origin.expansion}
+	head := dumpHeader{Items: f.Count(), Layers: uint32(len(f.layers())), Flags: currentFlags, Expansion: f.origin().expansion}
 	if f.expansion == 0 {
 		head.Flags |= flagNonScaling
 	}
-	layers := make([]dumpLayer, len(f.layers))
+	layers := make([]dumpLayer, len(f.layers()))
 	for i, l := range f.Layers() {
 		layers[i] = dumpLayer{
 			Bytes: l.Bytes, Bits: l.Bits, Items: l.Items, ErrorRate: l.ErrorRate,
-			BitsPerItem: f.origin.layers[i].bitsPerItem, Hashes: uint32(l.Probes), Capacity: l.Capacity,
+			BitsPerItem: f.origin().layers[i].bitsPerItem, Hashes: uint32(l.Probes), Capacity: l.Capacity,
 		}
 	}
 	// Append fails only for a type of no fixed size.
@@ -169,7 +169,7 @@ func (f *Filter) RedisBloomHeader() []byte {
 // growImported adds the layer that RedisBloom would, down to its shortened constants.
 // That takes a real logarithm, whose last bit may differ between processors.
 func (f *Filter) growImported(capacity uint64) error {
-	rate := f.layerRate(len(f.layers)-1) / 2
+	rate := f.layerRate(len(f.layers())-1) / 2
 	if rate == 0 {
 		return ErrFull
 	}
@@ -182,6 +182,6 @@ func (f *Filter) growImported(capacity uint64) error {
 	if err := f.push(shape{geometry{capacity: capacity, rounds: rounds, probes: 1}, uint64(size)}); err != nil {
 		return err
 	}
-	f.origin.layers = append(f.origin.layers, originLayer{rate, bitsPerItem})
+	f.origin().layers = append(f.origin().layers, originLayer{rate, bitsPerItem})
 	return nil
 }

@@ -44,8 +44,8 @@ func (s *state) fields(c *codec.Codec) {
 
 // AppendState appends a record of everything but the bits, which are in [Filter.Slabs].
 func (f *Filter) AppendState(dst []byte) []byte {
-	s := state{config: f.Config(), shapes: make([]shape, len(f.layers)), origin: f.origin}
-	for i, l := range f.layers {
+	s := state{config: f.Config(), shapes: make([]shape, len(f.layers())), origin: f.origin()}
+	for i, l := range f.layers() {
 		s.shapes[i] = shape{l.geometry, l.size()}
 	}
 	return codec.Append(dst, s.fields)

@@ -30,7 +30,7 @@ func TestFormatIsPinned(t *testing.T) {
 	addAll(t, f, [][]byte{[]byte("reed")})
 	var set []int
 	for bit := range 8 * int(f.Size()) {
-		if f.layers[0].slab.Bytes[bit/8]>>(bit%8)&1 == 1 {
+		if f.layers()[0].slab.Bytes[bit/8]>>(bit%8)&1 == 1 {
 			set = append(set, bit)
 		}
 	}

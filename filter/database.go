@@ -1,48 +1,56 @@
 package filter
 
-// keyOverhead is about what a key costs beside its name and its filter's bits.
-const keyOverhead = 400
+// What a key costs beside its name and its filter's bits: its structures, and its
+// share of a snapshot while one is taken. A test holds these to the real cost.
+// They decide which writes pass the memory limit, in a replay too.
+const (
+	bloomOverhead  = 400
+	cuckooOverhead = 512
+	keyOverhead    = max(bloomOverhead, cuckooOverhead)
+)
+
+func (f *Filter) overhead() int64 {
+	return [...]int64{Bloom: bloomOverhead, Cuckoo: cuckooOverhead}[f.kind] + int64(len(f.key.Name))
+}
 
 // A database keeps its filters in slots as well as by name, for SCAN. A scan
 // walks the slots downward, and a removal fills its gap from the top, so no
 // filter ever moves from ahead of a cursor to behind it.
 type database struct {
-	byName   map[string]*Filter
+	byName   index
 	slots    []*Filter
 	expiring int
 }
 
-func (ks *Keyspace) find(key Key) *Filter { return ks.databases[key.DB].byName[key.Name] }
+func (ks *Keyspace) find(key Key) *Filter { return ks.databases[key.DB].byName.find(key.Name) }
 
 // put gives f a name, destroying the filter that had it.
 func (ks *Keyspace) put(key Key, f *Filter) {
 	db := &ks.databases[key.DB]
-	if old := db.byName[key.Name]; old != nil {
+	if old := db.byName.find(key.Name); old != nil {
 		f.slot = old.slot
+		db.byName.remove(old)
+		ks.overhead -= old.overhead()
 		ks.dequeue(old)
 		ks.destroy(old)
 	} else {
-		if db.byName == nil {
-			db.byName = map[string]*Filter{}
-		}
 		f.slot = int32(len(db.slots))
 		db.slots = append(db.slots, nil)
-		ks.overhead += keyOverhead + int64(len(key.Name))
 	}
-	f.key = key
-	db.byName[key.Name], db.slots[f.slot] = f, f
+	f.key, db.slots[f.slot] = key, f
+	db.byName.add(f)
+	ks.overhead += f.overhead()
 	ks.enqueue(f)
 }
 
 // unname takes f out of its database, whole.
 func (ks *Keyspace) unname(f *Filter) {
 	db := &ks.databases[f.key.DB]
-	top := len(db.slots) - 1
-	db.slots[top].slot = f.slot
-	db.slots[f.slot], db.slots[top] = db.slots[top], nil
-	db.slots = db.slots[:top]
-	delete(db.byName, f.key.Name)
-	ks.overhead -= keyOverhead + int64(len(f.key.Name))
+	if top := pop(&db.slots); top != f {
+		top.slot, db.slots[f.slot] = f.slot, top
+	}
+	db.byName.remove(f)
+	ks.overhead -= f.overhead()
 	ks.dequeue(f)
 	*ks.header.removal(f.key) = ks.header.index
 }

@@ -54,6 +54,7 @@ type Filter struct {
 	version  uint64 // the entry that last wrote to it
 	id       uint64 // what its record is stored under, or 0
 	rare     *rare
+	next     *Filter // in its index
 
 	slot, deadlineSlot int32
 	lookups, rejected  atomic.Uint64
@@ -164,7 +165,7 @@ func (f *Filter) Imported() bool { return f.body.Imported() }
 
 // Memory is the bytes that the filter counts against the limit.
 func (f *Filter) Memory() int64 {
-	return f.body.Size() + f.readRare().journal.size() + keyOverhead + int64(len(f.key.Name))
+	return f.body.Size() + f.readRare().journal.size() + f.overhead()
 }
 
 func (f *Filter) slabs() []*slab.Slab {

@@ -68,12 +68,20 @@ func (r *record) code(c *codec.Codec) {
 	codec.List(c, &r.slabIDs, func(id *uint64) { codec.Int(c, id) })
 }
 
-func (f *Filter) encode(staged bool) []byte {
-	r := record{Filter: f, staged: staged, bodyState: f.body.AppendState(nil)}
-	for _, s := range f.slabs() {
-		r.slabIDs = append(r.slabIDs, s.ID)
+// encoder makes records one after another, in the same buffers.
+type encoder struct {
+	record
+	bytes []byte
+}
+
+// encode returns the record of f, which has those slabs. It is valid until the next call.
+func (e *encoder) encode(f *Filter, slabs []*slab.Slab, staged bool) []byte {
+	e.record = record{Filter: f, staged: staged, bodyState: f.body.AppendState(e.bodyState[:0]), slabIDs: e.slabIDs[:0]}
+	for _, s := range slabs {
+		e.slabIDs = append(e.slabIDs, s.ID)
 	}
-	return codec.Append(nil, r.code)
+	e.bytes = codec.Append(e.bytes[:0], e.code)
+	return e.bytes
 }
 
 func decodeRecord(data []byte) (*record, error) {
@@ -99,14 +107,14 @@ func (r *record) allocate(pool *slab.Pool) (err error) {
 }
 
 func (f *Filter) clone(pool *slab.Pool) (*Filter, error) {
-	twin, err := decodeRecord(f.encode(false))
+	originals := f.slabs()
+	twin, err := decodeRecord(new(encoder).encode(f, originals, false))
 	if err == nil {
 		err = twin.allocate(pool)
 	}
 	if err != nil {
 		return nil, err
 	}
-	originals := f.slabs()
 	for i, s := range twin.slabs() {
 		s.Write(0, originals[i].Bytes)
 	}

@@ -43,6 +43,7 @@ type Snapshot struct {
 	ks      *Keyspace
 	lock    sync.Locker // keeps writers off the images
 	filters []*Filter
+	encoder encoder
 }
 
 // Record is a filter's stored form, without its pages.
@@ -90,6 +91,7 @@ func (ks *Keyspace) freeze() *Snapshot {
 		filters:  slices.DeleteFunc(ks.unsaved.filters, func(f *Filter) bool { return f.body == nil }),
 	}
 	ks.unsaved = unsaved{}
+	s.Records, s.Images = make([]Record, 0, len(s.filters)), make([]slab.Image, 0, countSlabs(s.filters))
 	for _, f := range s.filters {
 		f.unsaved = false
 		s.include(f, false)
@@ -97,13 +99,21 @@ func (ks *Keyspace) freeze() *Snapshot {
 	return s
 }
 
+func countSlabs(filters []*Filter) (count int) {
+	for _, f := range filters {
+		count += len(f.slabs())
+	}
+	return count
+}
+
 func (s *Snapshot) include(f *Filter, staged bool) {
 	s.ks.identify(&f.id)
-	for _, part := range f.slabs() {
+	slabs := f.slabs()
+	for _, part := range slabs {
 		s.ks.identify(&part.ID)
 		s.Images = append(s.Images, part.Freeze())
 	}
-	s.Records = append(s.Records, Record{f.id, f.encode(staged)})
+	s.Records = append(s.Records, Record{f.id, slices.Clone(s.encoder.encode(f, slabs, staged))})
 }
 
 func (ks *Keyspace) identify(id *uint64) {

@@ -1,6 +1,9 @@
 package filter
 
-import "iter"
+import (
+	"iter"
+	"unsafe"
+)
 
 // View reads the keyspace as it is between two mutations.
 type View struct {
@@ -21,7 +24,8 @@ func (ks *Keyspace) Read(read func(View)) {
 
 // Get returns the filter with that name, or nil.
 func (v View) Get(db uint8, name []byte) *Filter {
-	return v.unexpired(v.ks.databases[db].byName[string(name)])
+	// A conversion would copy a long name to the heap, and this string is not kept.
+	return v.At(Key{db, unsafe.String(unsafe.SliceData(name), len(name))})
 }
 
 // At returns the filter at key, or nil.
@@ -49,6 +53,12 @@ func (v View) Len(db uint8) (keys, expiring int) {
 // UsedMemory is the bytes that count against the limit.
 func (v View) UsedMemory() int64 {
 	return v.ks.pool.Used() + v.ks.overhead + v.ks.reserved.Load()
+}
+
+// UsedMemory is [View.UsedMemory] at this moment.
+func (ks *Keyspace) UsedMemory() (used int64) {
+	ks.Read(func(v View) { used = v.UsedMemory() })
+	return used
 }
 
 // Scan returns about count filters and the cursor to go on from. It starts and

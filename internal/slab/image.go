@@ -8,8 +8,11 @@ import "unsafe"
 // first write would double the memory. Only the old value of each line is kept.
 type Image struct {
 	Slab  *Slab
-	Pages []int
+	Pages []int // for reading only
 }
+
+// firstPage is shared by images, most of which have no other. It never changes.
+var firstPage = [1]int{0}
 
 type pageRef struct {
 	slab *Slab
@@ -26,16 +29,22 @@ type oldLine struct {
 	bytes [LineSize]byte
 }
 
-const oldLineSize = int64(unsafe.Sizeof(oldLine{}))
+func (l *undoLog) size() int64 {
+	return int64(unsafe.Sizeof(*l)) + int64(cap(l.lines))*int64(unsafe.Sizeof(oldLine{}))
+}
 
 // Freeze returns an image of the dirty pages, which become clean. A slab has
 // one image at a time, until Close.
 func (s *Slab) Freeze() Image {
 	image := Image{Slab: s}
-	for page, state := range s.pages {
-		if state&dirty != 0 {
-			s.markClean(page)
-			s.pages[page] = frozen
+	for page := range s.Pages() {
+		if *s.state(page)&dirty == 0 {
+			continue
+		}
+		s.markClean(page)
+		if *s.state(page) = frozen; page == 0 {
+			image.Pages = firstPage[:]
+		} else {
 			image.Pages = append(image.Pages, page)
 		}
 	}
@@ -52,13 +61,15 @@ func (s *Slab) keepLine(page, line int) {
 		}
 		log = new(undoLog)
 		pool.undo[ref] = log
+		pool.undoSize += log.size()
 	}
 	if bit := uint64(1) << (line % 64); log.kept[line/64]&bit == 0 {
 		log.kept[line/64] |= bit
 		old := oldLine{line: uint16(line)}
 		copy(old.bytes[:], s.Page(page)[line*LineSize:])
+		pool.undoSize -= log.size()
 		log.lines = append(log.lines, old)
-		pool.undoSize += oldLineSize
+		pool.undoSize += log.size()
 	}
 }
 
@@ -73,14 +84,16 @@ func (im Image) AppendPage(dst []byte, page int) []byte {
 }
 
 func (s *Slab) thaw(page int) []oldLine {
-	s.pages[page] &^= frozen
+	*s.state(page) &^= frozen
 	pool, ref := s.pool.root(), pageRef{s, page}
 	log := pool.undo[ref]
 	if log == nil {
 		return nil
 	}
-	delete(pool.undo, ref)
-	pool.undoSize -= int64(len(log.lines)) * oldLineSize
+	if delete(pool.undo, ref); len(pool.undo) == 0 {
+		pool.undo = nil // a map never shrinks
+	}
+	pool.undoSize -= log.size()
 	return log.lines
 }
 

@@ -8,8 +8,8 @@ import (
 
 // mapBytes panics on failure: an error that depends on the machine could make
 // a replay of the log refuse a write that was once acknowledged.
-func mapBytes(size int) []byte {
-	bytes, err := unix.Mmap(-1, 0, (size+mapThreshold-1)&^(mapThreshold-1),
+func mapBytes(size, room int) []byte {
+	bytes, err := unix.Mmap(-1, 0, roundUp(room, mapThreshold),
 		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
 		panic(fmt.Sprintf("mapping %d bytes for a filter: %v", size, err))

@@ -30,48 +30,64 @@ type Slab struct {
 	ID uint64
 
 	pool     *Pool
-	pages    []uint8
-	onePage  [1]uint8 // backs pages in a small slab, saving an allocation
+	onePage  uint8 // see state
 	imaged   bool
 	released bool
 }
 
 func newSlab(pool *Pool, size int) *Slab {
 	s := &Slab{pool: pool}
-	if s.pages = s.onePage[:]; size > PageSize {
-		s.pages = make([]uint8, (size+PageSize-1)/PageSize)
+	// The allocator aligns whole lines, as its size classes are multiples of them.
+	room := roundUp(size, LineSize)
+	if size > PageSize {
+		room += roundUp(pagesIn(size), LineSize)
 	}
 	if s.mapped(size) {
-		s.Bytes = mapBytes(size)
+		s.Bytes = mapBytes(size, room)
 	} else {
-		// The allocator aligns whole lines, as its size classes are multiples of them.
-		s.Bytes = make([]byte, size, (size+LineSize-1)&^(LineSize-1))
+		s.Bytes = make([]byte, size, room)
 	}
 	return s
 }
+
+func roundUp(size, unit int) int { return (size + unit - 1) / unit * unit }
+
+func pagesIn(size int) int { return (size + PageSize - 1) / PageSize }
+
+// state is where a page's state is kept. A slab of several pages has them at the
+// far end of Bytes' capacity, so that a million small ones need no slice for it.
+func (s *Slab) state(page int) *uint8 {
+	if len(s.Bytes) <= PageSize {
+		return &s.onePage
+	}
+	return &s.Bytes[:cap(s.Bytes)][cap(s.Bytes)-1-page]
+}
+
+// Pool is where the slab came from.
+func (s *Slab) Pool() *Pool { return s.pool }
 
 func (s *Slab) mapped(size int) bool { return s.pool != nil && size >= mapThreshold }
 
 // Touch announces a change to the line that holds the byte at offset.
 func (s *Slab) Touch(offset uint64) {
-	if s.pages[offset/PageSize] != dirty {
+	if *s.state(int(offset / PageSize)) != dirty {
 		s.firstTouch(offset)
 	}
 }
 
 func (s *Slab) firstTouch(offset uint64) {
 	page := int(offset / PageSize)
-	if s.pages[page]&frozen != 0 {
+	if *s.state(page)&frozen != 0 {
 		s.keepLine(page, int(offset%PageSize/LineSize))
 	}
 	s.markDirty(page)
 }
 
 func (s *Slab) markDirty(page int) {
-	if pool := s.pool.root(); pool != nil && s.pages[page]&dirty == 0 {
+	if pool := s.pool.root(); pool != nil && *s.state(page)&dirty == 0 {
 		pool.dirty += int64(len(s.Page(page)))
 	}
-	s.pages[page] |= dirty
+	*s.state(page) |= dirty
 }
 
 // Write copies data to offset, touching the lines on the way.
@@ -83,7 +99,7 @@ func (s *Slab) Write(offset uint64, data []byte) {
 }
 
 // Pages is the number of pages.
-func (s *Slab) Pages() int { return len(s.pages) }
+func (s *Slab) Pages() int { return pagesIn(len(s.Bytes)) }
 
 // Page returns one page's bytes. The last page may be short.
 func (s *Slab) Page(page int) []byte {
@@ -98,7 +114,7 @@ func (s *Slab) Release() {
 		return
 	}
 	pool.used -= int64(len(s.Bytes))
-	for page := range s.pages {
+	for page := range s.Pages() {
 		s.markClean(page)
 	}
 	if s.ID != 0 {
@@ -109,8 +125,8 @@ func (s *Slab) Release() {
 }
 
 func (s *Slab) markClean(page int) {
-	if s.pages[page]&dirty != 0 {
-		s.pages[page] &^= dirty
+	if *s.state(page)&dirty != 0 {
+		*s.state(page) &^= dirty
 		s.pool.root().dirty -= int64(len(s.Page(page)))
 	}
 }

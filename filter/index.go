@@ -1,0 +1,76 @@
+package filter
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"slices"
+)
+
+// index finds filters by name, in a third of the memory that a map would take.
+// It is Litwin's linear hashing, with a chain for each filter: adding one splits
+// a chain and removing one merges two, so nobody waits for a rehash.
+type index struct {
+	chains []*Filter // linked by Filter.next
+	seed   maphash.Seed
+}
+
+// find returns the filter with that name, or nil.
+func (x *index) find(name string) *Filter {
+	if len(x.chains) == 0 {
+		return nil
+	}
+	return *x.place(name)
+}
+
+// place returns the link that leads to a name, or else the nil that ends its chain.
+func (x *index) place(name string) **Filter {
+	count := uint64(len(x.chains))
+	mask := uint64(1)<<bits.Len64(count-1) - 1
+	chain := maphash.String(x.seed, name) & mask
+	if chain >= count {
+		chain &= mask >> 1 // not split yet
+	}
+	link := &x.chains[chain]
+	for *link != nil && (*link).key.Name != name {
+		link = &(*link).next
+	}
+	return link
+}
+
+// add takes a filter whose name is free.
+func (x *index) add(f *Filter) {
+	last := uint(len(x.chains))
+	if x.chains = append(x.chains, nil); last == 0 {
+		x.seed = maphash.MakeSeed()
+	} else {
+		parent := &x.chains[last-1<<(bits.Len(last)-1)]
+		split := *parent
+		*parent = nil
+		x.link(split)
+	}
+	x.link(f)
+}
+
+func (x *index) remove(f *Filter) {
+	*x.place(f.key.Name), f.next = f.next, nil
+	x.link(pop(&x.chains))
+}
+
+// link puts each filter of a loose chain in its place.
+func (x *index) link(f *Filter) {
+	for f != nil {
+		rest := f.next
+		*x.place(f.key.Name), f.next = f, nil
+		f = rest
+	}
+}
+
+// pop takes a list's last element, and gives back room that it no longer needs.
+func pop(list *[]*Filter) *Filter {
+	top := len(*list) - 1
+	last := (*list)[top]
+	if *list = slices.Delete(*list, top, top+1); top < cap(*list)/4 {
+		*list = slices.Clone(*list)
+	}
+	return last
+}
