@@ -1,4 +1,4 @@
-// Package memory works out weir's memory limit.
+// Package memory works out weir's memory limit, and keeps garbage from crowding it.
 package memory
 
 import (

@@ -1,0 +1,91 @@
+package memory
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// Garbage may reach garbagePercent of the live heap, plus slack. Go's own
+	// rule is 100%, which would double the cost of filters that live on the heap.
+	garbagePercent = 10
+	slack          = 24 << 20
+	// The runtime scales its least heap by the percentage too.
+	leastHeap = 4 << 20
+
+	// A process that allocates less than quietSize in a watchInterval is quiet.
+	quietSize     = 1 << 20
+	watchInterval = time.Second
+)
+
+// Govern keeps the process's memory close to what it uses, until ctx ends. Used
+// returns the filters' size. Run one in a process. It leaves the collector to
+// an operator who has set GOGC or GOMEMLIMIT.
+func Govern(ctx context.Context, used func() int64) {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	pace(ctx, 0)
+	var w watch
+	for ticks := time.Tick(watchInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			if w.releaseDue(used(), readMetrics("/gc/heap/allocs:bytes")) {
+				debug.FreeOSMemory()
+			}
+		}
+	}
+}
+
+// pace sets the collector's percentage now, and again after each collection.
+func pace(ctx context.Context, previous int) {
+	if ctx.Err() != nil {
+		return
+	}
+	percent := percentFor(readMetrics("/gc/heap/live:bytes", "/gc/scan/stack:bytes", "/gc/scan/globals:bytes"))
+	if percent != previous { // setting it stops the world
+		debug.SetGCPercent(percent)
+	}
+	// An object with a pointer is never batched with others, so the next collection frees it.
+	runtime.AddCleanup(new(*byte), func(percent int) { pace(ctx, percent) }, percent)
+}
+
+func percentFor(live int64) int { return garbagePercent + int(100*slack/max(live, leastHeap)) }
+
+// readMetrics returns the sum of the runtime's counts of those names.
+func readMetrics(names ...string) (sum int64) {
+	for _, name := range names {
+		sample := []metrics.Sample{{Name: name}}
+		metrics.Read(sample)
+		sum += int64(sample[0].Value.Uint64())
+	}
+	return sum
+}
+
+// watch finds the moments to give memory back. The runtime collects when the
+// heap grows, so it would sit for minutes on what a flush or a burst has left.
+type watch struct {
+	mostUsed           int64 // since the last release
+	allocated          int64 // in all, at the last look
+	allocatedAtRelease int64
+	busy               bool // at some look since the last release
+}
+
+func (w *watch) releaseDue(used, allocated int64) bool {
+	w.mostUsed = max(w.mostUsed, used)
+	quiet := allocated-w.allocated < quietSize
+	w.allocated, w.busy = allocated, w.busy || !quiet
+	shrank := w.mostUsed-used > used*garbagePercent/100+slack
+	burstEnded := w.busy && quiet && allocated-w.allocatedAtRelease > slack
+	if !shrank && !burstEnded {
+		return false
+	}
+	w.mostUsed, w.allocatedAtRelease, w.busy = used, allocated, false
+	return true
+}

@@ -1,0 +1,64 @@
+package memory
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestGarbageAllowed(t *testing.T) {
+	for live := int64(leastHeap); live < 1<<40; live += live / 3 {
+		garbage := live * int64(percentFor(live)) / 100
+		require.LessOrEqual(t, garbage, live/10+slack)
+		require.GreaterOrEqual(t, garbage, live/10)
+	}
+}
+
+func TestPaceFollowsTheHeap(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	percentAfterCollection := func() int64 {
+		runtime.GC()
+		return readMetrics("/gc/gogc:percent")
+	}
+	pace(ctx, 0)
+	large := make([]byte, 10*slack)
+	require.Eventually(t, func() bool { return percentAfterCollection() <= 2*garbagePercent }, time.Minute, time.Millisecond)
+	runtime.KeepAlive(large)
+	require.Eventually(t, func() bool { return percentAfterCollection() > 100 }, time.Minute, time.Millisecond)
+}
+
+func TestExplicitSettingsAreLeftAlone(t *testing.T) {
+	for name, value := range map[string]string{"GOGC": "200", "GOMEMLIMIT": "1GiB"} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv(name, value)
+			before := readMetrics("/gc/gogc:percent")
+			Govern(t.Context(), nil)
+			require.Equal(t, before, readMetrics("/gc/gogc:percent"))
+		})
+	}
+}
+
+func TestWhenMemoryIsReleased(t *testing.T) {
+	const megabyte = 1 << 20
+	var w watch
+	var allocated int64
+	look := func(used, allocating int64) bool {
+		allocated += allocating
+		return w.releaseDue(used*megabyte, allocated)
+	}
+	require.False(t, look(500, 600*megabyte), "during a burst")
+	require.True(t, look(500, 0), "after it")
+	for range 1000 {
+		require.False(t, look(500, quietSize/2), "nearly idle")
+	}
+	require.False(t, look(450, 0), "after a few deletes")
+	require.True(t, look(400, 50*megabyte), "after many, however busy")
+	require.True(t, look(0, 0), "after a flush")
+	require.False(t, look(0, 0), "idle")
+}
