@@ -43,7 +43,7 @@ type verdicts[K ID] struct {
 	absent, load, wait, busy []K
 
 	token string
-	// asked is from before the command was first sent, as a retry does not extend a lease.
+	// asked is from before the command was first sent, as any of the client's tries may have begun the lease.
 	asked time.Time
 	lease time.Duration
 	// leased is false if weir gave no answer. Every id is then in load.
