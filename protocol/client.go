@@ -29,13 +29,16 @@ type client struct {
 	in     resp.Reader
 	out    resp.Writer
 
-	role      role
-	db        uint8
-	closing   bool        // after the replies so far
-	handedOff bool        // to whoever stops the server
-	killed    atomic.Bool // by CLIENT KILL
-	activity  activity
+	role        role
+	db          uint8
+	closing     bool        // after the replies so far
+	broken      bool        // replies were lost, so nothing more may run
+	handedOff   bool        // to whoever stops the server
+	killed      atomic.Bool // by CLIENT KILL
+	interrupted atomic.Bool
+	activity    activity
 
+	buffers
 	pipeline
 	transaction transaction
 	tracking    tracking
@@ -53,7 +56,7 @@ type client struct {
 type labels struct{ name, library, libraryVersion string }
 
 func newClient(s *Server, socket outbox.Socket, config *tls.Config) (*client, error) {
-	box, err := outbox.New(socket, maxPendingOutput)
+	box, err := outbox.New(socket, &s.buffered)
 	c := &client{server: s, id: s.stats.connections.Add(1), socket: box, conn: box}
 	if config != nil {
 		c.conn = tls.Server(box, config)
@@ -85,13 +88,13 @@ func (c *client) handshake() bool {
 
 func (c *client) serve() {
 	defer c.contain()
-	for !c.closing && c.in.Fill(c.conn) == nil && !c.killed.Load() {
+	for !c.closing && c.fill() && !c.killed.Load() {
 		err := c.acceptAll()
 		c.run()
-		if err != nil {
+		c.flush()
+		if err = cmp.Or(err, c.account()); err != nil {
 			c.refuse(err)
 		}
-		c.flush()
 	}
 }
 
@@ -99,47 +102,71 @@ func (c *client) serve() {
 func (c *client) contain() {
 	if cause := recover(); cause != nil {
 		c.server.Logger.Error("closing a connection after a panic", "cause", cause, "stack", string(debug.Stack()))
-		c.out.Bytes, c.closing = nil, true
+		c.out.Bytes, c.closing, c.broken = nil, true, true
 	}
 }
 
 // refuse sends a last error.
 func (c *client) refuse(err error) {
+	c.in, c.transaction = resp.Reader{}, transaction{}
+	c.trim()
 	c.fail(err)
 	c.interrupt() // a TLS handshake may still be to come
 	c.closing = true
 	c.flush()
 }
 
-// flush writes the replies, and then the pushes that overtook them.
+// flush sends the replies so far, and waits if the client is far behind in reading them.
 func (c *client) flush() {
-	const keptSize = 128 << 10
 	c.server.stats.commands.Add(c.accepted)
 	c.accepted = 0
+	err := c.write()
+	if err == nil {
+		if err = c.socket.Await(c.mostPending(), stallTime); err != nil {
+			c.server.Logger.Warn("closing a connection that does not read its replies", "client", c.address())
+			_ = c.socket.Close()
+		}
+	}
+	if err != nil {
+		c.closing, c.broken = true, true
+	}
+}
+
+func (c *client) mostPending() int {
+	if c.role == stranger {
+		return smallHolding
+	}
+	return maxPendingOutput
+}
+
+// write queues the replies, and then the pushes that overtook them.
+func (c *client) write() (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.publish()
 	c.out.Bytes, c.pushes, c.replies = append(c.out.Bytes, c.pushes...), nil, false
 	if len(c.out.Bytes) > 0 {
-		_, err := c.conn.Write(c.out.Bytes)
-		if c.closing = c.closing || err != nil; errors.Is(err, outbox.ErrFull) {
-			c.server.Logger.Warn("closing a connection that does not read its replies", "client", c.socket.RemoteAddr())
-		}
+		_, err = c.conn.Write(c.out.Bytes)
 	}
-	if c.out.Bytes = c.out.Bytes[:0]; cap(c.out.Bytes) > keptSize {
-		c.out.Bytes = nil
-	}
+	c.out.Bytes = c.out.Bytes[:0]
+	return err
 }
 
 // push sends a message from any goroutine. It must not pass a reply that was
-// worked out before it, or the client would cache that reply for good.
+// worked out before it, or the client would cache that reply for good. If it
+// cannot be sent the connection ends, which makes a client drop its cache.
 func (c *client) push(message []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.replies {
-		c.pushes = append(c.pushes, message...)
-	} else if _, err := c.conn.Write(message); err != nil {
+	switch {
+	case c.socket.Pending()+len(c.pushes) > 2*maxPendingOutput || c.socket.Pending() > smallHolding && c.server.overBudget():
 		c.interrupt()
+	case c.replies:
+		c.pushes = append(c.pushes, message...)
+	default:
+		if _, err := c.conn.Write(message); err != nil {
+			c.interrupt()
+		}
 	}
 }
 
@@ -151,18 +178,19 @@ func (c *client) holdPushes() {
 
 // interrupt, from any goroutine, makes the connection end once it has answered what it has read.
 func (c *client) interrupt() {
+	c.interrupted.Store(true)
 	_ = c.socket.SetReadDeadline(time.Now())
 	_ = c.socket.SetWriteDeadline(time.Now().Add(farewell))
 }
 
 func (c *client) close() {
-	if c.handedOff {
+	if c.charge(0); c.handedOff {
 		return
 	}
 	if secure, ok := c.conn.(*tls.Conn); ok && c.socket.Pending() == 0 {
 		_ = secure.CloseWrite()
 	}
-	if c.socket.Drain(); c.closing {
+	if c.socket.Await(0, stallTime) == nil && c.closing {
 		c.socket.Linger(farewell)
 	}
 	_ = c.socket.Close()

@@ -78,6 +78,7 @@ func (s *Server) parameters(c *config) map[string]parameter {
 		"save":                      {value: ""},
 		"databases":                 {value: strconv.Itoa(filter.Databases)},
 		"maxclients":                {value: strconv.Itoa(s.MaxClients)},
+		"maxmemory-clients":         {value: strconv.FormatInt(s.MaxClientMemory, 10)},
 		"maxmemory-policy":          {value: "noeviction"},
 		"latency-monitor-threshold": {value: "0"},
 	}
@@ -113,9 +114,9 @@ func configGet(c *client, _ filter.View, args [][]byte) error {
 		if len(pattern) > maxPatternSize {
 			return errPatternSize
 		}
-		lower := strings.ToLower(string(pattern))
+		matcher := glob.New(strings.ToLower(string(pattern)))
 		for name, p := range all {
-			if glob.Match(lower, name) {
+			if matcher.Match(name) {
 				matched[name] = p.value
 			}
 		}

@@ -65,12 +65,7 @@ func reword(err error, text replyError, causes ...error) error {
 	return err
 }
 
-func (c *client) unknown(args [][]byte) error {
-	// A web page can make a browser send a request whose body is commands.
-	if is(args[0], "post") || is(args[0], "host:") {
-		c.server.Logger.Warn("closing a connection that sent an HTTP request", "client", c.socket.RemoteAddr())
-		c.closing = true
-	}
+func errUnknown(args [][]byte) error {
 	const shown = 128
 	var start strings.Builder
 	for _, arg := range args[1:] {

@@ -133,6 +133,7 @@ func (r *report) memory() {
 		r.add(size.name, size.bytes)
 		r.add(size.name+"_human", strings.ReplaceAll(humanize.IBytes(uint64(size.bytes)), " ", ""))
 	}
+	r.add("mem_clients_normal", r.buffered.Load())
 	r.add("maxmemory_policy", "noeviction")
 }
 

@@ -39,10 +39,6 @@ func lookUp(kind filter.Kind, asArray bool) readHandler {
 
 // flags returns scratch space for n answers.
 func (c *client) flags(n int) []bool {
-	const kept = 16 << 10
-	if n > kept {
-		return make([]bool, n)
-	}
 	c.found = slices.Grow(c.found[:0], n)[:n]
 	return c.found
 }

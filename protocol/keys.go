@@ -125,13 +125,13 @@ func matching(filters iter.Seq[*filter.Filter], pattern, typ []byte) (names []st
 	if len(pattern) > maxPatternSize {
 		return nil, errPatternSize
 	}
-	text := string(pattern)
+	matcher := glob.New(string(pattern))
 	for f := range filters {
-		if name := f.Key().Name; (typ == nil || is(typ, typeName(f))) && glob.Match(text, name) {
+		if name := f.Key().Name; (typ == nil || is(typ, typeName(f))) && matcher.Match(name) {
 			names = append(names, name)
 		}
 	}
-	return names, nil
+	return names, matcher.Err()
 }
 
 func listKeys(c *client, v filter.View, args [][]byte) error {

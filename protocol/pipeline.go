@@ -64,7 +64,10 @@ func (c *client) accept(args [][]byte) {
 }
 
 func (c *client) runAlone(cmd *command, args [][]byte) {
-	if c.run(); c.overflowed() {
+	if c.run(); len(c.out.Bytes) > flushSize {
+		c.flush()
+	}
+	if c.broken {
 		return
 	}
 	began := c.server.uptime()
@@ -76,15 +79,6 @@ func (c *client) runAlone(cmd *command, args [][]byte) {
 	} else {
 		c.activity.last = began // it may have waited on purpose, which is not slowness
 	}
-}
-
-// overflowed ends a connection whose replies have outgrown their limit.
-func (c *client) overflowed() bool {
-	full := len(c.out.Bytes) > maxPendingOutput
-	if full {
-		c.closing = true
-	}
-	return full
 }
 
 // admit finds the command, and checks all that can be checked without running it.
@@ -107,7 +101,7 @@ func (c *client) find(args [][]byte) (*command, error) {
 	if c.lastCommand == nil || !bytes.Equal(args[0], c.lastName) {
 		cmd := c.server.table.find(args[0])
 		if cmd == nil {
-			return nil, c.unknown(args)
+			return nil, errUnknown(args)
 		}
 		c.lastName, c.lastCommand = append(c.lastName[:0], args[0]...), cmd
 	}
@@ -132,10 +126,10 @@ func (c *client) addStep(cmd *command, args [][]byte) {
 func (c *client) answer(status string)  { c.steps = append(c.steps, step{status: status}) }
 func (c *client) answerError(err error) { c.steps = append(c.steps, step{err: err}) }
 
-// run performs the gathered steps, atomically. If any writes, the reads ride in
-// the same log entry, and so see the writes before them without an fsync each.
+// run performs the gathered steps. If any writes, the reads ride in the same
+// log entry, and so see the writes before them without an fsync each.
 func (c *client) run() {
-	if len(c.steps) == 0 {
+	if len(c.steps) == 0 || c.broken {
 		return
 	}
 	c.holdPushes()
@@ -145,17 +139,29 @@ func (c *client) run() {
 		err = c.server.Keyspace.Commit(&c.entry, c.observer)
 	}
 	if err != nil || len(c.entry.Mutations) == 0 {
-		c.server.Keyspace.Read(func(v filter.View) {
-			c.perform(&execution{view: v, refusal: err, cancelled: v.Changed(c.entry.Watches)})
-		})
+		c.runReading(err)
 	}
 	c.finished(c.steps, began)
-	const keptSteps = 4096
 	clear(c.steps)
 	clear(c.entry.Mutations)
 	c.steps, c.sealed, c.entry = c.steps[:0], 0, filter.Entry{Mutations: c.entry.Mutations[:0]}
-	if cap(c.steps) > keptSteps {
-		c.steps, c.entry.Mutations = nil, nil
+}
+
+// flushSize is how much a run of reads replies before it lets go of the lock and sends that.
+const flushSize = 1 << 20
+
+func (c *client) runReading(refusal error) {
+	for e := (execution{refusal: refusal}); ; c.holdPushes() {
+		c.server.Keyspace.Read(func(v filter.View) {
+			e.view, e.cancelled = v, v.Changed(c.entry.Watches)
+			c.perform(&e)
+		})
+		if e.next == len(c.steps) {
+			return
+		}
+		if c.flush(); c.broken {
+			return
+		}
 	}
 }
 
@@ -186,6 +192,7 @@ type execution struct {
 	tx        *filter.Tx
 	refusal   error // from the log, for every mutation
 	cancelled bool
+	next      int // the step to perform
 }
 
 // observe runs on the log's goroutine, while the connection's waits.
@@ -197,16 +204,21 @@ func (c *client) observe(tx *filter.Tx) {
 }
 
 func (c *client) perform(e *execution) {
-	transactionEnd := 0
-	for i := 0; i < len(c.steps); i++ {
-		switch s := &c.steps[i]; {
-		case c.overflowed():
+	for transactionEnd := 0; e.next < len(c.steps); {
+		if size := len(c.out.Bytes); size > flushSize && e.tx == nil && e.next >= transactionEnd {
 			return
+		} else if size > maxBatchReply {
+			c.fail(replyError("ERR the replies to one transaction or batch of writes are larger than 256 MiB"))
+			c.closing, c.broken, e.next = true, true, len(c.steps)
+			return
+		}
+		s := &c.steps[e.next]
+		switch e.next++; {
 		case s.command != nil:
 			c.performCommand(s, e)
 		case s.end > 0:
-			if transactionEnd = s.end; !c.openTransaction(s, c.steps[i+1:s.end], e) {
-				i = s.end - 1
+			if transactionEnd = s.end; !c.openTransaction(s, c.steps[e.next:s.end], e) {
+				e.next = s.end
 			}
 		case s.err != nil:
 			c.fail(s.err)
@@ -215,7 +227,7 @@ func (c *client) perform(e *execution) {
 			c.out.Simple(s.status)
 			continue
 		}
-		if c.tracking.on && i+1 >= transactionEnd {
+		if c.tracking.on && e.next >= transactionEnd {
 			c.tracking.nextCommand()
 		}
 	}

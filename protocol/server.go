@@ -6,6 +6,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -39,6 +40,8 @@ type Options struct {
 	// Password, if set, is needed for any command. ReadPassword allows only lookups.
 	Password, ReadPassword string
 	MaxClients             int
+	// MaxClientMemory bounds the buffers of all connections together. 0 means 1 GiB.
+	MaxClientMemory int64
 	// HandshakeTimeout bounds a TLS handshake. 0 means ten seconds.
 	HandshakeTimeout time.Duration
 	// Salt draws each new filter's salt.
@@ -60,6 +63,7 @@ type Server struct {
 	loaded   atomic.Bool
 	started  time.Time
 	stats    stats
+	buffered atomic.Int64 // bytes in all connections' buffers
 	slowLog  slowLog
 
 	ctx  context.Context // ends at Close
@@ -79,6 +83,7 @@ type stats struct {
 func NewServer(options Options) *Server {
 	s := &Server{Options: options, table: newTable(), started: time.Now(), clients: map[int64]*client{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.MaxClientMemory = cmp.Or(s.MaxClientMemory, 1<<30)
 	s.defaults.Store(firstDefaults())
 	s.slowLog.configure(slowLogSettings{threshold: 10000, limit: 128})
 	s.Keyspace.Listen(listener{s})

@@ -110,10 +110,13 @@ func statusPage(c *client, args [][]byte) error {
 	if len(pattern) > maxPatternSize {
 		return errPatternSize
 	}
-	text := string(pattern)
+	matcher := glob.New(string(pattern))
 	page, next := c.server.statuses(c.db, cursor, min(count, pageSize), func(f *filter.Filter) bool {
-		return glob.Match(text, f.Key().Name) && (!onlyFlagged || c.server.glance(f).Problems != [ProblemCount]bool{})
+		return matcher.Match(f.Key().Name) && (!onlyFlagged || c.server.glance(f).Problems != [ProblemCount]bool{})
 	})
+	if err := matcher.Err(); err != nil {
+		return err
+	}
 	c.out.Array(2)
 	c.out.String(strconv.FormatUint(next, 10))
 	c.out.Array(len(page))

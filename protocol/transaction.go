@@ -36,7 +36,7 @@ func multi(c *client, _ [][]byte) {
 	c.answer("OK")
 }
 
-const errTransactionSize = replyError("ERR the transaction is larger than 512 MiB")
+const errTransactionSize = replyError("ERR the transaction is larger than 256 MiB")
 
 // charge counts the memory that holding on to args takes.
 func (t *transaction) charge(args [][]byte) error {

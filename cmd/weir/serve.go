@@ -25,6 +25,7 @@ func serveCommand() *cli.Command {
 			textFlag("dir", "weir-data", "`DIRECTORY` for the data"),
 			textFlag("config", "", "TOML `FILE` that declares filters to build, and to rebuild on a schedule"),
 			textFlag("maxmemory", "", "most memory for filters, a `SIZE` such as 2gb (default: about 70% of the machine's or container's)"),
+			textFlag("maxmemory-clients", "", "most memory for all connections' buffers, a `SIZE` (default: an eighth of the machine's, from 96mb to 1gb)"),
 			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
 			textFlag("metrics-addr", "", "serve Prometheus metrics, /healthz and /readyz at `HOST:PORT`"),
 			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`", Sources: env("maxclients")},
@@ -60,15 +61,28 @@ func serveConfig(cmd *cli.Command) (node.Config, error) {
 		err = errors.New("--dir is empty")
 	case len(config.Bind) == 0 && config.UnixSocket == "":
 		err = errors.New("nothing to listen on: give --bind or --unixsocket")
-	case cmd.String("maxmemory") == "":
-		config.MaxMemory, err = memory.DefaultLimit()
 	default:
-		if config.MaxMemory, err = memory.ParseLimit(cmd.String("maxmemory")); err != nil {
-			err = fmt.Errorf("--maxmemory: %w", err)
-		}
+		err = errors.Join(
+			setSize(&config.MaxMemory, cmd, "maxmemory", memory.DefaultLimit),
+			setSize(&config.MaxClientMemory, cmd, "maxmemory-clients", defaultClientMemory))
 	}
 	if path := cmd.String("config"); err == nil && path != "" {
 		config.Filters, err = schedule.Load(path)
 	}
 	return config, err
+}
+
+func setSize(field *int64, cmd *cli.Command, flag string, byDefault func() (int64, error)) (err error) {
+	if text := cmd.String(flag); text == "" {
+		*field, err = byDefault()
+	} else if *field, err = memory.ParseLimit(text); err != nil {
+		err = fmt.Errorf("--%s: %w", flag, err)
+	}
+	return err
+}
+
+// The least lets a million short items through in one command.
+func defaultClientMemory() (int64, error) {
+	available, err := memory.Available()
+	return min(max(available/8, 96<<20), 1<<30), err
 }

@@ -2,30 +2,61 @@
 // one byte, [a-c] and [^a] are classes, and \ escapes.
 package glob
 
-// Match reports whether all of name fits pattern. It takes at most
-// len(pattern) * len(name) steps, as it only ever returns to the latest star.
-func Match(pattern, name string) bool {
-	var afterStar, retry string
-	starred := false
-	for name != "" {
+import "errors"
+
+// ErrTooCostly means that a pattern took far more steps than reading the names would.
+var ErrTooCostly = errors.New("the pattern takes too long to match")
+
+// Pattern matches many names, in time proportional to their total length.
+type Pattern struct {
+	text   string
+	credit int // steps
+}
+
+// New returns a pattern. Any text is one.
+func New(text string) *Pattern { return &Pattern{text: text, credit: 16 << 20} }
+
+// Err is ErrTooCostly once Match has given up, after which nothing matches.
+func (p *Pattern) Err() error {
+	if p.credit < 0 {
+		return ErrTooCostly
+	}
+	return nil
+}
+
+// Match reports whether all of name fits the pattern.
+func (p *Pattern) Match(name string) bool {
+	const stepsPerByte = 32
+	if p.credit < 0 {
+		return false
+	}
+	p.credit += stepsPerByte * (len(name) + 1)
+	// Only the latest star ever needs to take more.
+	pattern, afterStar, retry, starred := p.text, "", "", false
+	for p.credit >= 0 {
 		if pattern != "" && pattern[0] == '*' {
-			if pattern = pattern[1:]; pattern == "" {
-				return true
-			}
+			pattern, p.credit = pattern[1:], p.credit-1
 			afterStar, retry, starred = pattern, name, true
-		} else if rest, ok := matchByte(pattern, name[0]); ok {
+			if pattern != "" {
+				continue
+			}
+			return true
+		}
+		if name == "" {
+			return pattern == ""
+		}
+		rest, ok := matchByte(pattern, name[0])
+		switch p.credit -= 1 + len(pattern) - len(rest); {
+		case ok:
 			pattern, name = rest, name[1:]
-		} else if starred {
+		case starred:
 			retry = retry[1:]
 			pattern, name = afterStar, retry
-		} else {
+		default:
 			return false
 		}
 	}
-	for pattern != "" && pattern[0] == '*' {
-		pattern = pattern[1:]
-	}
-	return pattern == ""
+	return false
 }
 
 func matchByte(pattern string, b byte) (rest string, ok bool) {

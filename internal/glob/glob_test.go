@@ -18,22 +18,32 @@ func TestMatch(t *testing.T) {
 		{"[a-c]", "b", true}, {"[c-a]", "b", true}, {"[^a]", "a", false}, {"[^a]", "b", true}, {`[\]]`, "]", true},
 		{"[ab", "b", true}, {`\*`, "*", true}, {`\*`, "a", false}, {`a\`, `a\`, true}, {"A", "a", false},
 	} {
-		require.Equal(t, c.want, Match(c.pattern, c.name), "%q on %q", c.pattern, c.name)
+		require.Equal(t, c.want, New(c.pattern).Match(c.name), "%q on %q", c.pattern, c.name)
 	}
 }
 
-// A matcher that backtracked over every star would never finish.
-func TestManyStars(t *testing.T) {
-	require.False(t, Match(strings.Repeat("a*", 200)+"b", strings.Repeat("a", 5000)))
+func TestCost(t *testing.T) {
+	stars := New(strings.Repeat("a*", 200) + "b")
+	require.False(t, stars.Match(strings.Repeat("a", 5000)))
+	require.NoError(t, stars.Err())
+
+	usual, class := New("*[a-z0-9]:*[0-9]"), New("*["+strings.Repeat("x", 1000)+"]")
+	for range 1_000_000 {
+		usual.Match("tenant:1234:orders")
+		class.Match("tenant:1234:orders")
+	}
+	require.NoError(t, usual.Err())
+	require.ErrorIs(t, class.Err(), ErrTooCostly)
 }
 
 func FuzzMatch(f *testing.F) {
 	f.Add("a*?[bc]", "axyc")
 	f.Fuzz(func(t *testing.T, pattern, name string) {
-		got := Match(pattern, name)
+		p := New(pattern)
+		got := p.Match(name)
 		// The standard library differs over slashes, wide characters and odd ranges.
 		plain := !strings.ContainsFunc(pattern+name, func(r rune) bool { return r > '~' || r == '/' || r == '-' })
-		if want, err := path.Match(pattern, name); plain && err == nil {
+		if want, err := path.Match(pattern, name); plain && err == nil && p.Err() == nil {
 			require.Equal(t, want, got)
 		}
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/rebuild"
+	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
@@ -23,13 +24,15 @@ import (
 
 // Config is what "weir serve" is told.
 type Config struct {
-	Dir         string
-	Bind        []string
-	Port        int // 0 picks a free one
-	UnixSocket  string
-	MaxMemory   int64
-	MaxClients  int
-	EverySecond bool
+	Dir        string
+	Bind       []string
+	Port       int // 0 picks a free one
+	UnixSocket string
+	MaxMemory  int64
+	MaxClients int
+	// MaxClientMemory bounds the buffers of all connections together.
+	MaxClientMemory int64
+	EverySecond     bool
 	// Password allows everything, and ReadPassword only lookups.
 	Password, ReadPassword string
 	// TLS, if set, applies to every TCP address.
@@ -88,17 +91,18 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
 	n.Rebuilds = rebuild.New(n.Keyspace, config.Logger, config.Salt)
 	n.Server = protocol.NewServer(protocol.Options{
-		Keyspace:     n.Keyspace,
-		Storage:      n.Store,
-		Rebuilds:     n.Rebuilds,
-		Logger:       config.Logger,
-		Version:      config.Version,
-		Password:     config.Password,
-		ReadPassword: config.ReadPassword,
-		Salt:         config.Salt,
-		MaxClients:   config.MaxClients,
-		Facts:        n.facts(),
-		Shutdown:     n.shutdown,
+		Keyspace:        n.Keyspace,
+		Storage:         n.Store,
+		Rebuilds:        n.Rebuilds,
+		Logger:          config.Logger,
+		Version:         config.Version,
+		Password:        config.Password,
+		ReadPassword:    config.ReadPassword,
+		Salt:            config.Salt,
+		MaxClients:      config.MaxClients,
+		MaxClientMemory: config.MaxClientMemory,
+		Facts:           n.facts(),
+		Shutdown:        n.shutdown,
 	})
 	n.serve()
 	if n.stopMetrics, err = n.serveMetrics(); err != nil {
@@ -177,12 +181,16 @@ func (n *Node) Close() error {
 	return err
 }
 
-// Run serves until ctx ends or a client sends SHUTDOWN.
+// Run serves, as the process's one job, until ctx ends or a client sends SHUTDOWN.
 func Run(ctx context.Context, config Config) error {
 	n, err := Start(ctx, config)
 	if err != nil {
 		return err
 	}
+	go memory.Govern(n.stopping, func() (used int64) {
+		n.Keyspace.Read(func(v filter.View) { used = v.UsedMemory() })
+		return used
+	})
 	if err = n.Load(); err == nil || errors.Is(err, context.Canceled) {
 		<-n.stopping.Done()
 		config.Logger.Info("stopping")

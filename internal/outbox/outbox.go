@@ -8,12 +8,15 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
 
-// ErrFull means that the peer left too much unread.
-var ErrFull = errors.New("too much pending output")
+// ErrStalled means that the peer has stopped reading.
+var ErrStalled = errors.New("the peer does not read its replies")
+
+const blockSize = 32 << 10
 
 // Socket is a TCP or Unix connection.
 type Socket interface {
@@ -25,22 +28,22 @@ type Socket interface {
 // Conn is a socket whose Write queues what the kernel will not take yet.
 type Conn struct {
 	Socket
-	raw   syscall.RawConn
-	limit int
+	raw      syscall.RawConn
+	pending  atomic.Int64
+	total    *atomic.Int64
+	progress chan struct{}
 
 	mu       sync.Mutex
 	unsent   []byte // what tryWrite works on
 	tryWrite func(fd uintptr) bool
-	queue    net.Buffers
-	pending  int
+	queue    [][]byte
 	err      error
-	draining sync.WaitGroup
 }
 
-// New wraps a socket, queueing up to limit bytes.
-func New(socket Socket, limit int) (*Conn, error) {
+// New wraps a socket. Queued bytes are counted in total while they last.
+func New(socket Socket, total *atomic.Int64) (*Conn, error) {
 	raw, err := socket.SyscallConn()
-	c := &Conn{Socket: socket, raw: raw, limit: limit}
+	c := &Conn{Socket: socket, raw: raw, total: total, progress: make(chan struct{}, 1)}
 	c.tryWrite = func(fd uintptr) bool {
 		// Whatever the error, drain will meet it again.
 		if n, err := syscall.Write(int(fd), c.unsent); err == nil {
@@ -51,12 +54,11 @@ func New(socket Socket, limit int) (*Conn, error) {
 	return c, err
 }
 
-// Write sends or queues all of data. It is safe for concurrent use. Past the
-// limit it closes the socket.
+// Write sends or queues all of data. It is safe for concurrent use.
 func (c *Conn) Write(data []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.unsent = data; c.err == nil && c.pending == 0 {
+	if c.unsent = data; c.err == nil && c.Pending() == 0 {
 		c.err = c.raw.Write(c.tryWrite)
 	}
 	if c.err == nil && len(c.unsent) > 0 {
@@ -69,46 +71,58 @@ func (c *Conn) Write(data []byte) (int, error) {
 }
 
 func (c *Conn) enqueue(data []byte) {
-	const leastBlock = 16 << 10
-	if c.pending+len(data) > c.limit {
-		c.queue, c.err = nil, ErrFull
-		go c.Close() //nolint:errcheck // Close waits for a reader, who may be the caller.
-		return
+	if c.Pending() == 0 {
+		go c.drain()
 	}
-	if last := len(c.queue) - 1; last >= 0 && len(c.queue[last])+len(data) <= cap(c.queue[last]) {
-		c.queue[last] = append(c.queue[last], data...)
-	} else {
-		c.queue = append(c.queue, append(make([]byte, 0, max(len(data), leastBlock)), data...))
+	for c.count(len(data)); len(data) > 0; {
+		if len(c.queue) == 0 || len(c.queue[len(c.queue)-1]) == blockSize {
+			c.queue = append(c.queue, make([]byte, 0, blockSize))
+		}
+		last := &c.queue[len(c.queue)-1]
+		n := min(len(data), blockSize-len(*last))
+		*last, data = append(*last, data[:n]...), data[n:]
 	}
-	if c.pending += len(data); c.pending == len(data) {
-		c.draining.Go(c.drain)
-	}
+}
+
+func (c *Conn) count(bytes int) {
+	c.total.Add(int64(bytes))
+	c.pending.Add(int64(bytes))
 }
 
 func (c *Conn) drain() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.pending > 0 && c.err == nil {
-		blocks := c.queue
-		c.queue = nil
-		c.mu.Unlock()
-		n, err := blocks.WriteTo(c.Socket)
-		c.mu.Lock()
-		if c.pending -= int(n); c.err == nil {
+	for len(c.queue) > 0 {
+		block := c.queue[0]
+		if c.queue[0], c.queue = nil, c.queue[1:]; c.err == nil {
+			c.mu.Unlock()
+			_, err := c.Socket.Write(block)
+			c.mu.Lock()
 			c.err = err
+		}
+		c.count(-len(block))
+		select {
+		case c.progress <- struct{}{}:
+		default:
 		}
 	}
 }
 
 // Pending is the number of bytes queued.
-func (c *Conn) Pending() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.pending
-}
+func (c *Conn) Pending() int { return int(c.pending.Load()) }
 
-// Drain waits until the queue is sent, or cannot be. No Write may follow.
-func (c *Conn) Drain() { c.draining.Wait() }
+// Await returns once no more than so many bytes are queued, or with ErrStalled
+// if the peer takes none for as long as patience. One goroutine at a time may call it.
+func (c *Conn) Await(most int, patience time.Duration) error {
+	for c.Pending() > most {
+		select {
+		case <-c.progress:
+		case <-time.After(patience):
+			return ErrStalled
+		}
+	}
+	return nil
+}
 
 // Linger ends the output and briefly discards input. Closing with input
 // unread resets the connection, and the peer could lose the last reply.

@@ -5,12 +5,14 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-func pair(t *testing.T, limit int) (*Conn, net.Conn) {
+func pair(t *testing.T) (*Conn, net.Conn) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	peer, err := net.Dial("tcp", listener.Addr().String())
@@ -18,13 +20,13 @@ func pair(t *testing.T, limit int) (*Conn, net.Conn) {
 	socket, err := listener.Accept()
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _, _ = listener.Close(), peer.Close(), socket.Close() })
-	conn, err := New(socket.(Socket), limit)
+	conn, err := New(socket.(Socket), new(atomic.Int64))
 	require.NoError(t, err)
 	return conn, peer
 }
 
 func TestWritesNeverWaitAndKeepTheirOrder(t *testing.T) {
-	conn, peer := pair(t, 64<<20)
+	conn, peer := pair(t)
 	want := make([]byte, 32<<20)
 	source := rand.NewChaCha8([32]byte{})
 	_, _ = source.Read(want)
@@ -38,18 +40,18 @@ func TestWritesNeverWaitAndKeepTheirOrder(t *testing.T) {
 	_, err := io.ReadFull(peer, got)
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(want, got))
-	conn.Drain()
-	require.Zero(t, conn.Pending())
+	require.NoError(t, conn.Await(0, time.Minute))
 }
 
-func TestAPeerThatNeverReadsIsCutOff(t *testing.T) {
-	conn, _ := pair(t, 1<<20)
-	var err error
-	for err == nil {
-		_, err = conn.Write(make([]byte, 64<<10))
-	}
-	require.ErrorIs(t, err, ErrFull)
-	conn.Drain()
-	_, err = conn.Read(make([]byte, 1))
+func TestAPeerThatNeverReads(t *testing.T) {
+	conn, _ := pair(t)
+	_, err := conn.Write(make([]byte, 32<<20))
+	require.NoError(t, err)
+	require.ErrorIs(t, conn.Await(1<<20, 10*time.Millisecond), ErrStalled)
+	require.Positive(t, conn.total.Load())
+	require.NoError(t, conn.Close())
+	require.NoError(t, conn.Await(0, time.Minute))
+	require.Zero(t, conn.total.Load())
+	_, err = conn.Write([]byte("more"))
 	require.ErrorIs(t, err, net.ErrClosed)
 }

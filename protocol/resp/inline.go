@@ -20,6 +20,9 @@ func (r *Reader) inline(data []byte) (int, error) {
 	}
 	size := r.checked + newline + 1
 	r.checked = 0
+	if isHTTP(data[:size]) {
+		return 0, ProtocolError("this is not an HTTP server")
+	}
 	for line := data[:size]; ; {
 		for len(line) > 0 && isSpace(line[0]) {
 			line = line[1:]
@@ -33,6 +36,14 @@ func (r *Reader) inline(data []byte) (int, error) {
 		}
 		r.args, line = append(r.args, word), rest
 	}
+}
+
+// isHTTP spots the first line of a request, such as "POST /path HTTP/1.1". A web
+// page can make a browser send one whose body is commands.
+func isHTTP(line []byte) bool {
+	_, rest, _ := bytes.Cut(line, []byte(" "))
+	target, version, _ := bytes.Cut(rest, []byte(" "))
+	return bytes.HasPrefix(version, []byte("HTTP/")) && (bytes.Contains(target, []byte("/")) || string(target) == "*")
 }
 
 func isSpace(b byte) bool { return b == ' ' || '\t' <= b && b <= '\r' }

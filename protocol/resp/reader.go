@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"io"
 	"slices"
+	"unsafe"
 )
 
 // Limits bound one request.
@@ -22,9 +23,9 @@ func (e ProtocolError) Error() string { return "Protocol error: " + string(e) }
 
 const (
 	firstBufferSize = 4 << 10
-	// The buffer doubles up to this while reads fill it, and beyond only for one large request.
+	// One read takes no more than this, which bounds a batch. The buffer doubles
+	// up to it while reads fill it, and beyond only for one large request.
 	batchBufferSize = 128 << 10
-	keptArgs        = 16 << 10
 	maxHeaderSize   = len("$-9223372036854775808\r\n")
 )
 
@@ -44,7 +45,7 @@ type Reader struct {
 // Fill reads once from src. It invalidates the requests returned so far.
 func (r *Reader) Fill(src io.Reader) error {
 	r.makeRoom()
-	n, err := src.Read(r.buf[len(r.buf):cap(r.buf)])
+	n, err := src.Read(r.buf[len(r.buf):min(cap(r.buf), len(r.buf)+batchBufferSize)])
 	if r.buf = r.buf[:len(r.buf)+n]; n > 0 {
 		return nil
 	}
@@ -52,23 +53,32 @@ func (r *Reader) Fill(src io.Reader) error {
 }
 
 func (r *Reader) makeRoom() {
-	rest, size := r.buf[r.start:], cap(r.buf)
-	switch full := len(r.buf) == size; {
-	case full && (size < batchBufferSize || len(rest) > size/2):
+	size := cap(r.buf)
+	if full := len(r.buf) == size; full && (size < batchBufferSize || len(r.buf)-r.start > size/2) {
 		size = max(2*size, firstBufferSize)
-	case size > batchBufferSize && len(rest) == 0:
-		size = batchBufferSize
 	}
-	if size != cap(r.buf) {
-		r.buf = append(make([]byte, 0, size), rest...)
-		clear(r.args[:cap(r.args)]) // they would keep the old buffer alive
+	r.resize(size)
+}
+
+// resize moves what is not yet returned to the start of a buffer of that size.
+func (r *Reader) resize(size int) {
+	if rest := r.buf[r.start:]; size != cap(r.buf) {
+		r.buf, r.args = append(make([]byte, 0, size), rest...), nil
 	} else if r.start > 0 {
 		r.buf = append(r.buf[:0], rest...)
 	}
-	if r.start, r.args = 0, r.args[:0]; cap(r.args) > keptArgs && size <= batchBufferSize {
-		r.args = nil
-	}
+	r.start, r.args = 0, r.args[:0]
 }
+
+// Trim gives back the memory that a request in progress does not need. It
+// invalidates the requests returned so far.
+func (r *Reader) Trim() {
+	r.resize(min(cap(r.buf), max(2*(len(r.buf)-r.start), firstBufferSize)))
+	r.args = nil
+}
+
+// Held is the bytes of memory in use.
+func (r *Reader) Held() int { return cap(r.buf) + cap(r.args)*int(unsafe.Sizeof(r.buf)) }
 
 // Next returns the next whole request, or nil if more must be read first.
 // Requests lie one after another in an array, so appending to one overwrites the next.

@@ -23,6 +23,9 @@ func readAll(src io.Reader, limits Limits) (requests [][]string, _ error) {
 		if err := r.Fill(src); errors.Is(err, io.EOF) {
 			return requests, nil
 		}
+		if len(requests)%3 == 2 {
+			r.Trim()
+		}
 		for {
 			args, err := r.Next()
 			if err != nil {
@@ -101,7 +104,7 @@ func TestMemoryFollowsBytesNotClaims(t *testing.T) {
 	require.NoError(t, err)
 	require.Nil(t, args)
 	require.Equal(t, firstBufferSize, cap(r.buf))
-	require.Less(t, cap(r.args), 16)
+	require.Less(t, r.Held(), 2*firstBufferSize)
 }
 
 type choppy struct {
