@@ -109,6 +109,14 @@ func TestLogShorterThanTheSealIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "the log ends at entry 0, but ended at 1")
 }
 
+func TestInstallOfALostFilterIsRefused(t *testing.T) {
+	records := slices.DeleteFunc(sampleRecords(t), func(r storedRecord) bool {
+		return r.key[0] == recordPrefix && r.value[1] == 1 // staged
+	})
+	_, err := tryStart(t, Options{FS: storing(t, records)})
+	assert.ErrorContains(t, err, "installs a staged filter that is not stored")
+}
+
 func TestCheckChangesNothing(t *testing.T) {
 	files := sampleData(t)
 	fs := holding(t, files)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -84,14 +85,28 @@ func (s *Store) load(ctx context.Context, db *pebble.DB) (index uint64, err erro
 		if index++; lastNumber(key) != index {
 			return damaged("log entry %d is missing", index)
 		}
-		entry, err := filter.DecodeEntry(value)
-		if err == nil {
-			s.keyspace.Apply(index, entry, nil)
-			s.logSize.Add(int64(len(value)) + entryOverhead)
-		}
-		return err
+		return s.replay(index, value)
 	})
 	return index, err
+}
+
+func (s *Store) replay(index uint64, fields []byte) (err error) {
+	entry, err := filter.DecodeEntry(fields)
+	if err != nil {
+		return err
+	}
+	// Apply panics with a sentence at an entry that cannot apply. Nothing is served yet, so an error will do.
+	defer func() {
+		cause := recover()
+		if reason, ok := cause.(string); ok {
+			err = errors.New(reason)
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	s.keyspace.Apply(index, entry, nil)
+	s.logSize.Add(int64(len(fields)) + entryOverhead)
+	return nil
 }
 
 func (s *Store) loadFilters(ctx context.Context, db *pebble.DB) error {

@@ -68,12 +68,12 @@ func (r *room) unit() int64 {
 
 func (r *room) check() error {
 	usage, err := r.dir.fs.GetDiskUsage(r.dir.name)
-	// Some network file systems report no size at all.
-	if errors.Is(err, vfs.ErrUnsupported) || err == nil && usage.TotalBytes == 0 {
+	switch {
+	case errors.Is(err, vfs.ErrUnsupported), err == nil && usage.TotalBytes == 0: // as on some network file systems
 		r.diskUnit, r.free = mostUnit, unlimited
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else {
+	default:
 		r.diskUnit = min(max(int64(usage.TotalBytes/unitsPerDisk), leastUnit), mostUnit)
 		r.free = int64(min(usage.AvailBytes, unlimited))
 	}
