@@ -3,6 +3,7 @@ package persist
 import (
 	"errors"
 	"io"
+	"strings"
 	"syscall"
 	"time"
 
@@ -30,6 +31,13 @@ func (pebbleFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil 
 func (fs pebbleFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	if category == compactionCategory {
 		time.Sleep(time.Until(time.Unix(0, fs.room.compactAfter.Load())))
+	}
+	// Pebble syncs a new manifest's name only together with the marker that
+	// points to it, so a power cut could keep the marker alone.
+	if strings.HasPrefix(fs.PathBase(name), "marker.") {
+		if err := syncDir(fs.FS, fs.PathDir(name)); err != nil {
+			return nil, err
+		}
 	}
 	var file vfs.File
 	err := fs.room.persevere(func() (err error) {
