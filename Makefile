@@ -1,6 +1,6 @@
 FUZZTIME ?= 30s
 
-.PHONY: help build test race lint fuzz generate bench
+.PHONY: help build test race lint stress fuzz generate bench dist
 
 help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
@@ -18,11 +18,15 @@ lint: ## Run go vet and golangci-lint
 	go vet ./...
 	golangci-lint run
 
+stress: ## Run the crash, damage and load tests in full (about an hour)
+	WEIR_STRESS=1 go test -timeout 0 ./stress ./persist
+	go run ./bench/soak
+
 fuzz: ## Run each fuzz target for FUZZTIME
 	@set -e; for dir in $$(go list -f '{{.Dir}}' ./...); do \
 		for target in $$(grep -ohs '^func Fuzz[A-Za-z0-9_]*' "$$dir"/*_test.go | cut -c6-); do \
 			echo "$$target"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$dir"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x "$$dir"; \
 		done; \
 	done
 
@@ -31,3 +35,6 @@ generate: ## Rewrite the generated files
 
 bench: ## Compare with RedisBloom: REDISBLOOM=/path/to/redisbloom.so [BENCHFLAGS=...]
 	go run ./bench --redisbloom "$(or $(REDISBLOOM),$(error set REDISBLOOM to the path of redisbloom.so))" $(BENCHFLAGS)
+
+dist: ## Build release archives and Debian packages in dist/
+	packaging/dist
