@@ -3,7 +3,6 @@ package protocol
 import (
 	"context"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/filter"
@@ -42,19 +41,6 @@ func guardCommands() []*command {
 	}}
 }
 
-type guards struct {
-	once  sync.Once
-	table *lease.Table
-}
-
-func (s *Server) leases() *lease.Table {
-	s.guards.once.Do(func() {
-		s.guards.table = lease.New(lease.DefaultLimits, time.Now)
-		context.AfterFunc(s.ctx, s.guards.table.Close)
-	})
-	return s.guards.table
-}
-
 // docs/guard.md states these.
 var (
 	missingTTLs = interval{0, (24 * time.Hour).Milliseconds()}
@@ -77,7 +63,7 @@ func guardDone(c *client, v filter.View, args [][]byte) error {
 		return replyError("ERR the outcome must be FOUND, MISSING or FAILED")
 	}
 	caller := lease.Caller{DB: c.db, Key: args[1], Token: args[2], Config: v.GuardConfig}
-	c.out.Int(int64(c.server.leases().Done(caller, args[4:], missing)))
+	c.out.Int(int64(c.server.leases.Done(caller, args[4:], missing)))
 	c.forbidCaching(args[1])
 	return nil
 }
@@ -87,7 +73,7 @@ func guardWait(c *client, args [][]byte) error {
 	if err := parseMillis(&timeout, args[2], "the timeout", waitTimes); err != nil {
 		return err
 	}
-	endings := c.server.leases().Endings(c.db, args[1], args[3:])
+	endings := c.server.leases.Endings(c.db, args[1], args[3:])
 	if c.flush(); c.closing {
 		return nil
 	}
@@ -126,7 +112,7 @@ func guardConfig(c *client, args [][]byte) (_ filter.Mutation, err error) {
 }
 
 func guardInfo(c *client, v filter.View, args [][]byte) error {
-	config, stats, trusted := v.GuardConfig(c.key(args[1])), c.server.leases().Stats(c.db, args[1]), 0
+	config, stats, trusted := v.GuardConfig(c.key(args[1])), c.server.leases.Stats(c.db, args[1]), 0
 	if v.Get(c.db, args[1]).Trusted() {
 		trusted = 1
 	}

@@ -29,7 +29,7 @@ func guardCheck(c *client, v filter.View, args [][]byte) error {
 	for len(items) > 0 {
 		n := min(len(items), checkChunk)
 		flags := min(len(passed), n)
-		c.server.leases().Check(caller, items[:n], passed[:flags], verdicts[:n])
+		c.server.leases.Check(caller, items[:n], passed[:flags], verdicts[:n])
 		c.out.Bytes = appendVerdicts(c.out.Bytes, verdicts[:n])
 		items, passed = items[n:], passed[flags:]
 	}

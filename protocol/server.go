@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/filter/lease"
 	"github.com/weir/weir/internal/outbox"
 )
 
@@ -58,7 +59,7 @@ type Server struct {
 	table    table
 	defaults atomic.Pointer[defaults]
 	tracker  tracker
-	guards   guards
+	leases   *lease.Table
 	dumps    dumps
 	loaded   atomic.Bool
 	started  time.Time
@@ -86,6 +87,8 @@ func NewServer(options Options) *Server {
 	s.MaxClientMemory = cmp.Or(s.MaxClientMemory, 1<<30)
 	s.defaults.Store(firstDefaults())
 	s.slowLog.configure(slowLogSettings{threshold: 10000, limit: 128})
+	s.leases = lease.New(lease.DefaultLimits, time.Now)
+	context.AfterFunc(s.ctx, s.leases.Close)
 	s.Keyspace.Listen(listener{s})
 	return s
 }
