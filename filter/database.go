@@ -4,7 +4,7 @@ package filter
 // share of a snapshot while one is taken. A test holds these to the real cost.
 // They decide which writes pass the memory limit, in a replay too.
 const (
-	bloomOverhead  = 400
+	bloomOverhead  = 384
 	cuckooOverhead = 512
 	keyOverhead    = max(bloomOverhead, cuckooOverhead)
 )

@@ -68,20 +68,25 @@ func (r *record) code(c *codec.Codec) {
 	codec.List(c, &r.slabIDs, func(id *uint64) { codec.Int(c, id) })
 }
 
-// encoder makes records one after another, in the same buffers.
+// encoder packs records into shared blocks, as a snapshot may hold millions.
 type encoder struct {
 	record
-	bytes []byte
+	room []byte // what is left of the last block
 }
 
-// encode returns the record of f, which has those slabs. It is valid until the next call.
+// encode returns the record of f, which has those slabs.
 func (e *encoder) encode(f *Filter, slabs []*slab.Slab, staged bool) []byte {
 	e.record = record{Filter: f, staged: staged, bodyState: f.body.AppendState(e.bodyState[:0]), slabIDs: e.slabIDs[:0]}
 	for _, s := range slabs {
 		e.slabIDs = append(e.slabIDs, s.ID)
 	}
-	e.bytes = codec.Append(e.bytes[:0], e.code)
-	return e.bytes
+	const blockSize, usualSize = 8 << 10, 128
+	if e.room != nil && cap(e.room) < usualSize { // a lone record needs no block
+		e.room = make([]byte, 0, blockSize)
+	}
+	bytes := codec.Append(e.room, e.code)
+	e.room = bytes[len(bytes):]
+	return slices.Clip(bytes)
 }
 
 func decodeRecord(data []byte) (*record, error) {

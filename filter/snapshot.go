@@ -91,7 +91,8 @@ func (ks *Keyspace) freeze() *Snapshot {
 		filters:  slices.DeleteFunc(ks.unsaved.filters, func(f *Filter) bool { return f.body == nil }),
 	}
 	ks.unsaved = unsaved{}
-	s.Records, s.Images = make([]Record, 0, len(s.filters)), make([]slab.Image, 0, countSlabs(s.filters))
+	s.Records = make([]Record, 0, len(s.filters)+len(s.Removed)) // so that a log can sort both in place
+	s.Images = make([]slab.Image, 0, countSlabs(s.filters))
 	for _, f := range s.filters {
 		f.unsaved = false
 		s.include(f, false)
@@ -113,7 +114,7 @@ func (s *Snapshot) include(f *Filter, staged bool) {
 		s.ks.identify(&part.ID)
 		s.Images = append(s.Images, part.Freeze())
 	}
-	s.Records = append(s.Records, Record{f.id, slices.Clone(s.encoder.encode(f, slabs, staged))})
+	s.Records = append(s.Records, Record{f.id, s.encoder.encode(f, slabs, staged)})
 }
 
 func (ks *Keyspace) identify(id *uint64) {

@@ -78,7 +78,7 @@ func run(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	options, err := serverOptions(cmd, dir)
 	if err != nil {
 		return err

@@ -12,7 +12,8 @@ import (
 const (
 	// Garbage may reach garbagePercent of the live heap, plus slack. Go's own
 	// rule is 100%, which would double the cost of filters that live on the heap.
-	garbagePercent = 10
+	// What is allocated during a collection, and the runtime's tables, add as much again.
+	garbagePercent = 5
 	slack          = 24 << 20
 	// The runtime scales its least heap by the percentage too.
 	leastHeap = 4 << 20

@@ -13,8 +13,8 @@ import (
 func TestGarbageAllowed(t *testing.T) {
 	for live := int64(leastHeap); live < 1<<40; live += live / 3 {
 		garbage := live * int64(percentFor(live)) / 100
-		require.LessOrEqual(t, garbage, live/10+slack)
-		require.GreaterOrEqual(t, garbage, live/10)
+		require.LessOrEqual(t, garbage, live/20+slack)
+		require.GreaterOrEqual(t, garbage, live/20)
 	}
 }
 
@@ -28,7 +28,7 @@ func TestPaceFollowsTheHeap(t *testing.T) {
 	}
 	pace(ctx, 0)
 	large := make([]byte, 10*slack)
-	require.Eventually(t, func() bool { return percentAfterCollection() <= 2*garbagePercent }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return percentAfterCollection() <= garbagePercent+10 }, time.Minute, time.Millisecond)
 	runtime.KeepAlive(large)
 	require.Eventually(t, func() bool { return percentAfterCollection() > 100 }, time.Minute, time.Millisecond)
 }
@@ -57,7 +57,7 @@ func TestWhenMemoryIsReleased(t *testing.T) {
 	for range 1000 {
 		require.False(t, look(500, quietSize/2), "nearly idle")
 	}
-	require.False(t, look(450, 0), "after a few deletes")
+	require.False(t, look(470, 0), "after a few deletes")
 	require.True(t, look(400, 50*megabyte), "after many, however busy")
 	require.True(t, look(0, 0), "after a flush")
 	require.False(t, look(0, 0), "idle")

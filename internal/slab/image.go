@@ -30,7 +30,8 @@ type oldLine struct {
 }
 
 func (l *undoLog) size() int64 {
-	return int64(unsafe.Sizeof(*l)) + int64(cap(l.lines))*int64(unsafe.Sizeof(oldLine{}))
+	const entrySize = 64 // in the pool's map, with its share of the spare room
+	return entrySize + int64(unsafe.Sizeof(*l)) + int64(cap(l.lines))*int64(unsafe.Sizeof(oldLine{}))
 }
 
 // Freeze returns an image of the dirty pages, which become clean. A slab has
