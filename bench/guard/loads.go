@@ -71,6 +71,17 @@ func (s *stage) loads() []*load {
 	}}
 }
 
+func (s *stage) measure(ctx context.Context, l *load, strategy strategy) (figure, error) {
+	if err := s.reset(ctx); err != nil {
+		return figure{}, err
+	}
+	f, err := l.run(ctx, strategy)
+	if err != nil {
+		return f, fmt.Errorf("%s, %s: %w", l.name, strategy, err)
+	}
+	return f, nil
+}
+
 func (s *stage) creates() int64 { return max(100, 2000/s.shrink) }
 
 func (s *stage) countQueries(j job, least, most int64) func(context.Context, strategy) (figure, error) {

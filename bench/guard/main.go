@@ -63,12 +63,9 @@ func compare(ctx context.Context, cmd *cli.Command) error {
 	for _, l := range loads {
 		for _, strategy := range s.strategies {
 			began := time.Now()
-			if err := s.reset(ctx); err != nil {
-				return err
-			}
-			figure, err := l.run(ctx, strategy)
+			figure, err := s.measure(ctx, l, strategy)
 			if err != nil {
-				return fmt.Errorf("%s, %s: %w", l.name, strategy, err)
+				return err
 			}
 			l.figures = append(l.figures, figure)
 			fmt.Fprintf(cmd.ErrWriter, "%s, %s: %s (%.1f s)\n", l.name, strategy, figure, time.Since(began).Seconds())

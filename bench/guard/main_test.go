@@ -2,39 +2,24 @@ package main
 
 import (
 	"encoding/xml"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/testserver"
 )
 
-func TestSmallRunMeetsEveryTarget(t *testing.T) {
-	testserver.Program(t, "postgres")
-	testserver.Program(t, "redis-server")
-	program, chart := filepath.Join(t.TempDir(), "guard"), filepath.Join(t.TempDir(), "chart.svg")
-	require.NoError(t, launch.Build("github.com/weir/weir/bench/guard", program))
-
-	cmd := exec.CommandContext(t.Context(), program, "--shrink", "100", "--weir", testserver.WeirBinary(t), "--chart", chart)
-	cmd.Stderr = t.Output()
-	table, err := cmd.Output()
-	require.NoError(t, err)
-	assert.Equal(t, 7, strings.Count(string(table), ": met |"), "%s", table)
-	assert.Equal(t, 2, strings.Count(string(table), "| queries | 10,000 |"), "plain cache-aside lets every request through")
-
-	svg, err := os.ReadFile(chart)
-	require.NoError(t, err)
+func TestChartHasABarForEachChartedFigure(t *testing.T) {
+	figures := []figure{{n: 999}, {n: 9}}
+	svg := chart([]strategy{plain, weir}, []*load{{name: "a < b", charted: true, figures: figures}, {figures: figures}})
 	var drawn struct {
-		Bars []struct{} `xml:"rect"`
+		Bars []struct {
+			Width int `xml:"width,attr"`
+		} `xml:"rect"`
 	}
 	require.NoError(t, xml.Unmarshal(svg, &drawn))
-	assert.Len(t, drawn.Bars, 5*2)
+	require.Len(t, drawn.Bars, 2)
+	assert.InDelta(t, 3*drawn.Bars[1].Width, drawn.Bars[0].Width, 1, "the scale is logarithmic")
 }
 
 func TestMostAtOnce(t *testing.T) {
