@@ -1,4 +1,4 @@
-// Package examples_test runs the recipe in each language against real servers.
+// Package examples_test runs the recipes against real servers: Java's only with -tags jedis.
 //
 // Each directory has a service that takes the addresses of weir, a cache and a
 // Redis that plays the database. It runs each line's requests ("get:id",

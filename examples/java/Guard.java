@@ -58,12 +58,14 @@ public final class Guard {
     weir.bfAdd(key, id);
     try {
       commit.run();
-    } finally { // a commit that threw may still have happened
-      try {
-        weir.bfAdd(key, id);
-      } catch (JedisException e) {
-        throw new UnannouncedException(id, e);
-      }
+    } catch (RuntimeException e) {
+      trySend("BF.ADD", id); // the commit may still have happened
+      throw e;
+    }
+    try {
+      weir.bfAdd(key, id);
+    } catch (JedisException e) {
+      throw new UnannouncedException(id, e);
     }
   }
 

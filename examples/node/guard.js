@@ -42,15 +42,17 @@ export class Guard {
    */
   async create(id, commit) {
     const { weir, key } = this.#options;
-    await weir.sendCommand(["BF.ADD", key, id]);
+    const add = () => weir.sendCommand(["BF.ADD", key, id]);
+    await add();
     try {
       await commit();
-    } finally {
-      // A commit that threw may still have happened.
-      await weir.sendCommand(["BF.ADD", key, id]).catch((cause) => {
-        throw new UnannouncedError(id, { cause });
-      });
+    } catch (error) {
+      await add().catch(() => {}); // the commit may still have happened
+      throw error;
     }
+    await add().catch((cause) => {
+      throw new UnannouncedError(id, { cause });
+    });
   }
 
   /**

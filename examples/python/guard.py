@@ -42,11 +42,14 @@ class Guard:
         self._send("BF.ADD", self._key, row_id)
         try:
             commit()
-        finally:  # a commit that raised may still have happened
-            try:
+        except BaseException:  # the commit may still have happened
+            with suppress(RedisError):
                 self._send("BF.ADD", self._key, row_id)
-            except RedisError as error:
-                raise UnannouncedError(row_id) from error
+            raise
+        try:
+            self._send("BF.ADD", self._key, row_id)
+        except RedisError as error:
+            raise UnannouncedError(row_id) from error
 
     def get(self, row_id: str) -> str | None:
         """Returns None only if the row does not exist."""
