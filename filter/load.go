@@ -187,9 +187,6 @@ func (f *Filter) DumpBytes(offset uint64) []byte {
 	return nil
 }
 
-// Version is the entry that last wrote to the filter.
-func (f *Filter) Version() uint64 { return f.version }
-
 // Revision changes with every write to a filter, and now and then without one.
 type Revision struct {
 	version uint64

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"time"
@@ -61,27 +62,13 @@ func scanDump(kind filter.Kind) readHandler {
 		if iterator == 0 {
 			return c.beginDump(v, f, kind, place)
 		}
-		stamp, err := c.server.dumps.resume(place, c.dump, time.Now())
-		if missing := f.Check(kind); missing != nil {
-			return missing
-		} else if err != nil {
-			return err
-		}
-		return c.continueDump(v, f, stamp, place)
+		return c.continueDump(v, f, kind, place)
 	}
-}
-
-func stampOf(v filter.View, f *filter.Filter) dumpStamp {
-	stamp := dumpStamp{filter: weak.Make(f), size: f.DumpSize()}
-	if f.Is(filter.Cuckoo) {
-		stamp.revision = v.Revision(f)
-	}
-	return stamp
 }
 
 // firstIterator is the one that comes with the header. Each later one adds the length of its chunk's bytes.
 func (s dumpStamp) firstIterator() int64 {
-	if s.id == 0 {
+	if !s.isNative() {
 		return 1
 	}
 	return firstNativeIterator + int64(s.id%(firstNativeIterator/2))
@@ -96,46 +83,62 @@ func (c *client) beginDump(v filter.View, f *filter.Filter, kind filter.Kind, pl
 	case f.State() == filter.Loading:
 		return filter.ErrLoading
 	}
-	stamp := stampOf(v, f)
+	stamp := dumpStamp{filter: weak.Make(f), size: f.DumpSize()}
+	if kind == filter.Cuckoo {
+		stamp.revision = v.Revision(f)
+	}
 	if !f.Imported() {
 		stamp.id = rand.Uint64() | 1
 	}
 	place.iterator = stamp.firstIterator()
-	c.sendChunk(place, stamp, dumpFrame{kind: kind, payload: f.DumpHeader()})
-	return nil
-}
-
-func (c *client) continueDump(v filter.View, f *filter.Filter, stamp dumpStamp, place dumpPlace) error {
-	offset := uint64(place.iterator - stamp.firstIterator())
-	switch now := stampOf(v, f); {
-	case now.filter != stamp.filter:
-		return errDumpReplaced
-	case now.revision != stamp.revision:
-		return errDumpChanged
-	case offset == stamp.size:
-		c.out.Array(2)
-		if c.out.Int(0); f.Is(filter.Bloom) {
-			c.out.String("")
-		} else {
-			c.out.Null()
-		}
-		return nil
+	cursor := dumpCursor{place, stamp, time.Now()}
+	if err := c.server.dumps.begin(cursor); err != nil {
+		return err
 	}
-	chunk := f.DumpBytes(offset)
-	chunk = chunk[:min(len(chunk), maxChunkSize)]
-	place.iterator += int64(len(chunk))
-	c.sendChunk(place, stamp, dumpFrame{kind: f.Kind(), position: offset + 1, payload: chunk})
+	c.dump = cursor
+	c.sendChunk(dumpFrame{kind: kind, payload: f.DumpHeader()})
 	return nil
 }
 
-func (c *client) sendChunk(next dumpPlace, stamp dumpStamp, frame dumpFrame) {
-	c.dump = dumpCursor{next, stamp, time.Now()}
-	c.server.dumps.pause(c.dump)
+func (c *client) continueDump(v filter.View, f *filter.Filter, kind filter.Kind, place dumpPlace) (err error) {
+	frame, missing := dumpFrame{kind: kind}, f.Check(kind)
+	c.dump, err = c.server.dumps.advance(place, c.dump, time.Now(), func(stamp dumpStamp) (int, error) {
+		if err := stamp.check(v, f); err != nil {
+			return 0, err
+		}
+		if offset := uint64(place.iterator - stamp.firstIterator()); offset < stamp.size {
+			rest := f.DumpBytes(offset)
+			frame.position, frame.payload = offset+1, rest[:min(len(rest), maxChunkSize)]
+		}
+		return len(frame.payload), nil
+	})
+	if err = cmp.Or(missing, err); err == nil {
+		c.sendChunk(frame)
+	}
+	return err
+}
+
+// check fails unless the dump can go on with f, which may be nil.
+func (s dumpStamp) check(v filter.View, f *filter.Filter) error {
+	switch {
+	case f == nil || f != s.filter.Value():
+		return errDumpReplaced
+	case f.Is(filter.Cuckoo) && v.Revision(f) != s.revision:
+		return errDumpChanged
+	}
+	return nil
+}
+
+// sendChunk replies with the connection's cursor, which is zero at the end of a dump.
+func (c *client) sendChunk(frame dumpFrame) {
 	c.out.Array(2)
-	c.out.Int(next.iterator)
-	if frame.id = stamp.id; frame.id == 0 {
-		c.out.Bulk(frame.payload)
-	} else {
+	c.out.Int(c.dump.iterator)
+	switch frame.id = c.dump.id; {
+	case c.dump.iterator == 0 && frame.kind == filter.Cuckoo:
+		c.out.Null()
+	case c.dump.isNative():
 		c.out.Bulk(frame.encode())
+	default:
+		c.out.Bulk(frame.payload)
 	}
 }

@@ -17,8 +17,10 @@ const (
 )
 
 var (
-	errDumpUnknown   = errors.New("no dump of this key is at that iterator; start again from 0")
-	errDumpAmbiguous = errors.New("several dumps of this key are at that iterator; start again from 0, and stay on one connection")
+	errDumpUnknown = errors.New("no dump of this key is at that iterator; start again from 0")
+	errDumpOverlap = errors.New("the key has changed since an unfinished dump of it began; " +
+		"dump a COPY of it, or wait until that dump ends or has been idle for 5 minutes")
+	errTooManyDumps = errors.New("too many dumps are unfinished; each is dropped once it has been idle for 5 minutes")
 )
 
 // dumpStamp is what a dump's header described.
@@ -28,6 +30,8 @@ type dumpStamp struct {
 	size     uint64
 	id       uint64 // of a native filter's dump
 }
+
+func (s dumpStamp) isNative() bool { return s.id != 0 }
 
 // dumpPlace is all that a request says of the dump that it continues.
 type dumpPlace struct {
@@ -42,54 +46,61 @@ type dumpCursor struct {
 	paused time.Time
 }
 
-// dumps remembers those in progress. RedisBloom's iterator has no room for a
-// stamp, and a client with a pool may send each request on another connection.
+// dumps remembers those in progress. A client with a pool may send each request
+// on another connection, and RedisBloom's iterators do not tell two dumps apart.
+// So all of a key's dumps in that format have one stamp, and any cursor will do.
 type dumps struct {
 	mu      sync.Mutex
 	cursors []dumpCursor // oldest first
 }
 
-func (d *dumps) pause(cursor dumpCursor) {
+func (d *dumps) begin(cursor dumpCursor) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.expire(cursor.paused)
+	if !cursor.isNative() && slices.ContainsFunc(d.cursors, func(c dumpCursor) bool {
+		return c.keyHash == cursor.keyHash && !c.isNative() && c.dumpStamp != cursor.dumpStamp
+	}) {
+		return errDumpOverlap
+	}
 	if len(d.cursors) == maxDumpCursors {
-		d.cursors = d.cursors[1:]
+		// Any other dump, if forgotten, could go on with a later one's cursor.
+		i := slices.IndexFunc(d.cursors, dumpCursor.isNative)
+		if i < 0 {
+			return errTooManyDumps
+		}
+		d.cursors = slices.Delete(d.cursors, i, i+1)
 	}
 	d.cursors = append(d.cursors, cursor)
+	return nil
 }
 
-// resume takes out the dump at a place. Own is the last that the connection paused.
-func (d *dumps) resume(place dumpPlace, own dumpCursor, now time.Time) (dumpStamp, error) {
+// advance moves the dump at a place on by the size of the chunk that step finds.
+// An error or an empty chunk ends it. Own is the connection's last cursor.
+func (d *dumps) advance(place dumpPlace, own dumpCursor, now time.Time, step func(dumpStamp) (int, error)) (dumpCursor, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.expire(now)
+	i := slices.IndexFunc(d.cursors, func(c dumpCursor) bool { return c.dumpPlace == place })
+	if i < 0 {
+		return dumpCursor{}, errDumpUnknown
+	}
+	cursor := d.cursors[i]
+	if own.dumpPlace == place && own.dumpStamp != cursor.dumpStamp { // its dump may have expired
+		return dumpCursor{}, errDumpUnknown
+	}
+	d.cursors = slices.Delete(d.cursors, i, i+1)
+	size, err := step(cursor.dumpStamp)
+	if err != nil || size == 0 {
+		return dumpCursor{}, err
+	}
+	cursor.iterator, cursor.paused = cursor.iterator+int64(size), now
+	d.cursors = append(d.cursors, cursor)
+	return cursor, nil
+}
+
+func (d *dumps) expire(now time.Time) {
 	for len(d.cursors) > 0 && now.Sub(d.cursors[0].paused) > maxDumpPause {
 		d.cursors = d.cursors[1:]
 	}
-	if i := slices.Index(d.cursors, own); i >= 0 && own.dumpPlace == place {
-		d.cursors = slices.Delete(d.cursors, i, i+1)
-		// A pool may have lent this connection to a later dump of the Bloom
-		// filter, which would silently lack its last layers if it ended with ours.
-		if d.find(place, func(s dumpStamp) bool { return s.outgrows(own.dumpStamp) }) >= 0 {
-			return dumpStamp{}, errDumpAmbiguous
-		}
-		return own.dumpStamp, nil
-	}
-	i := d.find(place, func(dumpStamp) bool { return true })
-	if i < 0 {
-		return dumpStamp{}, errDumpUnknown
-	}
-	stamp := d.cursors[i].dumpStamp
-	if d.find(place, func(s dumpStamp) bool { return s != stamp }) >= 0 {
-		return dumpStamp{}, errDumpAmbiguous
-	}
-	d.cursors = slices.Delete(d.cursors, i, i+1)
-	return stamp, nil
-}
-
-func (d *dumps) find(place dumpPlace, wanted func(dumpStamp) bool) int {
-	return slices.IndexFunc(d.cursors, func(c dumpCursor) bool { return c.dumpPlace == place && wanted(c.dumpStamp) })
-}
-
-func (s dumpStamp) outgrows(older dumpStamp) bool {
-	return s.filter == older.filter && s.revision == older.revision && s.size > older.size
 }

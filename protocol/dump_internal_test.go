@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 	"time"
 
@@ -48,17 +49,33 @@ func FuzzDumpFrame(f *testing.F) {
 	})
 }
 
+func oneByteChunk(dumpStamp) (int, error) { return 1, nil }
+
 func TestDumpCursorsAreBounded(t *testing.T) {
-	var d dumps
 	now := time.Now()
-	for i := range maxDumpCursors + 1 {
-		d.pause(dumpCursor{dumpPlace: dumpPlace{iterator: int64(i)}, paused: now})
-	}
-	_, err := d.resume(dumpPlace{iterator: 0}, dumpCursor{}, now)
+	native := dumpCursor{dumpPlace{iterator: firstNativeIterator}, dumpStamp{id: 1}, now}
+	imported := dumpCursor{dumpPlace{iterator: 1}, dumpStamp{}, now}
+	d := dumps{cursors: append(slices.Repeat([]dumpCursor{imported}, maxDumpCursors-1), native)}
+	require.NoError(t, d.begin(imported))
+	_, err := d.advance(native.dumpPlace, dumpCursor{}, now, oneByteChunk)
 	assert.ErrorIs(t, err, errDumpUnknown)
-	_, err = d.resume(dumpPlace{iterator: 1}, dumpCursor{}, now.Add(maxDumpPause))
+	assert.ErrorIs(t, d.begin(imported), errTooManyDumps)
+
+	_, err = d.advance(imported.dumpPlace, dumpCursor{}, now.Add(maxDumpPause), oneByteChunk)
 	assert.NoError(t, err)
-	_, err = d.resume(dumpPlace{iterator: 2}, dumpCursor{}, now.Add(maxDumpPause+1))
+	_, err = d.advance(imported.dumpPlace, dumpCursor{}, now.Add(maxDumpPause+1), oneByteChunk)
 	assert.ErrorIs(t, err, errDumpUnknown)
-	assert.Empty(t, d.cursors)
+	assert.Len(t, d.cursors, 1)
+}
+
+func TestExpiredDumpDoesNotTakeALaterOnesCursor(t *testing.T) {
+	var d dumps
+	place, now := dumpPlace{iterator: 1}, time.Now()
+	older, newer := dumpCursor{place, dumpStamp{size: 8}, now.Add(-maxDumpPause - 1)}, dumpCursor{place, dumpStamp{size: 16}, now}
+	require.NoError(t, d.begin(older))
+	require.NoError(t, d.begin(newer))
+	_, err := d.advance(place, older, now, oneByteChunk)
+	assert.ErrorIs(t, err, errDumpUnknown)
+	_, err = d.advance(place, newer, now, oneByteChunk)
+	assert.NoError(t, err)
 }

@@ -145,21 +145,25 @@ func TestDumpFailsOnceTheKeyIsReplaced(t *testing.T) {
 	})
 }
 
-func TestDumpsAtOneIteratorAreNotConfused(t *testing.T) {
-	addr := nodetest.Start(t).Addr()
-	for family, path := range map[string]string{"BF": "../bloom/testdata/bf-scaled.json", "CF": "../cuckoo/testdata/cf-default.json"} {
-		older := newDumpClient(t, addr, family, 2)
-		newer, items := older.another(), dumpItems("more", 20000)
-		older.load(family, dumpfixture.Load(t, path).Chunks...)
-		older.scan(family, 0)
-		older.add(family, items)
-		header := newer.scan(family, 0)
-		assert.ErrorContains(t, older.another().try("SCANDUMP", family, 1).Err(), "several dumps")
-		// This may be the newer dump, on a connection from a pool.
-		assert.Error(t, older.try("SCANDUMP", family, 1).Err())
-		newer.load(family+"copy", newer.finish(family, header)...)
-		assert.NotContains(t, newer.lookUp(family+"copy", items), false)
-	}
+func TestDumpsSharingAConnectionAreNotConfused(t *testing.T) {
+	eachDumpLayout(t, []string{"BF", "CF"}, func(c dumpClient, items [][]byte) {
+		more := dumpItems("more", 20000)
+		older := c.scan("k", 0)
+		c.add("k", more)
+		if _, err := dumpChunk(c.try("SCANDUMP", "k", 0)); older.Iterator == 1 {
+			assert.ErrorContains(c.t, err, "unfinished dump")
+		} else {
+			assert.NoError(c.t, err)
+		}
+		if c.family == "CF" {
+			assert.ErrorContains(c.t, c.try("SCANDUMP", "k", older.Iterator).Err(), "written to")
+		} else {
+			c.load("older", c.finish("k", older)...)
+			assert.NotContains(c.t, c.lookUp("older", items), false)
+		}
+		c.load("newer", c.dump("k")...)
+		assert.NotContains(c.t, c.lookUp("newer", append(items, more...)), false)
+	})
 }
 
 func TestNativeLoadRefusesStrayChunks(t *testing.T) {
