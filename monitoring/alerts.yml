@@ -70,3 +70,10 @@ groups:
         annotations:
           summary: "{{ $labels.filter }} at {{ $labels.instance }} passes {{ $value | humanizePercentage }} of absent items."
           description: That is more than was asked for. Rebuild it.
+      - alert: WeirGuardUntrusted
+        expr: weir_guard_trusted == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.filter }} at {{ $labels.instance }} is not trusted, so unknown ids reach the database."
+          description: Rebuild it.

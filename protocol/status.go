@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/filter/lease"
 	"github.com/weir/weir/filter/rebuild"
 	"github.com/weir/weir/internal/glob"
 	"github.com/weir/weir/protocol/resp"
@@ -41,6 +42,7 @@ type FilterStatus struct {
 	Memory             int64
 	EstimatedErrorRate float64
 	Lookups, Rejected  uint64
+	Trusted            bool
 	Problems           [ProblemCount]bool
 	// Rebuilt is the last rebuild that succeeded, or zero.
 	Rebuilt filter.Rebuilt
@@ -59,6 +61,7 @@ func DisplayName(name string) string {
 func (s *Server) glance(f *filter.Filter) FilterStatus {
 	status := FilterStatus{Key: f.Key(), Settings: f.Settings(), Items: f.Count(), Capacity: f.Capacity(), Memory: f.Memory()}
 	status.Lookups, status.Rejected = f.Lookups()
+	status.Trusted = f.Trusted()
 	status.Rebuilt, _ = f.Rebuilt()
 	status.Job = s.Rebuilds.Status(status.Key)
 	grows := status.Settings.Expansion > 0
@@ -78,6 +81,11 @@ func (s *Server) filterStatus(f *filter.Filter) FilterStatus {
 		status.EstimatedErrorRate = 1 // it answers "maybe" to all
 	}
 	return status
+}
+
+// GuardStats are the figures of GUARD.INFO.
+func (s *Server) GuardStats(key filter.Key) lease.Stats {
+	return s.leases.Stats(key.DB, []byte(key.Name))
 }
 
 func filterStatusCommand() *command {

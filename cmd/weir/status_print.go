@@ -40,6 +40,9 @@ var flagAdvice = [protocol.ProblemCount]string{
 	protocol.RebuildFailing: "its last rebuild failed, so it keeps its old contents.",
 }
 
+// statusPageRows are aligned together, as a tabwriter holds every cell until it is flushed.
+const statusPageRows = 1000
+
 func printStatusTable(out io.Writer, rows []*statusRow) error {
 	if len(rows) == 0 {
 		_, err := fmt.Fprintln(out, "No filters.")
@@ -47,12 +50,14 @@ func printStatusTable(out io.Writer, rows []*statusRow) error {
 	}
 	buffer := bufio.NewWriter(out)
 	table := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "DB\tNAME\tKIND\tITEMS\tCAPACITY\tMEMORY\tERROR\tESTIMATED\tREJECTED\tLAST REBUILD\tFLAGS")
-	for _, row := range rows {
-		fmt.Fprintln(table, strings.Join(row.cells(), "\t"))
-	}
-	if err := table.Flush(); err != nil {
-		return err
+	for page := range slices.Chunk(rows, statusPageRows) {
+		fmt.Fprintln(table, "DB\tNAME\tKIND\tITEMS\tCAPACITY\tMEMORY\tERROR\tESTIMATED\tREJECTED\tLAST REBUILD\tFLAGS")
+		for _, row := range page {
+			fmt.Fprintln(table, strings.Join(row.cells(), "\t"))
+		}
+		if err := table.Flush(); err != nil {
+			return err
+		}
 	}
 	gap := "\n"
 	for problem, advice := range flagAdvice {

@@ -59,7 +59,7 @@ func TestStatusFlagsWhatNeedsAttention(t *testing.T) {
 func TestStatusListsEveryPageAndDatabase(t *testing.T) {
 	addr := nodetest.Start(t).Addr()
 	c := transcript.Dial(t, addr)
-	for i := range 600 {
+	for i := range 1100 {
 		c.Do("BF.ADD", fmt.Sprint("k", i), "x")
 	}
 	c.Do("SELECT", "15")
@@ -67,10 +67,13 @@ func TestStatusListsEveryPageAndDatabase(t *testing.T) {
 	c.Do("CF.ADD", "ünï", "x")
 
 	url := "redis://" + addr
-	assert.Len(t, statusAsJSON(t, "--url", url), 602)
-	assert.Len(t, statusAsJSON(t, "--url", url+"/0?protocol=2"), 600)
+	assert.Len(t, statusAsJSON(t, "--url", url), 1102)
+	assert.Len(t, statusAsJSON(t, "--url", url+"/0?protocol=2"), 1100)
 	assert.Len(t, statusAsJSON(t, "--url", url, "--match", "k1?"), 10)
 	assert.Equal(t, "\x1b[2J\t\n\xff", string(statusAsJSON(t, "--url", url+"/15")[0].NameBytes))
+	whole := mustOperate(t, "status", "--url", url)
+	assert.Equal(t, 2, strings.Count(whole, "LAST REBUILD"))
+	assert.Equal(t, 1100, strings.Count(whole, " bloom "))
 	table := mustOperate(t, "status", "--url", url+"/15")
 	assert.Contains(t, table, ` "\x1b[2J\t\n\xff" `)
 	assert.Contains(t, table, " ünï ")

@@ -3,6 +3,7 @@ package metrics
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/filter/lease"
 	"github.com/weir/weir/protocol"
 )
 
@@ -45,10 +47,14 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	s.traffic(stats)
 	s.storage(stats.Storage)
 	if stats.Loaded { // until then, a total would be too low
-		var used int64
-		c.server.Keyspace.Read(func(v filter.View) { used = v.UsedMemory() })
-		s.gauge("memory_used_bytes", "Memory that counts against the limit.", float64(used))
-		s.census(c.server.Census(detailedFilters))
+		s.gauge("memory_used_bytes", "Memory that counts against the limit.", float64(c.server.Keyspace.UsedMemory()))
+		census := c.server.Census(detailedFilters)
+		s.census(census)
+		for _, f := range census.Largest {
+			s := s.with(prometheus.Labels{"db": strconv.Itoa(int(f.Key.DB)), "filter": nameLabel(f.Key.Name), "kind": f.Settings.Kind.String()})
+			s.filter(f)
+			s.guard(f.Trusted, c.server.GuardStats(f.Key))
+		}
 	}
 }
 
@@ -83,11 +89,6 @@ func (s series) census(census protocol.Census) {
 		s.with(prometheus.Labels{"problem": protocol.Problem(problem).String()}).
 			gauge("filters_flagged", "Filters that weir status flags.", float64(count))
 	}
-	for _, f := range census.Largest {
-		s.with(prometheus.Labels{
-			"db": strconv.Itoa(int(f.Key.DB)), "filter": nameLabel(f.Key.Name), "kind": f.Settings.Kind.String(),
-		}).filter(f)
-	}
 }
 
 func (s series) filter(f protocol.FilterStatus) {
@@ -108,6 +109,19 @@ func (s series) filter(f protocol.FilterStatus) {
 	}
 }
 
+func (s series) guard(trusted bool, stats lease.Stats) {
+	if stats == (lease.Stats{}) { // most filters guard nothing
+		return
+	}
+	s.gauge("guard_trusted", "Whether GUARD.CHECK believes the filter.", oneIf(trusted))
+	s.gauge("guard_loads", "Tokens that hold leases.", float64(stats.Loads))
+	s.gauge("guard_marks", "Items marked as missing.", float64(stats.Marks))
+	for verdict, count := range stats.Verdicts {
+		s.with(prometheus.Labels{"verdict": lease.Verdict(verdict).String()}).
+			counter("guard_verdicts_total", "Answers of GUARD.CHECK.", float64(count))
+	}
+}
+
 // nameLabel is valid UTF-8, is short, and differs for different names.
 func nameLabel(name string) string {
 	const mostBytes = 128
@@ -125,7 +139,10 @@ type series struct {
 	labels prometheus.Labels
 }
 
-func (s series) with(labels prometheus.Labels) series { return series{s.out, labels} }
+func (s series) with(more prometheus.Labels) series {
+	maps.Copy(more, s.labels)
+	return series{s.out, more}
+}
 
 func (s series) gauge(name, help string, value float64) {
 	s.send(prometheus.GaugeValue, name, help, value)

@@ -85,12 +85,30 @@ func TestOnlyTheLargestFiltersGetSeries(t *testing.T) {
 	}
 }
 
+func TestGuardSeriesAppearOnceAKeyIsChecked(t *testing.T) {
+	n := nodetest.StartWith(t, config(t))
+	c := transcript.Dial(t, n.Addr())
+	c.Expect("BF.ADD users alice", ":1")
+	c.Expect("GUARD.TRUST users", "?")
+	assert.NotContains(t, get(t, n.Node, "/metrics", http.StatusOK), "weir_guard")
+	c.Expect("GUARD.CHECK users token alice bob carol", "?")
+	page := get(t, n.Node, "/metrics", http.StatusOK)
+	const labels = `{db="0",filter="users",kind="bloom"`
+	for _, line := range []string{
+		"trusted" + labels + "} 1", "loads" + labels + "} 1",
+		"verdicts_total" + labels + `,verdict="absent"} 2`, "verdicts_total" + labels + `,verdict="load"} 1`,
+	} {
+		assert.Contains(t, page, "\nweir_guard_"+line+"\n")
+	}
+}
+
 func TestShippedFilesNameOnlyRealMetrics(t *testing.T) {
 	n := nodetest.StartWith(t, config(t))
 	c := transcript.Dial(t, n.Addr())
 	for _, action := range []string{"BEGIN job", "ADD job 0 alice", "COMMIT job 1"} {
 		c.Expect("BF.REBUILD users "+action, "?")
 	}
+	c.Expect("GUARD.CHECK users token alice", "?")
 	page := get(t, n.Node, "/metrics", http.StatusOK)
 	var served []string
 	for _, match := range regexp.MustCompile(`# TYPE (\w+)`).FindAllStringSubmatch(page, -1) {
