@@ -131,6 +131,7 @@ func TestBadURLsAreNotQuoted(t *testing.T) {
 		}}
 		err := cmd.Run(t.Context(), []string{"status", "--url", url})
 		require.ErrorContains(t, err, "is not a URL", url)
+		assert.Equal(t, err.Error(), withoutPasswords(err.Error()), "its example must not look like a password")
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
 }

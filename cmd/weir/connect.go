@@ -63,7 +63,7 @@ func connectOptions(cmd *cli.Command, flag string) (*redis.Options, error) {
 	options, err := redis.ParseURL(cmd.String(flag))
 	// The parser's errors quote the URL, where a stray / ? or # moves a password into other parts.
 	if err != nil || strayAt(cmd.String(flag)) {
-		return nil, fmt.Errorf("--%s is not a URL such as redis://[:PASSWORD@]HOST:PORT[/DB], rediss://... or unix://PATH; "+
+		return nil, fmt.Errorf("--%s is not a URL such as redis://HOST:PORT[/DB], rediss://... or unix://PATH; "+
 			"percent-encode any special characters in its password", flag)
 	}
 	prefix := credentialPrefix(flag)
