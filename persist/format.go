@@ -17,7 +17,7 @@ const (
 	// exist, so from then on their absence is damage and not a new directory.
 	formatFile  = "FORMAT"
 	pebbleDir   = "pebble"
-	scratchDir  = "scratch" // tables being written, rebuilds' spools and the ballast, emptied at start
+	scratchDir  = "weir-scratch" // tables being written, spools and the ballast; emptied at start, so named as nobody else's
 	ballastFile = "ballast"
 	// sealFile exists from a clean stop until the next start. See seal.go.
 	sealFile = "stopped"

@@ -1,8 +1,11 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"os"
+	"slices"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -11,7 +14,7 @@ import (
 
 // A connection's buffers grow to suit its traffic, and shrink again every few
 // seconds. If all connections together pass their budget, buffers are no longer
-// kept between batches, and a connection that still holds much is closed.
+// kept between batches, and the connections that hold the most are closed.
 
 const (
 	smallHolding = 64 << 10
@@ -21,7 +24,8 @@ const (
 const errBuffers = replyError("OOM the buffers of all clients together would pass 'maxmemory-clients'")
 
 type buffers struct {
-	charged int  // to the server's total
+	charged atomic.Int64 // to the server's total
+	evicted atomic.Bool
 	trimDue bool // the read deadline is set, to trim at
 }
 
@@ -49,9 +53,9 @@ func (c *client) held() int {
 }
 
 func (c *client) charge(bytes int) {
-	if bytes != c.charged {
-		c.server.buffered.Add(int64(bytes - c.charged))
-		c.charged = bytes
+	if more := int64(bytes) - c.charged.Load(); more != 0 {
+		c.server.buffered.Add(more)
+		c.charged.Add(more)
 	}
 }
 
@@ -61,19 +65,51 @@ func (c *client) trim() {
 	c.charge(c.held())
 }
 
-func (s *Server) overBudget() bool { return s.buffered.Load() > s.MaxClientMemory }
-
-// account follows each batch.
-func (c *client) account() error {
+// tidy follows each batch.
+func (c *client) tidy() {
 	const notWorthTrimming = 8 << 10
-	if c.charge(c.held()); c.server.overBudget() {
-		if c.trim(); c.server.overBudget() && c.charged+c.socket.Pending() > smallHolding {
-			return errBuffers
-		}
+	if c.server.excess() > 0 {
+		c.trim()
 	}
-	if c.charged > notWorthTrimming && !c.trimDue {
+	if c.charged.Load() > notWorthTrimming && !c.trimDue {
 		c.trimDue = true
 		c.setReadDeadline(time.Now().Add(trimInterval))
 	}
-	return nil
+}
+
+func (s *Server) excess() int64 { return s.buffered.Load() - s.MaxClientMemory }
+
+func (c *client) holding() int64 { return c.charged.Load() + int64(c.socket.Pending()) }
+
+// account follows each write. Spare room in buffers is no reason to close a connection, as it can be trimmed.
+func (c *client) account() {
+	if c.charge(c.held()); c.server.excess() > 0 && c.in.Unread()+c.transaction.size+c.socket.Pending() > smallHolding {
+		c.server.evictLargest()
+	}
+}
+
+func (s *Server) evictLargest() {
+	type holder struct {
+		*client
+		bytes int64
+	}
+	var holders []holder
+	excess := s.excess()
+	for _, c := range s.connected(nil) {
+		if bytes := c.holding(); c.evicted.Load() {
+			excess -= bytes // on its way out
+		} else if bytes > smallHolding {
+			holders = append(holders, holder{c, bytes})
+		}
+	}
+	slices.SortFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
+	for ; excess > 0 && len(holders) > 0; holders = holders[1:] {
+		h := holders[0]
+		s.Logger.Warn("closing a connection to stay within maxmemory-clients", "client", h.address(), "bytes", h.bytes)
+		h.evicted.Store(true)
+		if h.interrupt(); h.socket.Pending() > 0 {
+			_ = h.socket.SetWriteDeadline(time.Now()) // the error could not get past its unread replies anyway
+		}
+		excess -= h.bytes
+	}
 }

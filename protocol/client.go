@@ -92,9 +92,12 @@ func (c *client) serve() {
 		err := c.acceptAll()
 		c.run()
 		c.flush()
-		if err = cmp.Or(err, c.account()); err != nil {
+		if c.tidy(); err != nil {
 			c.refuse(err)
 		}
+	}
+	if c.evicted.Load() && !c.closing {
+		c.refuse(errBuffers)
 	}
 }
 
@@ -121,6 +124,9 @@ func (c *client) flush() {
 	c.server.stats.commands.Add(c.accepted)
 	c.accepted = 0
 	err := c.write()
+	if c.account(); c.evicted.Load() && c.socket.Pending() > 0 {
+		err = errBuffers
+	}
 	if err == nil {
 		if err = c.socket.Await(c.mostPending(), stallTime); err != nil {
 			c.server.Logger.Warn("closing a connection that does not read its replies", "client", c.address())
@@ -159,7 +165,7 @@ func (c *client) push(message []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.socket.Pending()+len(c.pushes) > 2*maxPendingOutput || c.socket.Pending() > smallHolding && c.server.overBudget():
+	case c.socket.Pending()+len(c.pushes) > 2*maxPendingOutput || c.socket.Pending() > smallHolding && c.server.excess() > 0:
 		c.interrupt()
 	case c.replies:
 		c.pushes = append(c.pushes, message...)
@@ -168,6 +174,13 @@ func (c *client) push(message []byte) {
 			c.interrupt()
 		}
 	}
+}
+
+// dropPushes follows the end of tracking, after which the connection may speak RESP2.
+func (c *client) dropPushes() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pushes = nil
 }
 
 func (c *client) holdPushes() {

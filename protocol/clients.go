@@ -9,7 +9,7 @@ import (
 
 func clientCommand() *command {
 	return &command{
-		usage: "CLIENT subcommand...", summary: "Manages connections.", flags: whileLoading,
+		usage: "CLIENT subcommand...", summary: "Manages connections.", flags: whileLoading | keepsMark,
 		subcommands: slices.Concat([]*command{
 			{usage: "ID", summary: "Gives the connection's id.", read: clientID},
 			{usage: "GETNAME", summary: "Gives the connection's name.", read: clientGetName},

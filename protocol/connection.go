@@ -121,7 +121,6 @@ func parseDB(db *uint8, arg []byte) error {
 func reset(c *client, _ [][]byte) {
 	c.run()
 	c.server.tracker.stop(c)
-	c.flush() // with the pushes, which belong to the old protocol
 	c.transaction, c.db, c.out.RESP3 = transaction{}, 0, false
 	_ = c.setName(nil)
 	c.logOut()

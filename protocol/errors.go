@@ -67,6 +67,9 @@ func reword(err error, text replyError, causes ...error) error {
 
 func errUnknown(args [][]byte) error {
 	const shown = 128
+	if len(args) == 1 {
+		return fmt.Errorf("unknown command '%.128s'", args[0])
+	}
 	var start strings.Builder
 	for _, arg := range args[1:] {
 		if start.Len() >= shown {

@@ -39,13 +39,17 @@ func (t table) named(args [][]byte) (commands []*command) {
 	if len(args) <= 2 {
 		return slices.Clone(t.all)
 	}
+	seen := map[*command]bool{}
 	for _, name := range args[2:] {
 		parent, sub, isSub := strings.Cut(string(name), "|")
 		cmd := t.find([]byte(parent))
 		if cmd != nil && isSub {
 			cmd, _ = cmd.subcommand([]byte(sub))
 		}
-		commands = append(commands, cmd)
+		// Repeats would let a small request ask for gigabytes.
+		if cmd == nil || !seen[cmd] {
+			commands, seen[cmd] = append(commands, cmd), true
+		}
 	}
 	return commands
 }

@@ -25,10 +25,10 @@ func keyCommands() []*command {
 			write: planRename(false), reply: rewording(replyCount, errNoSuchKey, filter.ErrNotFound),
 		},
 		{usage: "COPY key newkey [DB index] [REPLACE]", summary: "Copies a filter with its expiry.", write: planCopy, reply: replyCount},
-		{usage: "KEYS pattern", summary: "Lists the keys that match.", read: listKeys},
+		{usage: "KEYS pattern", summary: "Lists the keys that match.", flags: costly, read: listKeys},
 		{
 			usage:   "SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]",
-			summary: "Lists keys a few at a time. Each that exists throughout appears at least once.", read: scanKeys,
+			summary: "Lists keys a few at a time. Each that exists throughout appears at least once.", flags: costly, read: scanKeys,
 		},
 		{usage: "DBSIZE", summary: "Counts the database's keys.", read: countKeys},
 		{usage: "FLUSHDB [ASYNC|SYNC]", summary: "Deletes the database's keys.", write: planFlush(false), reply: replyOK},
@@ -174,6 +174,8 @@ func memoryUsage(c *client, v filter.View, args [][]byte) error {
 	switch f := v.Get(c.db, args[2]); {
 	case len(args) > 3 && (len(args) != 5 || !is(args[3], "samples")):
 		return errSyntax
+	case len(args) == 5 && parseIn(new(int), args[4], interval{0, math.MaxInt64}, errNotInteger, errSyntax) != nil:
+		return errNotInteger
 	case f == nil:
 		c.out.Null()
 	default:

@@ -9,12 +9,13 @@ import (
 
 // A step is one reply in the making, or several if commands were merged.
 type step struct {
-	command  *command // nil if the reply is already known
-	args     [][]byte
-	merged   bool
-	err      error
-	status   string
-	mutation filter.Mutation
+	command   *command // nil if the reply is already known
+	args      [][]byte
+	merged    bool
+	keepsMark bool
+	err       error
+	status    string
+	mutation  filter.Mutation
 	// The step that opens EXEC's array covers this many replies, and the steps before end.
 	replies, end int
 }
@@ -71,6 +72,7 @@ func (c *client) runAlone(cmd *command, args [][]byte) {
 		return
 	}
 	began := c.server.uptime()
+	c.tracking.marked = false
 	if err := cmd.alone(c, args); err != nil {
 		c.fail(err)
 	}
@@ -120,11 +122,16 @@ func (c *client) addStep(cmd *command, args [][]byte) {
 			return
 		}
 	}
-	c.steps = append(c.steps, step{command: cmd, args: args})
+	c.steps = append(c.steps, step{command: cmd, args: args, keepsMark: cmd.flags&keepsMark != 0})
 }
 
-func (c *client) answer(status string)  { c.steps = append(c.steps, step{status: status}) }
-func (c *client) answerError(err error) { c.steps = append(c.steps, step{err: err}) }
+func (c *client) answer(status string) {
+	c.steps = append(c.steps, step{status: status, keepsMark: c.transaction.open})
+}
+
+func (c *client) answerError(err error) {
+	c.steps = append(c.steps, step{err: err, keepsMark: c.transaction.open})
+}
 
 // run performs the gathered steps. If any writes, the reads ride in the same
 // log entry, and so see the writes before them without an fsync each.
@@ -207,8 +214,8 @@ func (c *client) perform(e *execution) {
 	for transactionEnd := 0; e.next < len(c.steps); {
 		if size := len(c.out.Bytes); size > flushSize && e.tx == nil && e.next >= transactionEnd {
 			return
-		} else if size > maxBatchReply {
-			c.fail(replyError("ERR the replies to one transaction or batch of writes are larger than 256 MiB"))
+		} else if size > flushSize && int64(size) > min(maxBatchReply, c.server.MaxClientMemory) {
+			c.fail(replyError("ERR the replies to one transaction or batch of writes are too large"))
 			c.closing, c.broken, e.next = true, true, len(c.steps)
 			return
 		}
@@ -222,13 +229,11 @@ func (c *client) perform(e *execution) {
 			}
 		case s.err != nil:
 			c.fail(s.err)
-			continue
 		default:
 			c.out.Simple(s.status)
-			continue
 		}
-		if c.tracking.on && e.next >= transactionEnd {
-			c.tracking.nextCommand()
+		if e.next == transactionEnd || e.next > transactionEnd && !s.keepsMark {
+			c.tracking.marked = false
 		}
 	}
 }

@@ -2,6 +2,7 @@ package protocol_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -174,6 +175,18 @@ func TestTrackingPushes(t *testing.T) {
 	pipelined(c, `CLIENT CACHING NO => +"OK"`, "BF.EXISTS k x => #f", "BF.EXISTS k y => #f")
 	other.Expect("BF.ADD k b", ":1")
 	c.ExpectReply(push)
+
+	// Any command or transaction uses up the mark, even one that fails.
+	for _, between := range [][]string{{"BF.EXISTS => ?"}, {"WATCH z => ?"}, {"MULTI => ?", "DISCARD => ?"}, {"SAVE => ?"}} {
+		c = tracking("OPTOUT")
+		pipelined(c, slices.Concat([]string{"CLIENT CACHING NO => ?"}, between, []string{"BF.EXISTS k x => #f"})...)
+		other.Expect("BF.ADD k a", ":1")
+		c.ExpectReply(push)
+	}
+
+	c = tracking("")
+	pipelined(c, "BF.EXISTS k x => #f", "BF.ADD k x => #t", "CLIENT TRACKING OFF => ?", "HELLO 2 => ?", "PING => "+pong)
+	c.Expect("PING", pong)
 
 	c = tracking("BCAST PREFIX k NOLOOP")
 	c.Expect("BF.ADD k own", "#t")

@@ -50,9 +50,14 @@ const (
 	selectsDB
 	whileLoading
 	beforeAuth
+	// keepsMark commands do not count as the next one for CLIENT CACHING.
+	keepsMark
 	// privileged commands need the full password, as do all with a write handler.
 	privileged
 )
+
+// costly commands end their batch too, so that a pipeline of them does not hold the lock throughout.
+const costly = affectsNext
 
 type family struct {
 	title, group string

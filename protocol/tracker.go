@@ -57,6 +57,7 @@ func (t *tracker) stop(c *client) {
 	for name := range s.names {
 		t.unregister(s, name)
 	}
+	c.dropPushes()
 	delete(t.subscribers, c)
 	delete(t.broadcasters, s)
 	t.active.Store(len(t.subscribers) > 0)

@@ -11,16 +11,13 @@ import (
 type tracking struct {
 	on bool
 	trackingMode
-	// CLIENT CACHING marks the next command or transaction, which then marks this one.
-	nextMarked, marked bool
+	marked bool // by CLIENT CACHING, for the next command or transaction
 }
 
 type trackingMode struct {
 	broadcast, optIn, optOut, noLoop bool
 	prefixes                         []string
 }
-
-func (t *tracking) nextCommand() { t.marked, t.nextMarked = t.nextMarked, false }
 
 func trackingCommands() []*command {
 	return []*command{{
@@ -135,8 +132,7 @@ func clientCaching(c *client, _ filter.View, args [][]byte) error {
 	case !yes && !t.optOut:
 		return replyError("ERR CLIENT CACHING NO is only valid when tracking is enabled in OPTOUT mode.")
 	default:
-		// Within a transaction the mark must hold at once.
-		t.nextMarked, t.marked = true, t.marked || yes
+		t.marked = true
 		return c.okUnless(nil)
 	}
 }

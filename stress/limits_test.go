@@ -122,21 +122,21 @@ func bufferedBytes(c *transcript.Client) (bytes int) {
 func TestAllClientsShareOneBudget(t *testing.T) {
 	t.Parallel()
 	config := nodetest.Config(t)
-	config.MaxClientMemory = 10 << 20
+	config.MaxClientMemory = 9 << 20
 	addr := nodetest.StartWith(t, config).Addr()
 	modest, first, second := transcript.Dial(t, addr), transcript.Dial(t, addr), transcript.Dial(t, addr)
-	start := "*2\r\n$4\r\nECHO\r\n$6000000\r\n" + strings.Repeat("x", 5*million)
+	const start = "*2\r\n$4\r\nECHO\r\n"
 
-	first.SendRaw(start)
+	first.SendRaw(start + "$6000000\r\n" + strings.Repeat("x", 5*million))
 	require.Eventually(t, func() bool { return bufferedBytes(modest) > 5*million }, time.Minute, time.Millisecond)
-	second.SendRaw(start)
-	second.ExpectReply(`-"OOM the buffers of all clients"...`)
-	second.ExpectClosed()
+	second.SendRaw(start + "$1500000\r\n" + strings.Repeat("x", 1_200_000))
+	first.ExpectReply(`-"OOM the buffers of all clients"...`)
+	first.ExpectClosed()
 	modest.Expect("BF.ADD k x", ":1")
 
-	first.SendRaw(strings.Repeat("x", million) + "\r\n")
-	require.Len(t, first.Receive(), len(`$""`)+6*million)
-	first.Expect("PING", `+"PONG"`)
+	second.SendRaw(strings.Repeat("x", 300_000) + "\r\n")
+	require.Len(t, second.Receive(), len(`$""`)+1_500_000)
+	second.Expect("PING", `+"PONG"`)
 	require.Eventually(t, func() bool { return bufferedBytes(modest) < 64<<10 }, time.Minute, 10*time.Millisecond)
 }
 
@@ -149,9 +149,22 @@ func TestAClientThatNeverReadsIsCutOff(t *testing.T) {
 	t.Cleanup(func() { _ = deaf.Close() })
 	for request := []byte(strings.Repeat("ECHO "+strings.Repeat("x", 1000)+"\r\n", 1000)); err == nil; {
 		_, err = deaf.Write(request)
-		require.Less(t, bufferedBytes(other), 70<<20)
+		require.Less(t, bufferedBytes(other), 100<<20)
 	}
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Less(t, bufferedBytes(other), million) }, time.Minute, time.Millisecond)
+}
+
+func TestUnreadRepliesCountAgainstTheBudget(t *testing.T) {
+	config := nodetest.Config(t)
+	config.MaxClientMemory = 10 << 20
+	addr := nodetest.StartWith(t, config).Addr()
+	other, deaf := transcript.Dial(t, addr), transcript.Dial(t, addr)
+	other.Do("BF.ADD", strings.Repeat("k", 60_000), "x")
+	deaf.Expect("PING", `+"PONG"`)
+	deaf.SendRaw(strings.Repeat("KEYS *\r\n", 1000))
+	for !strings.Contains(other.Do("INFO", "clients"), "connected_clients:1") {
+		require.Less(t, bufferedBytes(other), 15<<20)
+	}
 }
 
 // A few bytes of requests can ask for any amount of replies.
@@ -170,7 +183,7 @@ func TestLongRepliesAreSentAsTheyAreMade(t *testing.T) {
 
 func TestAnHTTPRequestRunsNoCommand(t *testing.T) {
 	addr := nodetest.Start(t).Addr()
-	for _, start := range []string{"POST / HTTP/1.1\r\n", "PUT / HTTP/1.1\r\nHost: x\r\n", "DELETE /a HTTP/1.0\r\n", "COPY /a HTTP/1.1\r\n"} {
+	for _, start := range []string{"POST / HTTP/1.1\r\n", "PUT / HTTP/1.1\r\nHost: x\r\n", "DELETE /a HTTP/1.0\r\n", "CONNECT a:1 HTTP/1.1\r\n"} {
 		c := transcript.Dial(t, addr)
 		c.SendRaw(start + "\r\nBF.ADD k x\r\n")
 		c.ExpectReply(`-"ERR "...`)

@@ -15,11 +15,12 @@ import (
 )
 
 func serveCommand() *cli.Command {
+	decimal := cli.IntegerConfig{Base: 10}
 	return &cli.Command{
 		Name:  "serve",
 		Usage: "run the server",
 		Flags: append([]cli.Flag{
-			&cli.Uint16Flag{Name: "port", Value: 6390, Usage: "TCP `PORT`; 0 picks a free one", Sources: env("port")},
+			&cli.Uint16Flag{Name: "port", Value: 6390, Usage: "TCP `PORT`; 0 picks a free one", Sources: env("port"), Config: decimal},
 			textFlag("bind", "127.0.0.1", "`ADDRESSES` to listen on, separated by commas or spaces"),
 			textFlag("unixsocket", "", "also listen on a Unix socket at `PATH`"),
 			textFlag("dir", "weir-data", "`DIRECTORY` for the data"),
@@ -28,7 +29,7 @@ func serveCommand() *cli.Command {
 			textFlag("maxmemory-clients", "", "most memory for all connections' buffers, a `SIZE` (default: an eighth of the machine's, from 96mb to 1gb)"),
 			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
 			textFlag("metrics-addr", "", "serve Prometheus metrics, /healthz and /readyz at `HOST:PORT`"),
-			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`", Sources: env("maxclients")},
+			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`", Sources: env("maxclients"), Config: decimal},
 		}, accessFlags()...),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			config, err := serveConfig(cmd)
@@ -57,6 +58,8 @@ func serveConfig(cmd *cli.Command) (node.Config, error) {
 	case err != nil:
 	case cmd.Args().Present():
 		err = errors.New("serve takes only flags; see weir serve --help")
+	case config.MaxClients == 0:
+		err = errors.New("--maxclients must be at least 1")
 	case config.Dir == "":
 		err = errors.New("--dir is empty")
 	case len(config.Bind) == 0 && config.UnixSocket == "":

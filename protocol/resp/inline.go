@@ -41,9 +41,9 @@ func (r *Reader) inline(data []byte) (int, error) {
 // isHTTP spots the first line of a request, such as "POST /path HTTP/1.1". A web
 // page can make a browser send one whose body is commands.
 func isHTTP(line []byte) bool {
-	_, rest, _ := bytes.Cut(line, []byte(" "))
-	target, version, _ := bytes.Cut(rest, []byte(" "))
-	return bytes.HasPrefix(version, []byte("HTTP/")) && (bytes.Contains(target, []byte("/")) || string(target) == "*")
+	method, rest, _ := bytes.Cut(line, []byte(" "))
+	_, version, _ := bytes.Cut(rest, []byte(" "))
+	return bytes.HasPrefix(version, []byte("HTTP/")) && !bytes.Contains(method, []byte(".")) // as BF.ADD has
 }
 
 func isSpace(b byte) bool { return b == ' ' || '\t' <= b && b <= '\r' }

@@ -77,6 +77,9 @@ func (r *Reader) Trim() {
 	r.args = nil
 }
 
+// Unread is the bytes received and not yet returned.
+func (r *Reader) Unread() int { return len(r.buf) - r.start }
+
 // Held is the bytes of memory in use.
 func (r *Reader) Held() int { return cap(r.buf) + cap(r.args)*int(unsafe.Sizeof(r.buf)) }
 
