@@ -2,8 +2,11 @@ package guard
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -42,87 +45,75 @@ type entry struct {
 	fresh   bool
 }
 
-// cache is the application's Redis. When it fails, it seems empty.
+// cache is the application's Redis. Where it fails, it seems empty.
 type cache[K ID] struct {
-	reads, writes *link // apart, as a full cache refuses only writes
-	prefix        string
-	ttl, stale    time.Duration
+	config Config
+	whole  *node // through the application's client
+
+	cluster *redis.ClusterClient // or nil
+	layout  *link
+	nodes   sync.Map // by address
 }
 
 func newCache[K ID](config Config) *cache[K] {
+	cluster, _ := config.Cache.(*redis.ClusterClient)
 	return &cache[K]{
-		reads:  newLink(config.Cache, "cache", config),
-		writes: newLink(config.Cache, "cache writes", config),
-		prefix: config.Prefix, ttl: config.TTL, stale: config.Stale,
+		config: config, whole: newNode(config.Cache, "cache", config),
+		cluster: cluster, layout: newLink(config.Cache, "cache layout", config),
 	}
 }
 
-func (c *cache[K]) key(id K) string { return c.prefix + text(id) }
-
-func (c *cache[K]) down() bool { return c.reads.down() || c.writes.down() }
+func (c *cache[K]) key(id K) string { return c.config.Prefix + text(id) }
 
 func (c *cache[K]) read(ctx context.Context, ids []K) map[K]entry {
-	entries, _ := c.fetch(ctx, c.reads, ids, func(pipe redis.Pipeliner, key string) func() ([]any, error) {
-		return pipe.HMGet(ctx, key, "value", "fresh-until").Result
-	})
-	return entries
+	return parseEntries(c.send(ctx, ids, request[K]{queue: func(pipe redis.Pipeliner, id K) *redis.Cmd {
+		return pipe.Do(ctx, "hmget", c.key(id), "value", "fresh-until")
+	}}))
 }
 
-// claim is a read that also lets the token store these ids, for a time.
-func (c *cache[K]) claim(ctx context.Context, token string, ids []K, lasting time.Duration) (_ map[K]entry, claimed bool) {
-	if c.reads.down() {
-		return nil, false
-	}
-	return c.fetch(ctx, c.writes, ids, func(pipe redis.Pipeliner, key string) func() ([]any, error) {
-		return pipe.Eval(ctx, claimScript, []string{key}, token, lasting.Milliseconds()).Slice
-	})
+// claim is a read that also lets the token store ids, for a time. Only those
+// in claimed may be stored, as an unanswered claim could arrive after its load.
+func (c *cache[K]) claim(ctx context.Context, token string, ids []K, lasting time.Duration) (_ map[K]entry, claimed []K) {
+	replies := c.send(ctx, ids, request[K]{writes: true, queue: func(pipe redis.Pipeliner, id K) *redis.Cmd {
+		return pipe.Eval(ctx, claimScript, []string{c.key(id)}, token, lasting.Milliseconds())
+	}})
+	return parseEntries(replies), slices.Collect(maps.Keys(replies))
 }
 
-func (c *cache[K]) fetch(ctx context.Context, via *link, ids []K, ask func(redis.Pipeliner, string) func() ([]any, error)) (map[K]entry, bool) {
-	replies := make([]func() ([]any, error), len(ids))
-	err := via.send(ctx, func(pipe redis.Pipeliner) {
-		for i, id := range ids {
-			replies[i] = ask(pipe, c.key(id))
-		}
-	})
-	if err != nil {
-		return nil, false
-	}
+func parseEntries[K ID](replies map[K]*redis.Cmd) map[K]entry {
 	entries := map[K]entry{}
-	for i, reply := range replies {
-		if fields, _ := reply(); len(fields) == 2 {
+	for id, reply := range replies {
+		if fields, _ := reply.Slice(); len(fields) == 2 {
 			value, _ := fields[0].(string)
 			until, _ := fields[1].(string)
 			if freshUntil, err := strconv.ParseInt(until, 10, 64); err == nil {
-				entries[ids[i]] = entry{[]byte(value), time.Now().UnixMilli() < freshUntil}
+				entries[id] = entry{[]byte(value), time.Now().UnixMilli() < freshUntil}
 			}
 		}
 	}
-	return entries, true
+	return entries
 }
 
-// store ends a token's claims. A failure costs only another load.
-func (c *cache[K]) store(ctx context.Context, token string, results map[K]result) {
-	_ = c.writes.send(ctx, func(pipe redis.Pipeliner) {
-		for id, r := range results {
-			switch key := c.key(id); {
-			case r.missing():
-				pipe.Del(ctx, key)
-			case r.err != nil:
-				pipe.Eval(ctx, failScript, []string{key}, token, time.Now().Add(recheckInterval).UnixMilli())
-			case r.cached:
-				pipe.HDel(ctx, key, token)
-			default:
-				fresh := c.ttl - rand.N(c.ttl/4)
-				pipe.Eval(ctx, fillScript, []string{key}, token, r.encoded, time.Now().Add(fresh).UnixMilli(), (fresh + c.stale).Milliseconds())
-			}
+// store ends a token's claims on ids. A failure costs only another load.
+func (c *cache[K]) store(ctx context.Context, token string, ids []K, results map[K]result) {
+	c.send(ctx, ids, request[K]{writes: true, queue: func(pipe redis.Pipeliner, id K) *redis.Cmd {
+		switch key, r := c.key(id), results[id]; {
+		case r.missing():
+			return pipe.Do(ctx, "del", key)
+		case r.err != nil:
+			return pipe.Eval(ctx, failScript, []string{key}, token, time.Now().Add(recheckInterval).UnixMilli())
+		case r.cached:
+			return pipe.Do(ctx, "hdel", key, token)
+		default:
+			fresh := c.config.TTL - rand.N(c.config.TTL/4)
+			return pipe.Eval(ctx, fillScript, []string{key}, token, r.encoded, time.Now().Add(fresh).UnixMilli(), (fresh + c.config.Stale).Milliseconds())
 		}
-	})
+	}})
 }
 
 // evict goes round the circuit breaker: it must be tried, and its failure known.
 func (c *cache[K]) evict(ctx context.Context, ids []K) error {
-	pipe := c.writes.client.Pipeline()
+	pipe := c.config.Cache.Pipeline()
 	for _, id := range ids {
 		pipe.Del(ctx, c.key(id))
 	}

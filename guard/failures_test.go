@@ -28,13 +28,7 @@ func TestFailedLoadStrandsNobodyAndLeavesNoMark(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t)
 			a, b := w.process(), w.process()
-			first := a.read(1)
-			q := a.query(1)
-			joined := a.read(1)
-			a.awaitCallers(1, 2)
-			waiting := b.toWeir.notice("guard.wait")
-			elsewhere := b.read(1)
-			receive(w, waiting)
+			q, first, joined, elsewhere := crowd(a, b)
 			q.answer <- answer
 			assert.ErrorContains(t, first.fails(), want)
 			assert.ErrorContains(t, joined.fails(), want)
@@ -158,7 +152,7 @@ func TestOutagesLoadUnderTheLocalCap(t *testing.T) {
 			p.toWeir.broken.Store(false)
 			p.toCache.broken.Store(false)
 			w.until(func() bool { return p.weir.check(t.Context(), []int{404}).leased })
-			w.until(func() bool { return p.cache.read(t.Context(), []int{404}) != nil })
+			w.until(func() bool { p.cache.read(t.Context(), []int{404}); return !p.cache.whole.reads.down() })
 			p.fill(4, "four")
 			p.read(4, 404).gives(rows{4: "four"})
 		})
@@ -196,9 +190,9 @@ func TestSilentServerIsNotWaitedForAgain(t *testing.T) {
 	receive(w, silence.reached)
 	impatient.cancel()
 	assert.ErrorIs(t, impatient.fails(), context.Canceled)
-	w.until(p.cache.down) // though no caller stayed to see the timeout
+	w.until(p.cache.whole.down) // though no caller stayed to see the timeout
 
-	p.cache.reads.retryAt.Store(new(time.Now().Add(time.Hour)))
+	p.cache.whole.reads.retryAt.Store(new(time.Now().Add(time.Hour)))
 	p.fill(1, "one")
 	assert.EqualValues(t, 1, p.toCache.sent.Load())
 }
@@ -213,6 +207,18 @@ func TestKilledServers(t *testing.T) {
 	p.fill(404, "found without the filter")
 	assert.Error(t, p.Create(t.Context(), func(context.Context) error { panic("committed") }, 1))
 	assert.ErrorIs(t, p.Update(t.Context(), nil, 1), ErrUnannounced)
+}
+
+func TestLoaderIsNotCalledOnceItsLeaseIsSpent(t *testing.T) {
+	w := newWorld(t)
+	w.do(w.weir, "GUARD.CONFIG", "f", "LEASE", 1)
+	p := w.process()
+	claim := p.toCache.hold("eval")
+	r := p.read(1)
+	receive(w, claim.reached)
+	w.until(func() bool { return w.info("leases") == 0 })
+	close(claim.open)
+	assert.ErrorIs(t, r.fails(), context.DeadlineExceeded) // and the cleanup finds no query
 }
 
 func TestCloseEndsEverything(t *testing.T) {

@@ -160,6 +160,18 @@ func (p *process) fill(id int, value string) {
 	r.gives(rows{id: value})
 }
 
+// crowd has a load of id 1 under way in a, with a second caller there and a third waiting in b.
+func crowd(a, b *process) (q *query, first, joined, elsewhere *read) {
+	first = a.read(1)
+	q = a.query(1)
+	joined = a.read(1)
+	a.awaitCallers(1, 2)
+	waiting := b.toWeir.notice("guard.wait")
+	elsewhere = b.read(1)
+	receive(b.w, waiting)
+	return q, first, joined, elsewhere
+}
+
 func (p *process) awaitCallers(id, n int) {
 	p.w.until(func() bool {
 		p.mu.Lock()

@@ -127,10 +127,11 @@ func (g *Guard[K, V]) start(ctx context.Context, ids []K, refresh bool) *flight 
 func (g *Guard[K, V]) fly(ctx, wanted context.Context, ids []K, refresh bool) {
 	for pause := firstPause; len(ids) > 0; pause = min(2*pause, longestPause) {
 		v := g.weir.check(ctx, ids)
-		if refresh && len(v.absent) > 0 {
-			g.cache.store(ctx, v.token, each(v.absent, ErrNotFound))
+		absent := each(v.absent, ErrNotFound)
+		if refresh {
+			g.cache.store(ctx, v.token, v.absent, absent)
 		}
-		g.settle(each(v.absent, ErrNotFound))
+		g.settle(absent)
 		g.loadTurn(ctx, wanted, &v, refresh)
 
 		if ids = slices.Concat(v.wait, v.busy); len(ids) == 0 {

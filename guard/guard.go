@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"net/url"
 	"reflect"
 	"strconv"
 	"sync"
@@ -42,7 +43,8 @@ type Config struct {
 	Cache  redis.UniversalClient // a single node or a cluster
 	Filter string                // the key in weir, of a Bloom or cuckoo filter
 
-	// Prefix starts each key in the cache. The default is "guard:" + Filter + ":".
+	// Prefix starts each key in the cache. The default is "guard:FILTER:", with the
+	// name URL-escaped so that no id can reach another filter's keys.
 	Prefix string
 	// TTL is the longest that a value stays fresh, five minutes by default.
 	// Jitter takes up to a quarter off.
@@ -73,7 +75,7 @@ func (c *Config) complete() error {
 	case c.Marshal == nil:
 		c.Marshal, c.Unmarshal = json.Marshal, json.Unmarshal
 	}
-	c.Prefix = cmp.Or(c.Prefix, "guard:"+c.Filter+":")
+	c.Prefix = cmp.Or(c.Prefix, "guard:"+url.QueryEscape(c.Filter)+":")
 	c.TTL = cmp.Or(c.TTL, 5*time.Minute)
 	c.Stale = cmp.Or(c.Stale, c.TTL)
 	c.LocalLoads = cmp.Or(c.LocalLoads, 8)

@@ -70,6 +70,21 @@ func TestForeignCacheEntries(t *testing.T) {
 	p.read(1).gives(rows{1: "one"})
 }
 
+func TestFiltersDoNotShareCacheKeys(t *testing.T) {
+	w := newWorld(t)
+	read := func(filter, id string) string {
+		g, err := New(Config{Weir: w.weir, Cache: w.cache, Filter: filter, Timeout: time.Minute},
+			func(context.Context, []string) (map[string]string, error) { return map[string]string{id: filter}, nil })
+		require.NoError(t, err)
+		defer g.Close()
+		value, err := g.Get(t.Context(), id)
+		require.NoError(t, err)
+		return value
+	}
+	assert.Equal(t, "users:secrets", read("users:secrets", "1"))
+	assert.Equal(t, "users", read("users", "secrets:1"))
+}
+
 type labelled int
 
 func (labelled) String() string { return "label" }

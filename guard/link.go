@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,24 +23,32 @@ type link struct {
 	client  redis.UniversalClient
 	timeout time.Duration
 	logger  *slog.Logger
-	retryAt atomic.Pointer[time.Time] // nil while the server is up
+	// harmless starts the errors that are about one key, and so are no outage.
+	harmless []string
+	retryAt  atomic.Pointer[time.Time] // nil while the server is up
 }
 
-func newLink(client redis.UniversalClient, name string, config Config) *link {
-	return &link{client: client, timeout: config.Timeout, logger: config.Logger.With("service", name)}
+func newLink(client redis.UniversalClient, name string, config Config, harmless ...string) *link {
+	return &link{
+		client: client, timeout: config.Timeout, logger: config.Logger.With("service", name),
+		harmless: append([]string{"WRONGTYPE"}, harmless...),
+	}
 }
 
 // send runs a pipeline. Its replies may be read only if send returns nil.
-//
-// The pipeline runs on a goroutine of its own, as go-redis does not watch a
-// context while it reads. It outlives ctx, or callers with deadlines shorter
-// than the timeout would never learn that the server is down.
 func (l *link) send(ctx context.Context, queue func(redis.Pipeliner)) error {
+	pipe := l.client.Pipeline()
+	queue(pipe)
+	return l.call(ctx, func(ctx context.Context) error { return l.exec(ctx, pipe) })
+}
+
+// call runs work on a goroutine of its own, as go-redis does not watch a
+// context while it reads. The work outlives ctx, or callers with deadlines
+// shorter than the timeout would never learn that the server is down.
+func (l *link) call(ctx context.Context, work func(context.Context) error) error {
 	if !l.admit() {
 		return errDown
 	}
-	pipe := l.client.Pipeline()
-	queue(pipe)
 	outcome := make(chan error, 1)
 	finish := func(err error) {
 		l.note(err)
@@ -49,7 +58,7 @@ func (l *link) send(ctx context.Context, queue func(redis.Pipeliner)) error {
 	inTime := context.AfterFunc(limited, func() { finish(limited.Err()) })
 	go func() {
 		defer cancel()
-		if err := l.exec(limited, pipe); inTime() {
+		if err := work(limited); inTime() {
 			finish(err)
 		}
 	}()
@@ -61,19 +70,24 @@ func (l *link) send(ctx context.Context, queue func(redis.Pipeliner)) error {
 	}
 }
 
-// exec does not count a key of the wrong type as an outage, since the other keys are fine.
 func (l *link) exec(ctx context.Context, pipe redis.Pipeliner) error {
 	cmds, err := pipe.Exec(ctx)
-	if !redis.HasErrorPrefix(err, "WRONGTYPE") {
+	if !hasPrefix(err, l.harmless) {
 		return err
 	}
-	l.logger.Warn("guard: a key holds something else", "error", err)
+	if redis.HasErrorPrefix(err, "WRONGTYPE") {
+		l.logger.Warn("guard: a key holds something else", "error", err)
+	}
 	for _, cmd := range cmds {
-		if err := cmd.Err(); err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") {
+		if err := cmd.Err(); err != nil && !hasPrefix(err, l.harmless) {
 			return err
 		}
 	}
 	return nil
+}
+
+func hasPrefix(err error, prefixes []string) bool {
+	return err != nil && slices.ContainsFunc(prefixes, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
 }
 
 func (l *link) down() bool { return l.retryAt.Load() != nil }

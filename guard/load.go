@@ -13,14 +13,15 @@ import (
 
 // loadTurn loads and settles the ids that are this flight's to load. It leaves the others in v.wait and v.busy.
 func (g *Guard[K, V]) loadTurn(ctx, wanted context.Context, v *verdicts[K], refresh bool) {
-	ids, local := v.load, !v.leased
-	if g.cache.down() {
-		// What another process loads cannot reach us, so waiting would only put readers in single file.
-		ids, v.wait, local = slices.Concat(v.load, v.wait), nil, true
-	}
+	// Another's load cannot reach us through a node that is down, so waiting would only put readers in single file.
+	var unshared []K
+	v.wait, unshared = g.cache.byHealth(ctx, v.wait)
+	ids := slices.Concat(v.load, unshared)
 	if len(ids) == 0 {
 		return
 	}
+	_, uncached := g.cache.byHealth(ctx, v.load)
+	local := !v.leased || len(unshared)+len(uncached) > 0
 	var results map[K]result
 	if local && !g.takeLocalSlot(wanted, v.lease/10) {
 		v.busy = append(v.busy, ids...)
@@ -74,9 +75,7 @@ func (g *Guard[K, V]) load(ctx context.Context, v *verdicts[K], ids []K, refresh
 		}
 		maps.Copy(results, loaded)
 	}
-	if claimed {
-		g.cache.store(ctx, v.token, results)
-	}
+	g.cache.store(ctx, v.token, claimed, results)
 	return results
 }
 
@@ -85,6 +84,9 @@ func (g *Guard[K, V]) query(ctx context.Context, v *verdicts[K], ids []K) (map[K
 	ctx, cancel := context.WithDeadline(ctx, v.asked.Add(v.lease-v.lease/5))
 	defer cancel()
 	defer context.AfterFunc(g.open, cancel)()
+	if err := ctx.Err(); err != nil { // the lease may be another's by now
+		return nil, fmt.Errorf("no time was left to load: %w", err)
+	}
 
 	var results map[K]result
 	outcome := make(chan error, 1)

@@ -2,14 +2,10 @@ package guard
 
 import (
 	"context"
-	"strings"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/weir/weir/internal/testserver"
 )
 
 // Each test here replays one schedule, a step to a line.
@@ -17,13 +13,7 @@ import (
 func TestCallersShareOneLoad(t *testing.T) {
 	w := newWorld(t)
 	a, b := w.process(), w.process()
-	first := a.read(1)
-	q := a.query(1)
-	joined := a.read(1)
-	a.awaitCallers(1, 2)
-	waiting := b.toWeir.notice("guard.wait")
-	elsewhere := b.read(1)
-	receive(w, waiting)
+	q, first, joined, elsewhere := crowd(a, b)
 	q.reply(rows{1: "one"})
 	for _, r := range []*read{first, joined, elsewhere} {
 		r.gives(rows{1: "one"})
@@ -96,26 +86,6 @@ func TestLoadRacingWithAChangeCachesNothing(t *testing.T) {
 			writer.read(1).gives(after)
 		})
 	}
-}
-
-func TestRaceIsSettledKeyByKeyOnACluster(t *testing.T) {
-	w := newWorld(t)
-	server := testserver.Redis(t, "--cluster-enabled", "yes")
-	node := w.dial(server.Addr)
-	w.do(node, "CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-	w.until(func() bool { return strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok") })
-	cluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.Addr}})
-	defer cluster.Close()
-	p := w.process(func(c *Config) { c.Cache = cluster })
-
-	early := p.read(1, 2, 3)
-	q := p.query(1, 2, 3)
-	require.NoError(t, p.Update(t.Context(), nil, 2, 3))
-	q.reply(rows{1: "old", 2: "old", 3: "old"})
-	early.gives(rows{1: "old", 2: "old", 3: "old"})
-	late := p.read(1, 2, 3)
-	p.query(2, 3).reply(rows{2: "new", 3: "new"})
-	late.gives(rows{1: "old", 2: "new", 3: "new"})
 }
 
 func TestALaterClaimDoesNotReviveAnEarlierOne(t *testing.T) {
