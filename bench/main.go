@@ -5,10 +5,11 @@
 //
 //	go run ./bench --redisbloom /path/to/redisbloom.so
 //
-// Other scenarios are subcommands, built on the packages rig and load.
+// With --wide it runs a second table, of the less common ways to use weir.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,9 +44,12 @@ func command() *cli.Command {
 			&cli.StringFlag{Name: "redis-server", Usage: "`PATH` of redis-server", Value: "redis-server"},
 			&cli.StringFlag{Name: "weir", Usage: "`PATH` of weir, instead of building it"},
 			&cli.StringFlag{Name: "dir", Usage: "`DIR` for the servers' data, on a real disk", Value: os.TempDir()},
-			&cli.StringFlag{Name: "rows", Usage: "run only the rows whose names match `REGEXP`", Local: true},
+			&cli.BoolFlag{Name: "wide", Usage: "run the wide table in place of the main one"},
+			&cli.StringFlag{Name: "only", Usage: "run only `SERVER`: weir, RedisBloom or baseline", Validator: isContender},
+			&cli.StringFlag{Name: "chart", Usage: "draw the ratios to RedisBloom in an SVG `FILE`"},
+			&cli.StringFlag{Name: "rows", Usage: "run only the rows whose names match `REGEXP`"},
 			&cli.Uint64Flag{Name: "runs", Usage: "runs of each server in a row", Value: 3, Validator: positive[uint64]},
-			&cli.DurationFlag{Name: "duration", Usage: "length of a run", Value: time.Second, Validator: positive[time.Duration]},
+			&cli.DurationFlag{Name: "duration", Usage: "length of a run", DefaultText: "1s, or 400ms with --wide", Validator: positive[time.Duration]},
 			&cli.Uint64Flag{Name: "shrink", Usage: "divide every size by `N`, for a quick look", Value: 1, Validator: positive[uint64]},
 		},
 		Action: compare,
@@ -55,6 +59,13 @@ func command() *cli.Command {
 func positive[T uint64 | time.Duration](value T) error {
 	if value <= 0 {
 		return errors.New("must be positive")
+	}
+	return nil
+}
+
+func isContender(name string) error {
+	if !slices.Contains([]rig.Contender{rig.Weir, rig.RedisBloom, rig.Baseline}, rig.Contender(name)) {
+		return errors.New("must be weir, RedisBloom or baseline")
 	}
 	return nil
 }
@@ -70,14 +81,21 @@ func newRig(cmd *cli.Command) (*rig.Rig, error) {
 
 func compare(ctx context.Context, cmd *cli.Command) error {
 	if cmd.Args().Present() {
-		return fmt.Errorf("unknown scenario %q", cmd.Args().First())
+		return fmt.Errorf("unexpected argument %q", cmd.Args().First())
 	}
 	wanted, err := regexp.Compile(cmd.String("rows"))
 	if err != nil {
 		return err
 	}
-	plan := plan{runs: cmd.Uint64("runs"), duration: cmd.Duration("duration"), shrink: cmd.Uint64("shrink")}
-	rows := slices.DeleteFunc(plan.rows(), func(r *row) bool { return !wanted.MatchString(r.name) })
+	table, duration := plan.rows, time.Second
+	if cmd.Bool("wide") {
+		table, duration = plan.wideRows, 400*time.Millisecond
+	}
+	plan := plan{
+		runs: cmd.Uint64("runs"), duration: cmp.Or(cmd.Duration("duration"), duration),
+		shrink: cmd.Uint64("shrink"), only: rig.Contender(cmd.String("only")),
+	}
+	rows := slices.DeleteFunc(table(plan), func(r *row) bool { return !wanted.MatchString(r.name) || len(plan.sides(r)) == 0 })
 	if len(rows) == 0 {
 		return fmt.Errorf("no row matches %q", wanted)
 	}
@@ -90,8 +108,12 @@ func compare(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	session := session{plan: plan, rig: stage, progress: cmd.ErrWriter, shared: map[rig.Contender]*subject{}}
+	session := session{plan: plan, rig: stage, out: cmd.Writer, shared: map[rig.Contender]*subject{}}
+	printHeading(cmd.Writer, machine, plan)
 	err = session.measureAll(ctx, rows)
-	report(cmd.Writer, machine, plan, rows) // even after a failure, as finished rows took minutes
+	printNotes(cmd.Writer)
+	if path := cmd.String("chart"); path != "" {
+		err = errors.Join(err, os.WriteFile(path, chart(rows), 0o644))
+	}
 	return err
 }

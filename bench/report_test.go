@@ -24,10 +24,23 @@ func TestVerdict(t *testing.T) {
 		{bytesResident, sample{value: 16}, sample{value: 10}, times(1.5), "at most 1.5x: **missed**"},
 		{seconds, sample{value: 1}, sample{value: 3}, target{ratio: 2, seconds: 2}, "2x, at most 2 s: met"},
 		{seconds, sample{value: 3}, sample{value: 9}, target{ratio: 2, seconds: 2}, "2x, at most 2 s: **missed**"},
+		{latency, sample{value: 0.004}, sample{value: 0.001}, target{seconds: 0.005}, "under 5 ms: met"},
+		{latency, sample{value: 0.006}, sample{value: 0.001}, target{seconds: 0.005}, "under 5 ms: **missed**"},
 	} {
-		r := row{unit: test.unit, medians: map[rig.Contender]sample{rig.Weir: test.weir, rig.RedisBloom: test.peer}}
+		r := row{unit: test.unit, medians: map[column]sample{ours: test.weir, rival: test.peer}}
 		assert.Equal(t, test.want, r.verdict(test.target))
 	}
+}
+
+func TestTenTimesTheInputIsACost(t *testing.T) {
+	r := row{unit: seconds, reference: misses{}, medians: map[column]sample{ours: {value: 13}, rival: {value: 1}}}
+	assert.Equal(t, "at most 12x: **missed**", r.verdict(times(12)))
+}
+
+func TestOneServerGivesNoRatio(t *testing.T) {
+	r := row{name: "work", goal: times(2), medians: map[column]sample{ours: {value: 2e6, cpuPerItem: 7}}}
+	assert.Len(t, plan{only: rig.Weir}.sides(&r), 1)
+	assert.Equal(t, []string{"work", "2.00M/s", "", "", "7", "", "", "", ""}, r.cells())
 }
 
 func TestMedian(t *testing.T) {

@@ -16,6 +16,7 @@ type plan struct {
 	runs     uint64
 	duration time.Duration
 	shrink   uint64
+	only     rig.Contender // empty for all
 }
 
 // row is one line of the table.
@@ -25,22 +26,38 @@ type row struct {
 	unit        unit
 	floor, goal target // the least that is acceptable, and what weir aims for
 
-	baseline   bool // the baseline server can do this work
-	ownServers bool // it starts from empty servers, instead of sharing filled ones
-	durable    bool // RedisBloom fsyncs its writes
-	early      bool // it needs a filter before other rows have filled it
+	reference scenario // if set, the rival is weir doing this, and not RedisBloom
+	against   string   // names the reference
 
-	medians map[rig.Contender]sample // set once measured
+	baseline   bool          // the baseline server can do this work
+	ownServers bool          // it starts from empty servers, instead of sharing filled ones
+	early      bool          // it needs a filter before other rows have filled it
+	fsync      string        // when its own servers do; by default RedisBloom keeps no log
+	transport  rig.Transport // of its own servers
+
+	medians map[column]sample // set once measured
 }
+
+const (
+	always      = "always"
+	everySecond = "everysec"
+)
 
 // target is what weir's figure must reach. The zero value asks nothing.
 type target struct {
-	ratio      float64 // to RedisBloom: times as fast, or at most this many times the memory
+	ratio      float64 // to the rival: times as fast, or at most this many times the cost
 	p99NoWorse bool
 	seconds    float64 // at most
 }
 
 func times(ratio float64) target { return target{ratio: ratio} }
+
+var (
+	batches     = shape{items: 100, pipeline: 8, connections: 8}
+	pipelined   = shape{items: 1, pipeline: 64, connections: 50}
+	unpipelined = shape{items: 1, pipeline: 1, connections: 50}
+	bulk        = shape{items: fillBatch, pipeline: 1, connections: 8}
+)
 
 func (p plan) rows() []*row {
 	var (
@@ -52,11 +69,7 @@ func (p plan) rows() []*row {
 		many    = filter{family: "BF", key: "many:", items: p.size(10e6), keys: p.size(10e6) / 100}
 		crowd   = filter{family: "BF", key: "crowd:", items: 10 * million, keys: million}
 
-		batches     = shape{items: 100, pipeline: 8, connections: 8}
-		pipelined   = shape{items: 1, pipeline: 64, connections: 50}
-		unpipelined = shape{items: 1, pipeline: 1, connections: 50}
-		bulk        = shape{items: fillBatch, pipeline: 1, connections: 8}
-		none        target
+		none target
 	)
 	return []*row{
 		lookupRow("BF.MEXISTS", batches, small, times(1.8), times(3)),
@@ -88,6 +101,9 @@ func (p plan) rows() []*row {
 			name: fmt.Sprintf("restart to first answer after `kill -9`, %s", large),
 			work: restart{large}, unit: seconds, goal: target{ratio: 2, seconds: 2}, early: true,
 		},
+		stallRow("is snapshotted", million, snapshotting{}),
+		stallRow("is rebuilt", million, rebuilding{}),
+		stallRow("grows to that size", million, growing{}),
 	}
 }
 
@@ -102,10 +118,18 @@ func ceilingRow(command string, s shape) *row {
 	return &row{name: fmt.Sprintf("ceiling: `%s`%s, missing key", command, s), work: misses{command, s}, baseline: true}
 }
 
+func stallRow(what string, thousandth uint64, e event) *row {
+	return &row{
+		name: fmt.Sprintf("p99.9 of lookups while a filter of %s %s", humanize.Bytes(1000*thousandth), what),
+		work: stalls{e, thousandth}, reference: stalls{idling{}, thousandth}, against: "weir at rest",
+		unit: latency, goal: target{seconds: 0.005}, ownServers: true,
+	}
+}
+
 func writeRow(what string, s shape, f filter, work scenario, goal float64) *row {
 	return &row{
 		name: fmt.Sprintf("%s%s, capacity %s, `always`", what, s, count(f.items)),
-		work: work, goal: times(goal), ownServers: true, durable: true,
+		work: work, goal: times(goal), ownServers: true, fsync: always,
 	}
 }
 

@@ -41,7 +41,11 @@ func (l lookups) prepare(ctx context.Context, s *subject) error {
 }
 
 func (l lookups) run(ctx context.Context, s *subject, _ uint64) (sample, error) {
-	return s.drive(ctx, l.workload(s.duration, 2*l.filter.items), 0.5)
+	ones := 0.5
+	if l.filter.family == "CF" && !l.filter.reserved {
+		ones = unchecked // RedisBloom's false positives grow with each table
+	}
+	return s.drive(ctx, l.workload(s.duration, 2*l.filter.items), ones)
 }
 
 func (l lookups) workload(duration time.Duration, ids uint64) load.Workload {
@@ -108,8 +112,7 @@ type filling struct{ filter filter }
 func (filling) prepare(context.Context, *subject) error { return nil }
 
 func (f filling) run(ctx context.Context, s *subject, _ uint64) (sample, error) {
-	delete(s.filled, f.filter.key)
-	if err := s.Do(ctx, "DEL", f.filter.key).Err(); err != nil {
+	if err := s.drop(ctx, f.filter.key); err != nil {
 		return sample{}, err
 	}
 	if err := s.fill(ctx, f.filter, 0); err != nil {

@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -18,93 +19,123 @@ type sample struct {
 	value       float64 // in the row's unit
 	cpuPerItem  float64 // the server's, in nanoseconds
 	p99         time.Duration
+	longest     time.Duration // of the waits, in a row of latency
 	clientBound bool
 }
 
 // session measures rows.
 type session struct {
-	plan     plan
-	rig      *rig.Rig
-	progress io.Writer
-	shared   map[rig.Contender]*subject
+	plan   plan
+	rig    *rig.Rig
+	out    io.Writer
+	shared map[rig.Contender]*subject
 }
 
-func (s *session) measureAll(ctx context.Context, rows []*row) error {
-	start := time.Now()
+// measureAll prints each row once it is measured, and goes on after one that fails.
+func (s *session) measureAll(ctx context.Context, rows []*row) (failures error) {
 	for _, early := range []bool{true, false} {
 		for _, r := range rows {
-			if r.early != early {
+			if r.early != early || ctx.Err() != nil {
 				continue
 			}
-			fmt.Fprintf(s.progress, "%4.0fs %s\n", time.Since(start).Seconds(), r.name)
 			if err := s.measure(ctx, r); err != nil {
-				return fmt.Errorf("%s: %w", r.name, err)
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", r.name, err))
+				printFailure(s.out, r, err)
+				clear(s.shared) // what they hold is now unknown
+			} else {
+				printCells(s.out, r.cells())
 			}
+			failures = errors.Join(failures, s.stopUnshared())
 		}
 	}
-	return nil
+	return cmp.Or(ctx.Err(), failures)
 }
 
-// measure has the servers take turns, so that a slow spell of the machine falls on them all.
+// measure has the sides take turns, so that a slow spell of the machine falls on them all.
 func (s *session) measure(ctx context.Context, r *row) error {
-	var subjects []*subject
-	for _, contender := range r.contenders() {
-		subject, err := s.prepare(ctx, r, contender)
-		if err != nil {
-			return fmt.Errorf("%s: %w", contender, err)
+	sides := s.plan.sides(r)
+	subjects := make([]*subject, len(sides))
+	for i, side := range sides {
+		var err error
+		if subjects[i], err = s.prepare(ctx, r, side); err != nil {
+			return fmt.Errorf("%s: %w", side.column, err)
 		}
-		subjects = append(subjects, subject)
 	}
-	samples := map[rig.Contender][]sample{}
+	samples := make([][]sample, len(sides))
 	for run := range s.plan.runs {
-		for _, subject := range subjects {
+		for i, side := range sides {
 			if err := s.rig.Settle(ctx); err != nil {
 				return err
 			}
-			measured, err := r.work.run(ctx, subject, run+1)
+			measured, err := side.work.run(ctx, subjects[i], run+1)
 			if err != nil {
-				return fmt.Errorf("%s: %w", subject.Contender, err)
+				return fmt.Errorf("%s: %w", side.column, err)
 			}
-			samples[subject.Contender] = append(samples[subject.Contender], measured)
+			samples[i] = append(samples[i], measured)
 		}
 	}
-	r.medians = map[rig.Contender]sample{}
-	for _, subject := range subjects {
-		r.medians[subject.Contender] = median(samples[subject.Contender])
-		if r.ownServers {
-			if err := s.rig.Stop(subject.Server); err != nil {
-				return err
-			}
-		}
+	r.medians = map[column]sample{}
+	for i, side := range sides {
+		r.medians[side.column] = median(samples[i])
 	}
 	return nil
 }
 
-func (r *row) contenders() []rig.Contender {
-	if r.baseline {
-		return []rig.Contender{rig.Weir, rig.RedisBloom, rig.Baseline}
+func (s *session) stopUnshared() (err error) {
+	for _, server := range s.rig.Servers() {
+		if shared := s.shared[server.Contender]; shared == nil || shared.Server != server {
+			err = errors.Join(err, s.rig.Stop(server))
+		}
 	}
-	return []rig.Contender{rig.Weir, rig.RedisBloom}
+	return err
 }
 
-func (s *session) prepare(ctx context.Context, r *row, contender rig.Contender) (*subject, error) {
-	chosen := s.shared[contender]
-	if chosen == nil || r.ownServers {
-		server, err := s.rig.Start(contender)
-		if err != nil {
+// column is a place for a figure in the table.
+type column string
+
+const (
+	ours     column = "weir"
+	rival    column = "the rival"
+	baseline column = "baseline"
+)
+
+// side is what gives one column its figure.
+type side struct {
+	column    column
+	contender rig.Contender
+	work      scenario
+}
+
+func (p plan) sides(r *row) []side {
+	sides := []side{{ours, rig.Weir, r.work}, {rival, rig.RedisBloom, r.work}}
+	if r.reference != nil {
+		sides[1] = side{rival, rig.Weir, r.reference}
+	}
+	if r.baseline {
+		sides = append(sides, side{baseline, rig.Baseline, r.work})
+	}
+	return slices.DeleteFunc(sides, func(s side) bool { return p.only != "" && s.contender != p.only })
+}
+
+func (s *session) prepare(ctx context.Context, r *row, side side) (chosen *subject, err error) {
+	if chosen = s.shared[side.contender]; chosen == nil || r.ownServers {
+		if chosen, err = newSubject(s.rig, s.plan, side.contender, r.transport); err != nil {
 			return nil, err
 		}
-		chosen = &subject{Server: server, plan: s.plan, filled: map[string]uint64{}}
 	}
 	if !r.ownServers {
-		s.shared[contender] = chosen
+		s.shared[side.contender] = chosen
 	}
-	if r.durable {
-		if err := cmp.Or(chosen.MakeDurable(ctx), s.rig.Settle(ctx)); err != nil {
-			return nil, err
-		}
+	switch r.fsync {
+	case always:
+		err = cmp.Or(chosen.MakeDurable(ctx), s.rig.Settle(ctx))
+	case everySecond:
+		err = cmp.Or(chosen.DeferFsync(ctx), s.rig.Settle(ctx))
 	}
-	return chosen, r.work.prepare(ctx, chosen)
+	if err != nil {
+		return nil, err
+	}
+	return chosen, side.work.prepare(ctx, chosen)
 }
 
 // median returns the run with the median value, and the median of all runs' p99.

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package load drives filter commands at a RESP2 server.
+// Package load drives filter commands at a Redis-protocol server.
 //
 // General clients spend more CPU on an item than a fast filter server does.
 // This one runs on one thread, patches ids into a prebuilt request, and reads
@@ -8,11 +8,10 @@
 package load
 
 import (
-	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -25,6 +24,11 @@ type Command struct {
 	Items       int    // in each command
 	From, Count uint64 // the range of ids, all below 2^32
 	InOrder     bool   // each id once, instead of at random
+	SameIDs     bool   // those of the command before, which must have the same range and draw at random
+
+	// Lengths are the items' sizes in bytes: a lone 4, or each at least 8. The default is 16. Id i has
+	// Lengths[i % len(Lengths)], if their number divides From, Count and a pipeline's in-order items.
+	Lengths []int
 
 	// If Keys is set, the key's name gets the suffix id / IDsPerKey % Keys, from the command's last id.
 	Keys, IDsPerKey uint64
@@ -37,6 +41,11 @@ type Workload struct {
 	Connections int
 	Duration    time.Duration // 0 for no limit
 	Seed        uint64
+
+	Transaction bool // MULTI and EXEC enclose each pipeline
+	RESP3       bool
+	TLS         *tls.Config
+	Yes         byte // what Result.Ones counts in replies; by default '1', or in RESP3 't'
 }
 
 // Result is what a run measured.
@@ -48,7 +57,7 @@ type Result struct {
 
 const replyTimeout = time.Minute
 
-// Run sends the workload to an IPv4 address until its time is up, or too few
+// Run sends the workload to an IPv4 address or a Unix socket's path until its time is up, or too few
 // in-order ids are left to fill a pipeline. An error reply ends it with an error.
 func Run(ctx context.Context, addr string, w Workload) (Result, error) {
 	poller, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
@@ -59,7 +68,7 @@ func Run(ctx context.Context, addr string, w Workload) (Result, error) {
 	d := driver{request: newRequest(w), poller: poller, limit: w.Duration, buffer: make([]byte, 256<<10)}
 	defer d.hangUp()
 	for range w.Connections {
-		if err := d.dial(addr); err != nil {
+		if err := d.dial(addr, w); err != nil {
 			return Result{}, fmt.Errorf("connect to %s: %w", addr, err)
 		}
 	}
@@ -79,11 +88,6 @@ func Run(ctx context.Context, addr string, w Workload) (Result, error) {
 	}, nil
 }
 
-type connection struct {
-	fd, linesLeft int
-	sentAt        time.Duration
-}
-
 type driver struct {
 	request     *request
 	poller      int
@@ -96,22 +100,14 @@ type driver struct {
 	waits       []time.Duration
 }
 
-func (d *driver) dial(addr string) error {
-	server, err := netip.ParseAddrPort(addr)
-	if err != nil {
-		return err
-	}
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+func (d *driver) dial(addr string, w Workload) error {
+	c, err := dial(addr, w)
 	if err != nil {
 		return err
 	}
 	event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(len(d.connections))}
-	d.connections = append(d.connections, &connection{fd: fd})
-	return errors.Join(
-		unix.Connect(fd, &unix.SockaddrInet4{Port: int(server.Port()), Addr: server.Addr().As4()}),
-		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
-		unix.EpollCtl(d.poller, unix.EPOLL_CTL_ADD, fd, &event),
-	)
+	d.connections = append(d.connections, c)
+	return unix.EpollCtl(d.poller, unix.EPOLL_CTL_ADD, c.fd, &event)
 }
 
 func (d *driver) hangUp() {
@@ -154,30 +150,17 @@ func (d *driver) send(c *connection, now time.Duration) error {
 	}
 	d.waiting++
 	c.linesLeft, c.sentAt = d.request.replyLines, now
-	for rest := d.request.next(); len(rest) > 0; {
-		n, err := unix.Write(c.fd, rest)
-		if err != nil {
-			return err
-		}
-		rest = rest[n:]
-	}
-	return nil
+	_, err := c.stream.Write(d.request.next())
+	return err
 }
 
 func (d *driver) receive(c *connection) error {
-	n, err := unix.Read(c.fd, d.buffer)
+	lines, ones, err := c.count(d.buffer, d.request.yes)
 	if err != nil {
 		return err
 	}
-	if n == 0 {
-		return errors.New("the server closed a connection")
-	}
-	replies := d.buffer[:n]
-	if at := bytes.IndexByte(replies, '-'); at >= 0 {
-		return fmt.Errorf("the server said %.100q", replies[at:])
-	}
-	d.ones += bytes.Count(replies, []byte("1"))
-	if c.linesLeft -= bytes.Count(replies, []byte("\n")); c.linesLeft > 0 {
+	d.ones += ones
+	if c.linesLeft -= lines; c.linesLeft > 0 {
 		return nil
 	}
 	if c.linesLeft < 0 {

@@ -3,6 +3,7 @@
 package load_test
 
 import (
+	"context"
 	"net"
 	"strings"
 	"sync"
@@ -21,6 +22,7 @@ type exactServer struct {
 	sync.Mutex
 	sets        map[string]map[string]bool
 	items, ones uint64
+	addr        string
 }
 
 func (s *exactServer) handle(conn redcon.Conn, command redcon.Command) {
@@ -57,10 +59,10 @@ func start(t *testing.T) (*exactServer, func(load.Workload) (load.Result, error)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	s := &exactServer{sets: map[string]map[string]bool{}}
+	s := &exactServer{sets: map[string]map[string]bool{}, addr: listener.Addr().String()}
 	go func() { _ = redcon.Serve(listener, s.handle, nil, nil) }()
 	return s, func(w load.Workload) (load.Result, error) {
-		result, err := load.Run(t.Context(), listener.Addr().String(), w)
+		result, err := load.Run(t.Context(), s.addr, w)
 		s.Lock()
 		defer s.Unlock()
 		assert.Equal(t, s.items, result.Items)
@@ -96,6 +98,53 @@ func TestRandomLookupsCoverTheirRangeEvenly(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 12800, result.Items)
 	assert.InDelta(t, 6400+3200, result.Ones, 200)
+}
+
+func TestLookupsFindItemsOfAnyLength(t *testing.T) {
+	for _, lengths := range [][]int{{4}, {200}, {8, 36, 9, 64}} {
+		server, run := start(t)
+		_, err := run(workload(2, load.Command{Words: "BF.MADD k", Items: 10, Count: 1000, InOrder: true, Lengths: lengths}))
+		require.NoError(t, err)
+		counts := map[int]int{}
+		for item := range server.sets["k"] {
+			counts[len(item)]++
+		}
+		for _, length := range lengths {
+			assert.Equal(t, 1000/len(lengths), counts[length])
+		}
+		w := workload(8, load.Command{Words: "BF.MEXISTS k", Items: 100, Count: 1000, Lengths: lengths})
+		w.Duration = 20 * time.Millisecond
+		result, err := run(w)
+		require.NoError(t, err)
+		assert.Equal(t, result.Items, result.Ones)
+	}
+}
+
+func TestSameIDsRepeatTheCommandBefore(t *testing.T) {
+	_, run := start(t)
+	w := workload(8,
+		load.Command{Words: "BF.ADD k", Items: 1, Count: 1 << 32},
+		load.Command{Words: "BF.EXISTS k", Items: 1, Count: 1 << 32, SameIDs: true})
+	w.Duration = 20 * time.Millisecond
+	result, err := run(w)
+	require.NoError(t, err)
+	assert.InEpsilon(t, result.Items, result.Ones, 0.001)
+}
+
+func TestPaceSendsThroughAStallAndCountsAllOfIt(t *testing.T) {
+	const stall = 200 * time.Millisecond
+	server, _ := start(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	server.Lock()
+	time.AfterFunc(stall, func() { cancel(); server.Unlock() })
+	timings, err := load.Pace(ctx, server.addr, 1,
+		load.Stream{Command: load.Command{Words: "BF.MADD k", Items: 10, Count: 1 << 20, InOrder: true}, Interval: time.Millisecond})
+	require.NoError(t, err)
+	adds := timings[0]
+	require.Greater(t, len(adds.Waits), 1, "a client that waited for each reply would have sent one")
+	assert.EqualValues(t, 10*len(adds.Waits), adds.Items)
+	assert.Equal(t, adds.Items, adds.Ones)
+	assert.GreaterOrEqual(t, adds.Quantile(1), time.Duration(len(adds.Waits)-1)*time.Millisecond/2)
 }
 
 func TestDurationEndsARun(t *testing.T) {

@@ -3,8 +3,10 @@
 package load
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +18,7 @@ import (
 const (
 	itemPrefix = "user:id:"
 	idHole     = "aaaaaaaa"
+	rawLength  = 4 // an item this short is its id in binary
 )
 
 // Item returns the item that stands for an id.
@@ -39,7 +42,8 @@ type request struct {
 	random     uint64
 	items      uint64
 	replyLines int
-	headerOnes int // '1' digits in the replies' array headers
+	yes        byte
+	headerOnes int // how often yes is a digit of the replies' array headers
 }
 
 // stream is a Command and how far through its ids it is.
@@ -53,15 +57,27 @@ type slot struct {
 	*stream
 	keyHole   int
 	itemHoles []int
+	classes   []uint64 // for each hole, its index in Lengths
 }
 
 func newRequest(w Workload) *request {
-	r := &request{random: w.Seed}
+	r := &request{random: w.Seed, yes: cmp.Or(w.Yes, '1')}
+	if w.RESP3 {
+		r.yes = cmp.Or(w.Yes, 't')
+	}
 	for _, command := range w.Commands {
 		r.streams = append(r.streams, &stream{Command: command})
 	}
+	if w.Transaction {
+		r.bytes = appendCommand(r.bytes, "MULTI")
+	}
 	for i := range w.Pipeline {
 		r.add(r.streams[i%len(r.streams)])
+	}
+	if w.Transaction {
+		r.bytes = appendCommand(r.bytes, "EXEC")
+		r.replyLines += 1 + w.Pipeline // OK, and each QUEUED
+		r.expectArray(w.Pipeline)
 	}
 	return r
 }
@@ -77,18 +93,57 @@ func (r *request) add(s *stream) {
 			r.bytes = redcon.AppendBulkString(r.bytes, word)
 		}
 	}
-	for range s.Items {
-		added.itemHoles = append(added.itemHoles, r.addHole(itemPrefix))
+	for i := range uint64(s.Items) {
+		r.addItem(&added, s.perRequest+i)
 	}
 	r.slots = append(r.slots, added)
 	s.perRequest += uint64(s.Items)
 	r.items += uint64(s.Items)
 
 	r.replyLines += s.Items
-	if _, verb, _ := strings.Cut(words[0], "."); !slices.Contains([]string{"ADD", "ADDNX", "EXISTS", "DEL"}, verb) {
-		r.replyLines++
-		r.headerOnes += strings.Count(strconv.Itoa(s.Items), "1")
+	if _, verb, _ := strings.Cut(words[0], "."); !slices.Contains([]string{"ADD", "ADDNX", "EXISTS", "DEL", "DONE"}, verb) {
+		r.expectArray(s.Items)
 	}
+}
+
+func (r *request) expectArray(length int) {
+	r.replyLines++
+	r.headerOnes += strings.Count(strconv.Itoa(length), string(r.yes))
+}
+
+func appendCommand(dst []byte, words ...string) []byte {
+	dst = redcon.AppendArray(dst, len(words))
+	for _, word := range words {
+		dst = redcon.AppendBulkString(dst, word)
+	}
+	return dst
+}
+
+func (r *request) addItem(s *slot, position uint64) {
+	if s.Lengths == nil {
+		s.itemHoles = append(s.itemHoles, r.addHole(itemPrefix))
+		return
+	}
+	if !s.InOrder {
+		position = rand.New(rand.NewPCG(0, position)).Uint64() // lengths in a cycle would be easy to predict
+	}
+	class := position % uint64(len(s.Lengths))
+	length := s.Lengths[class]
+	r.bytes = redcon.AppendBulkString(r.bytes, strings.Repeat("x", length))
+	s.itemHoles = append(s.itemHoles, len(r.bytes)-len("\r\n")-min(length, len(idHole)))
+	s.classes = append(s.classes, class)
+}
+
+// writeSized writes the id that is near the given one and has the hole's length.
+func (s *slot) writeSized(hole []byte, id, class uint64) {
+	if s.Lengths[0] == rawLength {
+		binary.BigEndian.PutUint32(hole, uint32(id))
+		return
+	}
+	if !s.InOrder {
+		id += class - uint64(uint32(id)%uint32(len(s.Lengths)))
+	}
+	binary.BigEndian.PutUint64(hole, letters(id))
 }
 
 func (r *request) addHole(prefix string) int {
@@ -103,8 +158,13 @@ func (r *request) exhausted() bool {
 
 // next writes fresh ids into the holes.
 func (r *request) next() []byte {
-	bytes, random := r.bytes, r.random
-	for _, s := range r.slots {
+	bytes, random, previous := r.bytes, r.random, r.random
+	for n := range r.slots {
+		s := &r.slots[n]
+		if s.SameIDs {
+			random = previous
+		}
+		previous = random
 		var id uint64
 		for i, hole := range s.itemHoles {
 			offset := s.sent + uint64(i)
@@ -113,7 +173,11 @@ func (r *request) next() []byte {
 				offset, _ = bits.Mul64(random, s.Count)
 			}
 			id = s.From + offset
-			binary.BigEndian.PutUint64(bytes[hole:], letters(id))
+			if s.classes == nil {
+				binary.BigEndian.PutUint64(bytes[hole:], letters(id))
+			} else {
+				s.writeSized(bytes[hole:], id, s.classes[i])
+			}
 		}
 		s.sent += uint64(s.Items)
 		if s.Keys > 0 {

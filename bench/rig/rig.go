@@ -78,8 +78,18 @@ func (r *Rig) build() error {
 }
 
 // Start runs an empty server with default settings.
-func (r *Rig) Start(contender Contender) (*Server, error) {
-	options := launch.Options{Wrapper: []string{"taskset", "--cpu-list", strconv.Itoa(r.serverCore)}, TempDir: r.dir}
+func (r *Rig) Start(contender Contender) (*Server, error) { return r.StartOn(contender, TCP) }
+
+// StartOn is Start for a server that clients reach in a given way.
+func (r *Rig) StartOn(contender Contender, transport Transport) (*Server, error) {
+	server := &Server{Contender: contender}
+	args, err := server.listenOn(transport, r.dir)
+	if err != nil {
+		return nil, err
+	}
+	options := launch.Options{
+		Args: args, Wrapper: []string{"taskset", "--cpu-list", strconv.Itoa(r.serverCore)}, TempDir: r.dir, TLS: server.TLS,
+	}
 	start := launch.Weir
 	switch contender {
 	case Weir:
@@ -88,16 +98,20 @@ func (r *Rig) Start(contender Contender) (*Server, error) {
 		options.Program = r.baseline
 	case RedisBloom:
 		start, options.Program = launch.Redis, r.config.RedisServer
-		options.Args = []string{"--loadmodule", r.config.RedisBloom}
+		options.Args = append(options.Args, "--loadmodule", r.config.RedisBloom)
 	}
-	process, err := start(options)
-	if err != nil {
+	if server.Server, err = start(options); err != nil {
 		return nil, err
 	}
-	server := &Server{Server: process, Contender: contender}
 	r.servers = append(r.servers, server)
 	return server, nil
 }
+
+// Servers returns those that are running.
+func (r *Rig) Servers() []*Server { return slices.Clone(r.servers) }
+
+// WeirProgram returns the path of the weir under test.
+func (r *Rig) WeirProgram() string { return r.config.Weir }
 
 // Stop kills a server and removes its data.
 func (r *Rig) Stop(server *Server) error {

@@ -4,6 +4,7 @@ package rig
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -17,11 +18,15 @@ import (
 type Server struct {
 	*launch.Server
 	Contender Contender
+	Socket    string      // the path of its Unix socket, if it has one
+	TLS       *tls.Config // how to connect to Addr, if that speaks TLS
 }
 
 // Do runs one command on a connection of its own.
 func (s *Server) Do(ctx context.Context, args ...any) *redis.Cmd {
-	client := redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, DisableIdentity: true, ReadTimeout: -1, MaxRetries: -1})
+	client := redis.NewClient(&redis.Options{
+		Addr: s.Addr, TLSConfig: s.TLS, Protocol: 2, DisableIdentity: true, ReadTimeout: -1, MaxRetries: -1,
+	})
 	defer client.Close()
 	return client.Do(ctx, args...)
 }
@@ -34,6 +39,14 @@ func (s *Server) MakeDurable(ctx context.Context) error {
 	}
 	s.Args = append(s.Args, "--appendonly", "yes", "--appendfsync", "always")
 	return s.Do(ctx, "CONFIG", "SET", "appendonly", "yes", "appendfsync", "always").Err()
+}
+
+// DeferFsync has a server log each write, and fsync once a second.
+func (s *Server) DeferFsync(ctx context.Context) error {
+	if err := s.MakeDurable(ctx); err != nil {
+		return err
+	}
+	return s.Do(ctx, "CONFIG", "SET", "appendfsync", "everysec").Err()
 }
 
 // ResidentBytes returns the memory that the server's process occupies.

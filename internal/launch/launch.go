@@ -5,6 +5,7 @@
 package launch
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -29,6 +30,9 @@ type Options struct {
 	Args    []string // added to the server's command line
 	Wrapper []string // a command that execs the server, such as taskset
 	TempDir string   // where the server's directory is made; by default, os.TempDir
+
+	// TLS is how to connect to Redis or weir if Args give it a certificate. Its port then speaks only TLS.
+	TLS *tls.Config
 }
 
 // Server is a server process and its directory. Its methods are for one goroutine at a time.
@@ -148,7 +152,10 @@ func (s *Server) Close() error {
 	return os.RemoveAll(s.root)
 }
 
-func (s *Server) logPath() string { return filepath.Join(s.root, "log") }
+// Scratch returns a path beside the data directory, for a file that Close removes.
+func (s *Server) Scratch(name string) string { return filepath.Join(s.root, name) }
+
+func (s *Server) logPath() string { return s.Scratch("log") }
 
 func (s *Server) command(words ...string) *exec.Cmd {
 	cmd := exec.Command(words[0], words[1:]...)

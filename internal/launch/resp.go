@@ -2,6 +2,7 @@ package launch
 
 import (
 	"bufio"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/url"
@@ -21,7 +22,11 @@ func Redis(options Options) (*Server, error) {
 			return err
 		}
 		s.baseArgs = func() []string {
-			return []string{"--bind", loopback, "--port", s.Port(), "--cluster-port", busPort, "--dir", s.Dir, "--save", ""}
+			args := []string{"--bind", loopback, "--cluster-port", busPort, "--dir", s.Dir, "--save", ""}
+			if options.TLS != nil {
+				return append(args, "--port", "0", "--tls-port", s.Port())
+			}
+			return append(args, "--port", s.Port())
 		}
 		s.ready = func(log string) bool {
 			return strings.Contains(log, "Ready to accept connections") && s.readyForRESP()
@@ -62,21 +67,27 @@ func Weir(options Options) (*Server, error) {
 // readyForRESP sets URL, and reports whether the server has loaded its data.
 func (s *Server) readyForRESP() bool {
 	address := url.URL{Scheme: "redis", Host: s.Addr}
+	if s.options.TLS != nil {
+		address.Scheme = "rediss"
+	}
 	requests := []string{"*1\r\n$6\r\nDBSIZE\r\n"}
 	if password := s.flag("--requirepass"); password != "" {
 		address.User = url.UserPassword("default", password)
 		requests = slices.Insert(requests, 0, fmt.Sprintf("*2\r\n$4\r\nAUTH\r\n$%d\r\n%s\r\n", len(password), password))
 	}
 	s.URL = address.String()
-	reply, err := lastReply(s.Addr, requests)
+	reply, err := s.lastReply(requests)
 	return err == nil && !strings.HasPrefix(reply, "-LOADING")
 }
 
 // lastReply sends requests whose replies take one line each.
-func lastReply(addr string, requests []string) (reply string, err error) {
-	conn, err := net.Dial("tcp", addr)
+func (s *Server) lastReply(requests []string) (reply string, err error) {
+	conn, err := net.Dial("tcp", s.Addr)
 	if err != nil {
 		return "", err
+	}
+	if s.options.TLS != nil {
+		conn = tls.Client(conn, s.options.TLS)
 	}
 	defer conn.Close()
 	if err := conn.SetDeadline(time.Now().Add(5 * time.Second)); err != nil {
