@@ -39,8 +39,10 @@ const (
 		SELECT transaction, concat('prepared as ', quote_literal(gid), ', user ', owner)
 		FROM pg_prepared_xacts WHERE database = current_database()`
 
+	// Only READ COMMITTED takes the query's snapshot after its locks. To an earlier
+	// snapshot, a table that TRUNCATE or ALTER TABLE has since rewritten looks empty.
 	// With row_security off, a query that a policy would filter fails instead.
-	pgBeginSQL = `BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO`
+	pgBeginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO`
 
 	// The categories are arrays, booleans, composites, times, geometry, pseudo-types, ranges and intervals.
 	pgAmbiguousTypeSQL = `

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/testserver"
@@ -49,6 +50,12 @@ func TestPostgres(t *testing.T) {
 			func() { execute(t, slow, "PREPARE TRANSACTION 'pay'") },
 			func() { execute(t, slow, "COMMIT PREPARED 'pay'") })
 	})
+	t.Run("a table that is rewritten as the query starts", func(t *testing.T) {
+		d.run(t, "CREATE TABLE parts (id int) PARTITION BY LIST (id)", "CREATE TABLE part PARTITION OF parts DEFAULT",
+			"INSERT INTO parts VALUES (7)", "CREATE TABLE migrated AS TABLE parts")
+		d.assertOutlastsRewrite(t, "migrated", "ALTER TABLE migrated ALTER id TYPE bigint")
+		d.assertOutlastsRewrite(t, "parts", "TRUNCATE part; INSERT INTO part VALUES (7)")
+	})
 	t.Run("limited logins", func(t *testing.T) {
 		d.run(t, "ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
 		assertRefused(t, d.as("reader").spec("SELECT id FROM orders"), "BYPASSRLS")
@@ -63,4 +70,23 @@ func TestPostgres(t *testing.T) {
 		require.NoError(t, server.Restart())
 		assertNeedsCurrent(t, d.spec("SELECT 1"), "it is a standby")
 	})
+}
+
+// assertOutlastsRewrite begins a rewrite too late to be awaited, and commits it once the query waits for its lock.
+func (d database) assertOutlastsRewrite(t *testing.T, table, rewrite string) {
+	const commitOnceAwaited = `DO $$ BEGIN
+		WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP END LOOP; END $$; COMMIT`
+	writer, committed := d.session(t), make(chan error, 1)
+	items, _, err := readWatching(t, d.spec("SELECT id FROM "+table), func(phase string) {
+		if phase == PhaseReading {
+			execute(t, writer, "BEGIN", rewrite)
+			go func() {
+				_, err := writer.ExecContext(t.Context(), commitOnceAwaited)
+				committed <- err
+			}()
+		}
+	})
+	require.NoError(t, err)
+	require.NoError(t, <-committed)
+	assert.Equal(t, []string{"7"}, items, rewrite)
 }
