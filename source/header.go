@@ -71,7 +71,45 @@ func findTable(head []byte, column string, keys *keyReader) (*table, error) {
 			h = headers[i+next]
 		}
 	}
+	for _, later := range headers {
+		if later.start > h.start && later.hasColumn() && h.isTitleOf(later, head) {
+			h = later
+		}
+	}
+	h.columns = h.withRivalColumns(headers)
 	return &table{keyReader: keys, header: h}, nil
+}
+
+// isTitleOf reports whether the text from a later header on cannot be h's rows,
+// as it is too wide, or goes by another delimiter.
+func (h header) isTitleOf(later header, head []byte) bool {
+	if later.delimiter == h.delimiter {
+		return countFilled(later.names) > len(h.names)
+	}
+	lead := 0
+	for _, line := range firstLines(head[later.start:], headLines) {
+		lead += min(1, bytes.Count(line, []byte{later.delimiter})) - min(1, bytes.Count(line, []byte{h.delimiter}))
+	}
+	return lead > 0
+}
+
+// withRivalColumns allows for h being a note above the header, such as "Sorted by,id". That
+// cannot be told from a header above a row with such a value, so both readings' columns are read.
+func (h header) withRivalColumns(headers []header) []int {
+	columns := h.columns
+	for _, row := range headers {
+		if row.start > h.start && row.delimiter == h.delimiter && couldBeHeader(row, h) {
+			columns = slices.Concat(columns, row.columns)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(columns)))
+}
+
+// couldBeHeader reports whether a row is as full as the note above it, and has no number for a name.
+func couldBeHeader(row, note header) bool {
+	isNumber := func(name []byte) bool { return len(name) > 0 && countDigits(name) == len(name) }
+	filled, noted := countFilled(row.names), countFilled(note.names)
+	return filled > noted || filled == noted && !slices.ContainsFunc(row.names, isNumber)
 }
 
 // likelyNames picks the first row that is as wide as most rows are, and is not a padded title.
@@ -106,14 +144,15 @@ func refuseTable(head []byte, ext string) error {
 	if first < 0 {
 		return nil
 	}
-	// Keys may hold the odd comma. In a table, most lines from the header on do.
-	split := 0
+	// Keys may hold the odd comma. In a table, most lines from the header on do, unless its cells span lines.
+	split, hasTallCell := 0, false
 	for _, h := range headers {
 		if len(h.names) > 1 {
 			split++
+			hasTallCell = hasTallCell || slices.ContainsFunc(h.names, func(name []byte) bool { return bytes.ContainsAny(name, "\r\n") })
 		}
 	}
-	if ext == ".csv" || ext == ".tsv" || 2*split > len(headers)-first && (split > 1 || first == 0) {
+	if ext == ".csv" || ext == ".tsv" || hasTallCell || 2*split > len(headers)-first && (split > 1 || first == 0) {
 		return fmt.Errorf("this is a table with the columns %s: %s", listed(likelyNames(headers)), advice)
 	}
 	return nil

@@ -28,6 +28,9 @@ func publicURL(url string) (string, error) {
 }
 
 var (
+	// connectionString matches me:secret@host and "host=db password=secret".
+	connectionString = regexp.MustCompile(`(?i)^[\w-]*:[^\\].*@|^(?:\w[\w ]*=.*)?\b(?:password|pwd) ?=`)
+
 	programName = regexp.MustCompile(`^\s*([\w./-]+)(?:\s|$)`)
 	secretName  = regexp.MustCompile(`(?i)pass|_pwd|secret|token|auth`)
 	urlPassword = regexp.MustCompile(`://[^\s:/@]*:(\S+)@`)

@@ -112,6 +112,8 @@ func (s *Source) choose() (err error) {
 		s.name, s.read = commandName(s.spec.Exec), readCommand
 	case s.spec.From == "-":
 		s.name, s.read, s.isExport = "standard input", readStdin, true
+	case !isURL && connectionString.MatchString(s.spec.From): // an error would show it as a path
+		return errors.New("--from looks like a connection string: write it as a postgres://, mysql:// or redis:// URL, or start a path with ./")
 	case !isURL:
 		s.name, s.read, s.isExport = s.spec.From, readFile, true
 	case scheme == "postgres" || scheme == "postgresql":

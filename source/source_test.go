@@ -91,6 +91,17 @@ func TestNewRefusesBadCombinations(t *testing.T) {
 	}
 }
 
+func TestConnectionStringIsNotTakenForAPath(t *testing.T) {
+	for _, from := range []string{"me:hunter2@tcp(db)/shop", ":hunter2@cache:6379", "host=db password=hunter2", "Server=db;Pwd=hunter2"} {
+		_, err := New(Spec{From: from})
+		require.ErrorContains(t, err, "looks like a connection string")
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+	for _, path := range []string{"ids@2.txt", "./a:b@c", `C:\me@home\ids.txt`, "day=1/ids.txt"} {
+		newSource(t, Spec{From: path})
+	}
+}
+
 func TestPredates(t *testing.T) {
 	assert.True(t, newSource(t, Spec{From: "ids.txt"}).Predates())
 	assert.True(t, newSource(t, Spec{From: "-"}).Predates())
