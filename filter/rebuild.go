@@ -140,8 +140,8 @@ func (m *TrimJournal) apply(tx *Tx) Result {
 	return Result{Err: err}
 }
 
-func (tx *Tx) journalAt(r Rebuild, position uint64) (*Filter, error) {
-	f, err := tx.Rebuilding(r)
+func (v View) journalAt(r Rebuild, position uint64) (*Filter, error) {
+	f, err := v.Rebuilding(r)
 	if err == nil && (position < f.rare.journal.start || position > f.rare.journal.end) {
 		err = errors.New("the journal does not hold that position")
 	}
@@ -168,7 +168,7 @@ func (m *EndRebuild) apply(tx *Tx) Result {
 type Install struct {
 	Rebuild Rebuild
 	Staged  uint64
-	// Carried is how much of the journal the staged filter holds already.
+	// Carried is how much of the journal the staged filter held when it was stored.
 	Carried uint64
 	Rebuilt Rebuilt
 }
@@ -192,7 +192,7 @@ func (m *Install) apply(tx *Tx) Result {
 		panic("the log installs a staged filter that is not stored")
 	}
 	j := old.rare.journal
-	for at := m.Carried; at < j.end && err == nil; at += uint64(len(tx.hashes)) {
+	for at := m.Carried + staged.caughtUp; at < j.end && err == nil; at += uint64(len(tx.hashes)) {
 		err = staged.Add(j.read(tx.hashes[:], at))
 	}
 	f := staged.adopt()

@@ -9,13 +9,14 @@ import (
 )
 
 // Staged is a filter being built outside Apply, where it holds up nobody.
-// Fill it, Store it, commit an Install, and Close it whatever came of that.
+// Fill it, Store it, CatchUp, commit an Install, and Close it whatever came of that.
 type Staged struct {
 	ks       *Keyspace
 	filter   *Filter
 	pool     *slab.Pool
 	reserved int64
 	adopted  bool
+	caughtUp uint64 // adds from the journal that it holds and its stored form lacks
 	added    [1024]bool
 }
 
@@ -67,6 +68,24 @@ func (s *Staged) Store() (id uint64, err error) {
 	defer s.ks.writers.Unlock()
 	s.ks.staged[s.filter.id] = s
 	return s.filter.id, nil
+}
+
+// CatchUp does up to a bufferful of an Install's work ahead of time, and returns
+// how many adds are left. Nothing need be stored: a replay of the Install adds the
+// same hashes to the stored form in the same order, and so reaches the same state.
+func (s *Staged) CatchUp(m *Install, buffer []murmur.Hash) (left uint64, err error) {
+	s.ks.Read(func(v View) {
+		var old *Filter
+		if old, err = v.journalAt(m.Rebuild, m.Carried); err == nil {
+			buffer = old.ReadJournal(buffer, m.Carried+s.caughtUp)
+			s.caughtUp += uint64(len(buffer))
+			left = old.Journaled() - m.Carried - s.caughtUp
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	return left, s.Add(buffer)
 }
 
 // adopt moves the filter's memory into the keyspace.

@@ -75,7 +75,6 @@ func (j *job) build() error {
 	if err := j.fill(staged, &j.source, j.carry); err != nil {
 		return err
 	}
-	// Install holds up clients while it adds what is left, so leave it little.
 	if err := j.carry(); err != nil {
 		return err
 	}
@@ -87,13 +86,27 @@ func (j *job) build() error {
 
 func (j *job) install(staged *filter.Staged) error {
 	id, err := staged.Store()
-	if err := cmp.Or(err, j.interrupted()); err != nil {
+	if err != nil {
 		return err
 	}
-	_, err = j.jobs.keyspace.Do(&filter.Install{
-		Rebuild: j.rebuild, Staged: id, Carried: j.carried.len(),
-		Rebuilt: filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()},
-	})
+	install := &filter.Install{Rebuild: j.rebuild, Staged: id, Carried: j.carried.len()}
+	if err := cmp.Or(j.catchUp(staged, install), j.interrupted()); err != nil {
+		return err
+	}
+	install.Rebuilt = filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()}
+	_, err = j.jobs.keyspace.Do(install)
+	return err
+}
+
+// catchUp takes the adds that came while the filter was stored, as Install holds
+// up clients while it adds what is left. It gives up if writers outrun it.
+func (j *job) catchUp(staged *filter.Staged, install *filter.Install) error {
+	buffer := make([]murmur.Hash, sliceItems)
+	first, err := staged.CatchUp(install, buffer)
+	for left := first; err == nil && left > 0 && left <= 2*first && j.interrupted() == nil; {
+		j.jobs.yield()
+		left, err = staged.CatchUp(install, buffer)
+	}
 	return err
 }
 

@@ -102,3 +102,34 @@ func TestCrashAfterTrimmingTheJournal(t *testing.T) {
 		assert.Less(t, held-plain.usedMemory(), int64(256<<10), "the journal has moved to disk")
 	})
 }
+
+func TestReplayMatchesAFilterThatCaughtUp(t *testing.T) {
+	image := func(f *filter.Filter) []byte {
+		bytes := []byte{}
+		for uint64(len(bytes)) < f.DumpSize() {
+			bytes = append(bytes, f.DumpBytes(uint64(len(bytes)))...)
+		}
+		return append(bytes, f.DumpHeader()...)
+	}
+	eachKind(t, func(t *testing.T, s *server) {
+		// There are enough to grow the filter, and repeats, which a cuckoo filter counts.
+		source, whileStoring, last := items("source", 2000), items("stored", 3*sliceItems+7), items("last", 700)
+		s.begin(source)
+		s.onStaged = func() {
+			s.add(whileStoring)
+			s.add(source)
+		}
+		s.onInstall = func() {
+			assert.NoError(t, s.Save())
+			s.add(last)
+		}
+		require.NoError(t, s.commit(len(source)))
+		s.requireHolds(source, whileStoring, last)
+		for _, from := range []string{"the log", "a snapshot"} {
+			after := s.afterCrash()
+			assert.Equal(t, read(s, image), read(after, image), from)
+			assert.Equal(t, s.usedMemory(), after.usedMemory(), from)
+			require.NoError(t, s.Save())
+		}
+	})
+}

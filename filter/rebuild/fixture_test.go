@@ -27,7 +27,9 @@ type server struct {
 	now      atomic.Int64
 	// onStaged runs between storing a staged filter and installing it.
 	onStaged func()
-	spoolErr error
+	// onInstall runs just before an Install is logged.
+	onInstall func()
+	spoolErr  error
 }
 
 // hookedLog lets a test act in the middle of a commit.
@@ -42,6 +44,15 @@ func (l hookedLog) Store(snapshot *filter.Snapshot) error {
 		l.s.onStaged()
 	}
 	return err
+}
+
+func (l hookedLog) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
+	for _, m := range entry.Mutations {
+		if _, installs := m.(*filter.Install); installs && l.s.onInstall != nil {
+			l.s.onInstall()
+		}
+	}
+	return l.Log.Append(entry, observe)
 }
 
 func (l hookedLog) Spool() (filter.Spool, error) {

@@ -8,7 +8,7 @@
 //  2. Add appends the hashes of the source's items to a spool on disk. The job
 //     moves the journal to a second spool as it grows.
 //  3. Commit sizes a staged filter, fills it from both spools and stores it.
-//  4. It logs a [filter.Install], which adds the rest of the journal and swaps.
+//  4. It catches up with the journal, and logs a [filter.Install], which adds the rest and swaps.
 //
 // Jobs live in memory, so a crash ends them. After step 1 or 2 it leaves the old
 // filter, which has taken every add too, and recovery drops the journal; a key
