@@ -45,31 +45,28 @@ func (j *remoteJob) do(ctx context.Context, words ...any) error {
 	return j.client.Do(ctx, j.words(words...)...).Err()
 }
 
-func (j *remoteJob) fields(ctx context.Context, words ...any) (map[string]any, error) {
-	reply := redis.NewMapStringInterfaceCmd(ctx, words...)
+func (j *remoteJob) status(ctx context.Context) (map[string]any, error) {
+	reply := redis.NewMapStringInterfaceCmd(ctx, j.words("STATUS")...)
 	_ = j.client.Process(ctx, reply) // the reply holds the error
 	return reply.Result()
 }
 
-func (j *remoteJob) Begin(ctx context.Context) (feed.Filter, error) {
+func (j *remoteJob) Begin(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx) // so that an interrupt finds a job to abort
 	begin := append([]any{"BEGIN", j.name}, j.options...)
-	err := j.do(ctx, begin...)
-	if redis.HasErrorPrefix(err, "WRONGTYPE") {
-		if j.family == "CF" {
-			return feed.Filter{}, errors.New("the key holds a Bloom filter: drop --cuckoo, or delete the key first")
-		}
-		j.family = "CF"
-		err = j.do(ctx, begin...)
+	if err := j.do(ctx, begin...); !redis.HasErrorPrefix(err, "WRONGTYPE") {
+		return err
 	}
-	if err != nil {
-		return feed.Filter{}, err
+	if j.family == "CF" {
+		return errors.New("the key holds a Bloom filter: drop --cuckoo, or delete the key first")
 	}
-	status, err := j.fields(ctx, j.words("STATUS")...)
-	if err != nil {
-		return feed.Filter{}, errors.Join(err, j.Abort(ctx, err))
-	}
-	return feed.Filter{Unbuilt: status["filter"] == "unbuilt", AddedTo: status["added-since-rebuild"] != int64(0)}, nil
+	j.family = "CF"
+	return j.do(ctx, begin...)
+}
+
+func (j *remoteJob) Inspect(ctx context.Context) (feed.Filter, error) {
+	status, err := j.status(ctx)
+	return feed.Filter{Unbuilt: status["filter"] == "unbuilt", AddedTo: status["added-since-rebuild"] != int64(0)}, err
 }
 
 func (j *remoteJob) Add(ctx context.Context, offset uint64, items [][]byte) (err error) {

@@ -93,6 +93,6 @@ func (j *remoteJob) summarize(ctx context.Context, read source.Summary, took tim
 }
 
 func (j *remoteJob) errorRate(ctx context.Context) (float64, error) {
-	status, err := j.fields(ctx, j.words("STATUS")...)
+	status, err := j.status(ctx)
 	return redis.NewCmdResult(status["error-rate"], err).Float64()
 }

@@ -122,6 +122,22 @@ func TestRebuildFindsACuckooKeyInItsDatabase(t *testing.T) {
 	assert.Equal(t, []bool{false, true}, found)
 }
 
+func TestRebuildDoesNotCallADeletedKeyUnbuilt(t *testing.T) {
+	t.Parallel()
+	s := newRebuildSite(t)
+	cmd, output := s.command("--from", "-"), new(bytes.Buffer)
+	cmd.Stderr = output
+	input, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	s.await("state", "receiving")
+	require.NoError(t, s.client.Del(t.Context(), "orders").Err())
+	require.NoError(t, input.Close())
+	require.EqualError(t, cmd.Wait(), "exit status 1")
+	assert.Contains(t, output.String(), "the key was deleted")
+	assert.NotContains(t, output.String(), "unbuilt")
+}
+
 func TestRebuildEndsPartWay(t *testing.T) {
 	t.Parallel()
 	for message, disturb := range map[string]func(rebuildSite, *exec.Cmd, io.Closer) error{

@@ -19,7 +19,8 @@ const (
 
 // Job is one rebuild, in this process or on a server. KeepAlive and Abort run beside the others.
 type Job interface {
-	Begin(context.Context) (Filter, error)
+	Begin(context.Context) error
+	Inspect(context.Context) (Filter, error)
 	// Add need not have delivered the items when it returns, but must have copied them.
 	Add(ctx context.Context, offset uint64, items [][]byte) error
 	KeepAlive(context.Context) error
@@ -27,7 +28,7 @@ type Job interface {
 	Abort(ctx context.Context, cause error) error
 }
 
-// Filter describes the old filter, once the job has begun.
+// Filter describes the filter at the job's key.
 type Filter struct {
 	Unbuilt bool
 	AddedTo bool // since its last rebuild
@@ -38,27 +39,36 @@ var ErrOutdated = errors.New("the filter has taken adds since its last rebuild, 
 
 // Run rebuilds a filter from a source. If it fails, or ctx ends, it aborts the job. Progress may be nil.
 func Run(ctx context.Context, job Job, from *source.Source, progress func(source.Progress)) (source.Summary, error) {
-	old, err := job.Begin(ctx)
-	if err != nil {
+	if err := job.Begin(ctx); err != nil {
 		return source.Summary{}, err
 	}
-	var summary source.Summary
-	if from.Predates() && old.AddedTo {
-		err = fmt.Errorf("%s: %w. Export after the job begins, with --exec 'COMMAND THAT PRINTS THE KEYS', "+
-			"or pass --source-is-current if you know that it has them all", from, ErrOutdated)
-	} else if summary, err = read(ctx, job, from, progress); err == nil {
-		err = commit(ctx, job, uint64(summary.Items))
-	}
+	summary, err := complete(ctx, job, from, progress)
 	if err == nil {
 		return summary, nil
 	}
 	if abortErr := abort(ctx, job, err); abortErr != nil {
 		return summary, fmt.Errorf("%w\nthe job could not be aborted: %w", err, abortErr)
 	}
-	if old.Unbuilt {
+	if left, _ := job.Inspect(context.WithoutCancel(ctx)); left.Unbuilt {
 		err = fmt.Errorf("%w\nthe key is left unbuilt: every lookup answers 1 until a rebuild succeeds or the key is deleted", err)
 	}
 	return summary, err
+}
+
+func complete(ctx context.Context, job Job, from *source.Source, progress func(source.Progress)) (source.Summary, error) {
+	if from.Predates() {
+		if old, err := job.Inspect(ctx); err != nil {
+			return source.Summary{}, err
+		} else if old.AddedTo {
+			return source.Summary{}, fmt.Errorf("%s: %w. Export after the job begins, with --exec 'COMMAND THAT PRINTS THE KEYS', "+
+				"or pass --source-is-current if you know that it has them all", from, ErrOutdated)
+		}
+	}
+	summary, err := read(ctx, job, from, progress)
+	if err != nil {
+		return summary, err
+	}
+	return summary, commit(ctx, job, uint64(summary.Items))
 }
 
 func read(ctx context.Context, job Job, from *source.Source, progress func(source.Progress)) (source.Summary, error) {

@@ -21,18 +21,22 @@ func newLocalJob(k *keeper, began chan<- error) localJob {
 	return localJob{k, rebuild.ID{Key: k.Key, Kind: k.Kind, Name: "config-" + rand.Text()[:12]}, began}
 }
 
-func (j localJob) Begin(context.Context) (old feed.Filter, _ error) {
+func (j localJob) Begin(context.Context) error {
 	err := j.Jobs.Begin(j.id, j.Options, j.Defaults(j.Kind))
 	if err != nil && !errors.Is(err, rebuild.ErrBusy) {
 		j.Jobs.NoteFailure(j.id, err)
 	}
 	j.began <- err
+	return err
+}
+
+func (j localJob) Inspect(context.Context) (old feed.Filter, _ error) {
 	j.Keyspace.Read(func(v filter.View) {
 		if f := v.At(j.Key); f != nil {
 			old = feed.Filter{Unbuilt: f.State() == filter.Unbuilt, AddedTo: f.MayOutdateExports()}
 		}
 	})
-	return old, err
+	return old, nil
 }
 
 func (j localJob) Add(_ context.Context, offset uint64, items [][]byte) error {
