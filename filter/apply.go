@@ -39,7 +39,7 @@ func (ks *Keyspace) Apply(index uint64, entry *Entry, observe func(*Tx)) {
 	defer ks.unlock()
 	ks.header.index = index
 	tx := &ks.tx
-	tx.View, tx.entry, tx.pending = View{ks, entry.Time}, entry, entry.Mutations
+	tx.View, tx.entry, tx.pending = View{ks: ks, now: entry.Time}, entry, entry.Mutations
 	tx.removeExpired()
 	if tx.Cancelled = tx.Changed(entry.Watches); tx.Cancelled {
 		tx.pending = nil

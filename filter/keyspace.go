@@ -61,6 +61,7 @@ type Keyspace struct {
 	header    header
 	databases [Databases]database
 	deadlines deadlines
+	stamps    stamps
 	earlier   chan struct{} // the first deadline moved
 	pool      slab.Pool
 	overhead  int64 // memory in keys and bookkeeping, beside the pool's
@@ -98,7 +99,8 @@ func (ks *Keyspace) SetMaxMemory(bytes int64) { ks.maxMemory.Store(bytes) }
 // Commit stamps the entry, makes it durable and applies it. If observe is not
 // nil it runs, perhaps on another goroutine, while the entry is applied.
 func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
-	entry.Time = ks.clock().UnixMilli()
+	entry.Time = ks.stamps.take(ks.clock)
+	defer ks.stamps.release()
 	entry.MemoryLimit = ks.maxMemory.Load() - ks.reserved.Load()
 	err := ks.log.Append(entry, observe)
 	if err != nil {

@@ -20,11 +20,16 @@ type memoryLog struct {
 	ks    *Keyspace
 	index uint64
 	store func(*Snapshot) error
+	// syncing, if set, runs where a real log would wait for the disk.
+	syncing func()
 }
 
 func (l *memoryLog) Append(entry *Entry, observe func(*Tx)) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.syncing != nil {
+		l.syncing()
+	}
 	decoded, err := DecodeEntry(entry.Append(nil))
 	if err == nil {
 		l.index++
@@ -130,6 +135,26 @@ func TestWatchNoticesExpiryAndAKeyThatCameAndWent(t *testing.T) {
 		require.False(t, changedSince(watched))
 		<-time.After(10 * time.Millisecond)
 		require.True(t, changedSince(watched))
+	})
+}
+
+// PERSIST is stamped, the deadline passes, a reader looks, and PERSIST applies.
+func TestAFilterIsNotHiddenWhileAnEarlierEntryMaySaveIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ks, log := newMemoryKeyspace(t)
+		key := Key{Name: "k"}
+		exists := func() (found bool) {
+			ks.Read(func(v View) { found = v.At(key) != nil })
+			return found
+		}
+		mustDo(t, ks, &Create{key, smallBloom})
+		mustDo(t, ks, &Expire{Key: key, Millis: 10, Relative: true})
+		log.syncing = func() {
+			<-time.After(time.Second)
+			require.True(t, exists())
+		}
+		mustDo(t, ks, &Persist{key})
+		require.True(t, exists())
 	})
 }
 

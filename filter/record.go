@@ -99,7 +99,9 @@ func (r *record) allocate(pool *slab.Pool) (err error) {
 	if r.body, err = r.kind.restore(pool, r.bodyState); err != nil {
 		return err
 	}
-	if j := r.readRare().journal; j != nil {
+	if j := r.readRare().journal; j != nil && j.end-j.start > uint64(len(r.slabIDs))*hashesPerSlab {
+		err = codec.ErrMalformed
+	} else if j != nil {
 		err = j.reserve(pool, 0)
 	}
 	if err == nil && len(r.slabs()) != len(r.slabIDs) {

@@ -9,6 +9,8 @@ import (
 type View struct {
 	ks  *Keyspace
 	now int64
+	// Filters with deadlines up to here are hidden, until the next entry removes them.
+	expired int64
 }
 
 // Read calls read with a view. Writers wait meanwhile, so it must not block.
@@ -17,7 +19,9 @@ func (ks *Keyspace) Read(read func(View)) {
 	defer ks.readers.RUnlock()
 	view := View{ks: ks}
 	if len(ks.deadlines) > 0 { // reading the clock costs as much as a lookup
-		view.now = ks.clock().UnixMilli()
+		if view.now = ks.clock().UnixMilli(); ks.deadlines[0].deadline <= view.now {
+			view.expired = ks.stamps.settled(view.now)
+		}
 	}
 	read(view)
 }
@@ -31,16 +35,15 @@ func (v View) Get(db uint8, name []byte) *Filter {
 // At returns the filter at key, or nil.
 func (v View) At(key Key) *Filter { return v.unexpired(v.ks.find(key)) }
 
-// A filter past its deadline lingers until the next entry removes it.
 func (v View) unexpired(f *Filter) *Filter {
-	if f != nil && f.deadline != 0 && f.deadline <= v.now {
+	if f != nil && f.deadline != 0 && f.deadline <= v.expired {
 		return nil
 	}
 	return f
 }
 
 // TimeToLive is the milliseconds left to a filter that has a deadline.
-func (v View) TimeToLive(f *Filter) int64 { return f.deadline - v.now }
+func (v View) TimeToLive(f *Filter) int64 { return max(0, f.deadline-v.now) }
 
 // Index is the position of the last entry applied.
 func (v View) Index() uint64 { return v.ks.header.index }
