@@ -1,8 +1,6 @@
 package bloom
 
 import (
-	"flag"
-	"fmt"
 	"math"
 	"math/bits"
 	"slices"
@@ -12,8 +10,6 @@ import (
 
 	"github.com/weir/weir/internal/slab"
 )
-
-var table = flag.Bool("table", false, "print the accuracy table of docs/bloom.md")
 
 // filled returns a filter that has counted exactly count items.
 func filled(t *testing.T, config Config, count uint64) *Filter {
@@ -146,31 +142,5 @@ func TestRoundCostsGiveTheirHalvings(t *testing.T) {
 func TestHalvingsRoundUp(t *testing.T) {
 	for rate := 0.5; rate > 1e-60; rate *= 0.83 {
 		require.InDelta(t, -math.Log2(rate)+0.5/(1<<16), halvingsOf(rate), 0.501/(1<<16))
-	}
-}
-
-func TestAccuracyTable(t *testing.T) {
-	if !*table {
-		t.Skip("pass -table to print it")
-	}
-	fmt.Println("| asked | capacity | expansion | items | layers | rounds x probes | bits an item | RedisBloom's | measured |")
-	fmt.Println("|---|---|---|---|---|---|---|---|---|")
-	for _, row := range []struct {
-		config Config
-		items  uint64
-	}{
-		{Config{1e6, 1e-2, 2, 0}, 1e6}, {Config{1e6, 1e-3, 2, 0}, 1e6}, {Config{1e6, 1e-4, 2, 0}, 1e6},
-		{Config{1e6, 1e-5, 2, 0}, 1e6}, {Config{1e6, 1e-6, 2, 0}, 1e6}, {Config{1e6, 1e-2, 0, 0}, 1e6},
-		{Config{100, 1e-2, 2, 0}, 100}, {Config{100, 1e-7, 2, 0}, 100},
-		{Config{100, 1e-2, 2, 0}, 1_638_300}, {Config{1000, 1e-2, 1, 0}, 200_000},
-	} {
-		c := row.config
-		f, peer := filled(t, c, row.items), ""
-		if c.Expansion > 0 && len(f.layers()) == 1 {
-			peer = fmt.Sprintf("%.2f", redisBloomBits(c.ErrorRate))
-		}
-		fmt.Printf("| %.0e | %d | %d | %d | %d | %d x %d | %.2f | %s | %.1e |\n",
-			c.ErrorRate, c.Capacity, c.Expansion, row.items, len(f.layers()), f.newest().rounds, f.newest().probes,
-			8*float64(f.Size())/float64(row.items), peer, probedRate(f, uint64(max(2e6, 200/c.ErrorRate))))
 	}
 }

@@ -80,7 +80,7 @@ type tables struct {
 }
 
 func (t *tables) writeRecords(snapshot *filter.Snapshot) {
-	records := slices.Clone(snapshot.Records)
+	records := snapshot.Records
 	for _, id := range snapshot.Removed {
 		records = append(records, filter.Record{ID: id})
 	}

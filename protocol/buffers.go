@@ -12,33 +12,46 @@ import (
 	"github.com/weir/weir/filter"
 )
 
-// A connection's buffers grow to suit its traffic, and shrink again every few
-// seconds. If all connections together pass their budget, buffers are no longer
-// kept between batches, and the connections that hold the most are closed.
+// A connection's buffers grow to suit its traffic. They are given back when it
+// is idle, and every few seconds when it is not. If all connections together pass
+// their budget, buffers are no longer kept between batches, and the connections
+// that hold the most are closed.
 
 const (
 	smallHolding = 64 << 10
-	trimInterval = 3 * time.Second
+	// The read deadline passes this often, as setting it for each read would cost more.
+	idleInterval     = 50 * time.Millisecond
+	intervalsPerTrim = 100
 )
 
 const errBuffers = replyError("OOM the buffers of all clients together would pass 'maxmemory-clients'")
 
+var errIdle = errors.New("no request for a while")
+
 type buffers struct {
-	charged atomic.Int64 // to the server's total
-	evicted atomic.Bool
-	trimDue bool // the read deadline is set, to trim at
+	charged   atomic.Int64 // to the server's total
+	evicted   atomic.Bool
+	heard     bool // in this interval
+	intervals int
 }
 
-// fill reads more requests, and reports whether to go on.
-func (c *client) fill() bool {
+// fill reads more requests.
+func (c *client) fill() error {
 	for {
 		err := c.in.Fill(c.conn)
-		if !errors.Is(err, os.ErrDeadlineExceeded) || c.interrupted.Load() {
-			return err == nil
+		if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) || c.interrupted.Load() {
+			c.heard = true
+			return err
 		}
-		c.trim()
-		c.trimDue = false
-		c.setReadDeadline(time.Time{})
+		if c.intervals++; !c.heard || c.intervals%intervalsPerTrim == 0 {
+			c.trim()
+		}
+		if !c.heard {
+			c.setReadDeadline(time.Time{})
+			return errIdle
+		}
+		c.heard = false
+		c.setReadDeadline(time.Now().Add(idleInterval))
 	}
 }
 
@@ -63,18 +76,6 @@ func (c *client) trim() {
 	c.in.Trim()
 	c.out.Bytes, c.found, c.steps, c.entry = nil, nil, nil, filter.Entry{}
 	c.charge(c.held())
-}
-
-// tidy follows each batch.
-func (c *client) tidy() {
-	const notWorthTrimming = 8 << 10
-	if c.server.excess() > 0 {
-		c.trim()
-	}
-	if c.charged.Load() > notWorthTrimming && !c.trimDue {
-		c.trimDue = true
-		c.setReadDeadline(time.Now().Add(trimInterval))
-	}
 }
 
 func (s *Server) excess() int64 { return s.buffered.Load() - s.MaxClientMemory }

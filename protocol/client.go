@@ -29,6 +29,8 @@ type client struct {
 	in     resp.Reader
 	out    resp.Writer
 
+	unwatchServer func() bool
+
 	role        role
 	db          uint8
 	closing     bool        // after the replies so far
@@ -86,19 +88,41 @@ func (c *client) handshake() bool {
 	return err == nil
 }
 
-func (c *client) serve() {
+// live serves the connection to its end. While that is idle it waits on a new
+// goroutine, whose stack is a fraction of one that has run commands.
+func (c *client) live() {
+	if idle := c.serve(); !idle {
+		c.close()
+		return
+	}
+	c.server.handlers.Go(func() {
+		c.socket.AwaitInput()
+		c.live()
+	})
+}
+
+func (c *client) serve() (idle bool) {
 	defer c.contain()
-	for !c.closing && c.fill() && !c.killed.Load() {
+	c.setReadDeadline(time.Now().Add(idleInterval))
+	for !c.closing {
+		if err := c.fill(); errors.Is(err, errIdle) {
+			return true
+		} else if err != nil || c.killed.Load() {
+			break
+		}
 		err := c.acceptAll()
 		c.run()
-		c.flush()
-		if c.tidy(); err != nil {
+		if c.flush(); c.server.excess() > 0 {
+			c.trim()
+		}
+		if err != nil {
 			c.refuse(err)
 		}
 	}
 	if c.evicted.Load() && !c.closing {
 		c.refuse(errBuffers)
 	}
+	return false
 }
 
 // contain keeps a handler's panic to its own connection.
@@ -197,6 +221,8 @@ func (c *client) interrupt() {
 }
 
 func (c *client) close() {
+	c.server.dismiss(c)
+	defer c.unwatchServer()
 	if c.charge(0); c.handedOff {
 		return
 	}

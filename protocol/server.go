@@ -128,17 +128,17 @@ func (s *Server) serve(socket outbox.Socket, config *tls.Config) {
 		_ = socket.Close()
 		return
 	}
-	defer context.AfterFunc(s.ctx, c.interrupt)()
-	if s.admit(c) {
-		if c.handshake() {
-			c.serve()
-		}
-		s.dismiss(c)
-	} else {
+	c.unwatchServer = context.AfterFunc(s.ctx, c.interrupt)
+	switch {
+	case !s.admit(c):
 		s.stats.rejectedConnections.Add(1)
 		c.refuse(replyError("ERR max number of clients reached"))
+		c.close()
+	case c.handshake():
+		c.live()
+	default:
+		c.close()
 	}
-	c.close()
 }
 
 func (s *Server) admit(c *client) bool {

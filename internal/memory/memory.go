@@ -6,6 +6,7 @@ import (
 	"math"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/dustin/go-humanize"
@@ -18,7 +19,11 @@ func Available() (int64, error) {
 		return 0, fmt.Errorf("cannot tell the size of memory; give --maxmemory: %w", err)
 	}
 	if container, err := memlimit.FromCgroup(); err == nil {
-		return int64(min(machine, container)), nil
+		machine = min(machine, container)
+	}
+	// Under ulimit -v a filter that cannot be mapped would stop the process. The runtime reserves much itself.
+	if addressSpace := new(syscall.Rlimit); syscall.Getrlimit(syscall.RLIMIT_AS, addressSpace) == nil {
+		machine = min(machine, addressSpace.Cur/2)
 	}
 	return int64(machine), nil
 }

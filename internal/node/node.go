@@ -187,10 +187,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	go memory.Govern(n.stopping, func() (used int64) {
-		n.Keyspace.Read(func(v filter.View) { used = v.UsedMemory() })
-		return used
-	})
+	go memory.Govern(n.stopping, n.Keyspace.UsedMemory)
 	if err = n.Load(); err == nil || errors.Is(err, context.Canceled) {
 		<-n.stopping.Done()
 		config.Logger.Info("stopping")

@@ -124,6 +124,15 @@ func (c *Conn) Await(most int, patience time.Duration) error {
 	return nil
 }
 
+// AwaitInput returns once a Read would, without needing a buffer.
+func (c *Conn) AwaitInput() {
+	_ = c.raw.Read(func(fd uintptr) bool {
+		var peeked [1]byte
+		_, _, err := syscall.Recvfrom(int(fd), peeked[:], syscall.MSG_PEEK)
+		return !errors.Is(err, syscall.EAGAIN)
+	})
+}
+
 // Linger ends the output and briefly discards input. Closing with input
 // unread resets the connection, and the peer could lose the last reply.
 func (c *Conn) Linger(patience time.Duration) {

@@ -22,7 +22,7 @@ type ProtocolError string
 func (e ProtocolError) Error() string { return "Protocol error: " + string(e) }
 
 const (
-	firstBufferSize = 4 << 10
+	firstBufferSize = 2 << 10
 	// One read takes no more than this, which bounds a batch. The buffer doubles
 	// up to it while reads fill it, and beyond only for one large request.
 	batchBufferSize = 128 << 10
@@ -73,7 +73,7 @@ func (r *Reader) resize(size int) {
 // Trim gives back the memory that a request in progress does not need. It
 // invalidates the requests returned so far.
 func (r *Reader) Trim() {
-	r.resize(min(cap(r.buf), max(2*(len(r.buf)-r.start), firstBufferSize)))
+	r.resize(min(cap(r.buf), 2*r.Unread()))
 	r.args = nil
 }
 

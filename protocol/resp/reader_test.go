@@ -130,7 +130,7 @@ func TestAMillionArgumentsInSmallPieces(t *testing.T) {
 }
 
 func TestBatchesDoNotAllocate(t *testing.T) {
-	batch := bytes.Repeat(encode(nil, "BF.EXISTS", "key", "item"), 64)
+	batch := bytes.Repeat(encode(nil, "BF.EXISTS", "key", "item"), 32)
 	r, src := Reader{Limits: roomy}, bytes.NewReader(nil)
 	requests := 0
 	require.Zero(t, testing.AllocsPerRun(100, func() {
@@ -140,7 +140,7 @@ func TestBatchesDoNotAllocate(t *testing.T) {
 			requests++
 		}
 	}))
-	require.Equal(t, 101*64, requests)
+	require.Equal(t, 101*32, requests)
 }
 
 // FuzzWellFormed cuts the input into requests, and reads them back with ours and with redcon's parser.
