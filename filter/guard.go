@@ -80,7 +80,7 @@ func (tx *Tx) distrust(f *Filter) {
 }
 
 // noteRefusedAdds follows an entry that the log refused.
-func (ks *Keyspace) noteRefusedAdds(refused *Entry) error {
+func (ks *Keyspace) noteRefusedAdds(refused *Entry) {
 	var entry Entry
 	ks.Read(func(v View) {
 		for _, m := range refused.Mutations {
@@ -92,10 +92,14 @@ func (ks *Keyspace) noteRefusedAdds(refused *Entry) error {
 			}
 		}
 	})
-	if len(entry.Mutations) == 0 {
-		return nil
+	if len(entry.Mutations) > 0 && ks.Commit(&entry, nil) != nil {
+		// Trust decides nothing else in Apply, so it can go without the log, until a snapshot stores that.
+		ks.lock()
+		defer ks.unlock()
+		for _, m := range entry.Mutations {
+			m.apply(&Tx{View: View{ks: ks}})
+		}
 	}
-	return ks.Commit(&entry, nil)
 }
 
 // GuardConfig is how a key guards its database. It belongs to the name, not

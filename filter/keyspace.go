@@ -14,7 +14,6 @@
 package filter
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -104,7 +103,7 @@ func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
 	entry.MemoryLimit = ks.maxMemory.Load() - ks.reserved.Load()
 	err := ks.log.Append(entry, observe)
 	if err != nil {
-		err = errors.Join(err, ks.noteRefusedAdds(entry))
+		ks.noteRefusedAdds(entry)
 	}
 	return err
 }

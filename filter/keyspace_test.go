@@ -22,6 +22,7 @@ type memoryLog struct {
 	store func(*Snapshot) error
 	// syncing, if set, runs where a real log would wait for the disk.
 	syncing func()
+	refusal error
 }
 
 func (l *memoryLog) Append(entry *Entry, observe func(*Tx)) error {
@@ -29,6 +30,9 @@ func (l *memoryLog) Append(entry *Entry, observe func(*Tx)) error {
 	defer l.mu.Unlock()
 	if l.syncing != nil {
 		l.syncing()
+	}
+	if l.refusal != nil {
+		return l.refusal
 	}
 	decoded, err := DecodeEntry(entry.Append(nil))
 	if err == nil {
@@ -54,11 +58,6 @@ func mustDo(t *testing.T, ks *Keyspace, m Mutation) {
 	t.Helper()
 	_, err := ks.Do(m)
 	require.NoError(t, err)
-}
-
-func usedMemory(ks *Keyspace) (used int64) {
-	ks.Read(func(v View) { used = v.UsedMemory() })
-	return used
 }
 
 func numbered(from, to int) (items [][]byte) {
@@ -102,11 +101,11 @@ func TestExpiryFreesMemoryByItself(t *testing.T) {
 			mustDo(t, ks, &Create{Key{Name: name}, smallBloom})
 			mustDo(t, ks, &Expire{Key: Key{Name: name}, Millis: life.Milliseconds(), Relative: true})
 		}
-		both := usedMemory(ks)
+		both := ks.UsedMemory()
 		after := func(d time.Duration) int64 {
 			<-time.After(d)
 			synctest.Wait()
-			return usedMemory(ks)
+			return ks.UsedMemory()
 		}
 		require.Equal(t, both, after(999*time.Millisecond))
 		require.Equal(t, both/2, after(time.Millisecond))
@@ -158,6 +157,35 @@ func TestAFilterIsNotHiddenWhileAnEarlierEntryMaySaveIt(t *testing.T) {
 	})
 }
 
+func TestARefusedAddEndsTrustEvenIfNothingCanBeLogged(t *testing.T) {
+	ks, log := newMemoryKeyspace(t)
+	key := Key{Name: "k"}
+	mustDo(t, ks, &Create{key, smallBloom})
+	mustDo(t, ks, &Trust{key})
+	log.refusal = errors.New("no room")
+	_, err := ks.Do(&Add{Key: key, Settings: smallBloom, Items: numbered(0, 1)})
+	require.ErrorIs(t, err, log.refusal)
+	ks.Read(func(v View) { require.False(t, v.At(key).Trusted()) })
+}
+
+func TestAStagedFilterCannotGrowPastTheLimit(t *testing.T) {
+	ks, log := newMemoryKeyspace(t)
+	log.store = func(*Snapshot) error { return nil }
+	ks.SetMaxMemory(1 << 20)
+	key := Key{Name: "k"}
+	began, err := ks.Do(&BeginRebuild{Key: key, Settings: smallBloom})
+	require.NoError(t, err)
+	staged, err := ks.Stage(Settings{Kind: Bloom, Capacity: 100, ErrorRate: 0.01, Expansion: 32768})
+	require.NoError(t, err)
+	defer staged.Close()
+	id, err := staged.Store()
+	require.NoError(t, err)
+	mustDo(t, ks, &Add{Key: key, Settings: smallBloom, Items: numbered(0, 200)})
+	_, err = ks.Do(&Install{Rebuild: Rebuild{key, uint64(began)}, Staged: id, MemoryLimit: staged.MemoryLimit()})
+	require.ErrorIs(t, err, ErrNoMemory)
+	require.Less(t, ks.UsedMemory(), int64(1<<20))
+}
+
 func TestMemoryIsAccountedForExactly(t *testing.T) {
 	ks, _ := newMemoryKeyspace(t)
 	cuckoo := Settings{Kind: Cuckoo, Capacity: 8, Expansion: 2}
@@ -171,9 +199,9 @@ func TestMemoryIsAccountedForExactly(t *testing.T) {
 	mustDo(t, ks, &Rename{Transfer{From: b, To: Key{Name: "a longer name"}}})
 	var sum int64
 	ks.Each(func(_ View, f *Filter) { sum += f.Memory() })
-	require.Equal(t, sum, usedMemory(ks))
+	require.Equal(t, sum, ks.UsedMemory())
 	mustDo(t, ks, &Flush{Last: Databases - 1})
-	require.Zero(t, usedMemory(ks))
+	require.Zero(t, ks.UsedMemory())
 	dirty, _ := ks.Backlog()
 	require.Zero(t, dirty)
 }

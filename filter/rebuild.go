@@ -170,7 +170,9 @@ type Install struct {
 	Staged  uint64
 	// Carried is how much of the journal the staged filter held when it was stored.
 	Carried uint64
-	Rebuilt Rebuilt
+	// MemoryLimit is the staged filter's own.
+	MemoryLimit int64
+	Rebuilt     Rebuilt
 }
 
 func (*Install) op() op { return opInstall }
@@ -179,6 +181,7 @@ func (m *Install) code(c *codec.Codec) {
 	m.Rebuild.code(c)
 	codec.Int(c, &m.Staged)
 	codec.Int(c, &m.Carried)
+	codec.Int(c, &m.MemoryLimit)
 	m.Rebuilt.code(c)
 }
 
@@ -192,6 +195,7 @@ func (m *Install) apply(tx *Tx) Result {
 		panic("the log installs a staged filter that is not stored")
 	}
 	j := old.rare.journal
+	staged.pool.Limit = m.MemoryLimit
 	for at := m.Carried + staged.caughtUp; at < j.end && err == nil; at += uint64(len(tx.hashes)) {
 		err = staged.Add(j.read(tx.hashes[:], at))
 	}

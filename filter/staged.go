@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"math"
 	"sync"
 
 	"github.com/weir/weir/internal/murmur"
@@ -26,22 +25,18 @@ func (ks *Keyspace) Stage(settings Settings) (*Staged, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Staged{ks: ks, pool: &slab.Pool{Limit: math.MaxInt64}, reserved: int64(size)}
+	s := &Staged{ks: ks, pool: new(slab.Pool), reserved: int64(size)}
 	ks.reserved.Add(s.reserved)
-	ks.Read(func(v View) {
-		if v.UsedMemory() > ks.MaxMemory() {
-			err = ErrNoMemory
-		}
-	})
-	if err == nil {
-		s.filter, err = settings.create(s.pool)
-	}
-	if err != nil {
+	s.pool.Limit = s.reserved + ks.MaxMemory() - ks.UsedMemory()
+	if s.filter, err = settings.create(s.pool); err != nil {
 		ks.reserved.Add(-s.reserved)
 		return nil, err
 	}
 	return s, nil
 }
+
+// MemoryLimit is what the filter may grow to: the room that there was when it was staged.
+func (s *Staged) MemoryLimit() int64 { return s.pool.Limit }
 
 // Add adds items by their hashes.
 func (s *Staged) Add(hashes []murmur.Hash) error {

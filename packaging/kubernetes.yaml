@@ -15,6 +15,8 @@ spec:
       labels: {app: shop}
     spec:
       terminationGracePeriodSeconds: 120
+      # A Service named weir would otherwise set WEIR_PORT to a URL.
+      enableServiceLinks: false
       securityContext:
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch

@@ -49,7 +49,7 @@ func bloomCommands() []*command {
 }
 
 func planBloomReserve(c *client, args [][]byte) (filter.Mutation, error) {
-	m := &filter.Create{Key: c.key(args[1]), Settings: c.server.newSettings(filter.Bloom)}
+	m := &filter.Create{Key: c.key(args[1]), Settings: c.server.NewSettings(filter.Bloom)}
 	err := parseErrorRate(&m.Settings.ErrorRate, args[2], errBadRate, errRateRange)
 	if err == nil {
 		err = parseIn(&m.Settings.Capacity, args[3], bloomCapacities, "ERR bad capacity", "ERR capacity must be in the range %s")

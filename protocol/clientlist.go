@@ -71,10 +71,11 @@ func (c *client) listing() string {
 		version = 3
 	}
 	now := c.server.uptime()
-	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=0 psub=0 multi=%d omem=%d "+
+	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=0 psub=0 multi=%d "+
+		"qbuf=0 qbuf-free=0 argv-mem=0 obl=0 oll=0 omem=%d tot-mem=%d "+ // some clients insist on these
 		"cmd=%s user=default resp=%d lib-name=%s lib-ver=%s\n",
 		c.id, c.address(), c.localAddress(), labels.name, (now-p.began)/time.Second, (now-p.last)/time.Second, flags, p.db, queued,
-		c.socket.Pending(), name, version, labels.library, labels.libraryVersion)
+		c.socket.Pending(), c.holding(), name, version, labels.library, labels.libraryVersion)
 }
 
 // A clientTest picks connections by what never changes about them.

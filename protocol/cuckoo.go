@@ -73,7 +73,7 @@ func planCuckooReserve(c *client, args [][]byte) (filter.Mutation, error) {
 	if len(args)%2 == 0 {
 		return nil, errWrongArity
 	}
-	m := &filter.Create{Key: c.key(args[1]), Settings: c.server.newSettings(filter.Cuckoo)}
+	m := &filter.Create{Key: c.key(args[1]), Settings: c.server.NewSettings(filter.Cuckoo)}
 	parse := func(field *int, name replyError, value []byte, within interval) error {
 		return parseIn(field, value, within, "Couldn't parse "+name, name+": value must be in the range %s")
 	}

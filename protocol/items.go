@@ -43,8 +43,8 @@ func (c *client) flags(n int) []bool {
 	return c.found
 }
 
-// newSettings are the defaults in force, with a fresh salt.
-func (s *Server) newSettings(kind filter.Kind) filter.Settings {
+// NewSettings are the defaults in force, with a fresh salt.
+func (s *Server) NewSettings(kind filter.Kind) filter.Settings {
 	settings := s.defaults.Load().filters[kind]
 	settings.Salt = s.Salt()
 	return settings
@@ -53,7 +53,7 @@ func (s *Server) newSettings(kind filter.Kind) filter.Settings {
 func (c *client) newAdd(kind filter.Kind, name []byte, items [][]byte) *filter.Add {
 	return &filter.Add{
 		Key:       c.key(name),
-		Settings:  c.server.newSettings(kind),
+		Settings:  c.server.NewSettings(kind),
 		MaxTables: c.server.defaults.Load().maxTables,
 		Items:     items,
 	}

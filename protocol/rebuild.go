@@ -85,11 +85,8 @@ func beginRebuild(c *client, id rebuild.ID, rest options) (err error) {
 		return err
 	}
 	c.flush()
-	return c.okUnless(c.server.Rebuilds.Begin(id, asked, c.server.newSettings(id.Kind)))
+	return c.okUnless(c.server.Rebuilds.Begin(id, asked, c.server.NewSettings(id.Kind)))
 }
-
-// NewSettings are those of a filter that is created with none given.
-func (s *Server) NewSettings(kind filter.Kind) filter.Settings { return s.newSettings(kind) }
 
 func parseItemCount(arg []byte) (n uint64, err error) {
 	err = parseIn(&n, arg, interval{0, math.MaxInt64}, errNotInteger, errNotInteger)

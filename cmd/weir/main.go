@@ -130,7 +130,7 @@ func textFlag(name, value, usage string) *cli.StringFlag {
 func choiceFlag(name, first, second, usage string) *cli.StringFlag {
 	flag := textFlag(name, first, usage)
 	flag.Validator = func(value string) error {
-		if !strings.EqualFold(value, first) && !strings.EqualFold(value, second) {
+		if value != "" && !strings.EqualFold(value, first) && !strings.EqualFold(value, second) {
 			return fmt.Errorf("want %s or %s", first, second)
 		}
 		return nil

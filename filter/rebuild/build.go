@@ -89,7 +89,7 @@ func (j *job) install(staged *filter.Staged) error {
 	if err != nil {
 		return err
 	}
-	install := &filter.Install{Rebuild: j.rebuild, Staged: id, Carried: j.carried.len()}
+	install := &filter.Install{Rebuild: j.rebuild, Staged: id, Carried: j.carried.len(), MemoryLimit: staged.MemoryLimit()}
 	if err := cmp.Or(j.catchUp(staged, install), j.interrupted()); err != nil {
 		return err
 	}

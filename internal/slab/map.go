@@ -19,8 +19,11 @@ func mapBytes(size, room int) []byte {
 	return bytes[:size]
 }
 
+// unmapBytes returns at once: a gigabyte takes milliseconds, and the caller holds up readers.
 func unmapBytes(bytes []byte) {
-	if err := unix.Munmap(bytes[:cap(bytes)]); err != nil {
-		panic(fmt.Sprintf("unmapping a filter: %v", err))
-	}
+	go func() {
+		if err := unix.Munmap(bytes[:cap(bytes)]); err != nil {
+			panic(fmt.Sprintf("unmapping a filter: %v", err))
+		}
+	}()
 }
