@@ -60,7 +60,7 @@ func (m *Add) code(c *codec.Codec) {
 	c.Bool(&m.NoCreate)
 	c.Bool(&m.IfAbsent)
 	codec.Int(c, &m.MaxTables)
-	codec.List(c, &m.Items, c.Bytes)
+	c.Items(&m.Items)
 }
 
 func (m *Add) apply(tx *Tx) Result {
@@ -121,7 +121,7 @@ func (*DeleteItems) op() op { return opDeleteItems }
 
 func (m *DeleteItems) code(c *codec.Codec) {
 	m.Key.code(c)
-	codec.List(c, &m.Items, c.Bytes)
+	c.Items(&m.Items)
 }
 
 func (m *DeleteItems) apply(tx *Tx) Result {

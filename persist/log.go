@@ -23,8 +23,8 @@ import (
 const (
 	maxGroupEntries = 1024
 	maxGroupSize    = 4 << 20
-	// entryOverhead is about what Pebble stores beside an entry's bytes.
-	entryOverhead = 32
+	// entryOverhead is an entry's cost beside its bytes: Pebble's key, and the time to replay it.
+	entryOverhead = 128
 )
 
 type request struct {

@@ -11,11 +11,8 @@ import (
 )
 
 const (
-	// A snapshot is due when the log nears the size of the pages that it would
-	// replace, which bounds both the disk used and the bytes written per add.
-	// Deleted filters count like the log. Less than leastSaving is not worth
-	// one, unless the disk is short of room.
 	leastSaving = 16 << 20
+	spareLog    = 160 << 20
 
 	checkInterval = 50 * time.Millisecond
 	idleInterval  = time.Second // the disk fills and empties without our writing to it
@@ -88,10 +85,14 @@ func (s *Store) SaveSoon() {
 	s.snapshots.wake()
 }
 
+// A snapshot is due once it would free enough, in log and in deleted filters,
+// for the dirty pages that it would write. The longer the log may grow, the fewer
+// bytes are written per add, but the more disk it takes and the longer its replay.
 func (s *Store) snapshotDue() bool {
 	dirty, garbage := s.keyspace.Backlog()
 	headroom := s.room.plan(dirty)
-	worthwhile := min(max(dirty/3*2, leastSaving), max(headroom, s.room.unit()/4))
+	worthwhile := max(min(8*dirty, spareLog+dirty/2), leastSaving)
+	worthwhile = min(worthwhile, max(headroom, s.room.unit()/4)) // less, if the disk is short of room
 	return s.snapshots.requested.Load() || s.logSize.Load()+garbage >= worthwhile
 }
 

@@ -73,7 +73,9 @@ func (c *client) charge(bytes int) {
 }
 
 func (c *client) trim() {
-	c.in.Trim()
+	if c.in.Trim(); !c.transaction.open {
+		c.transaction.queue = nil
+	}
 	c.out.Bytes, c.found, c.steps, c.entry = nil, nil, nil, filter.Entry{}
 	c.charge(c.held())
 }

@@ -112,6 +112,7 @@ func (c *client) serve() (idle bool) {
 		}
 		err := c.acceptAll()
 		c.run()
+		c.transaction.outliveBuffer()
 		if c.flush(); c.server.excess() > 0 {
 			c.trim()
 		}

@@ -12,9 +12,21 @@ import (
 type transaction struct {
 	open    bool
 	spoiled bool // a command was refused while queueing
-	queue   []step
+	queue   []queued
+	copied  int // so many of the queue no longer point into the reader's buffer
 	size    int
 	watches map[filter.Key]uint64 // to the position at which each was watched
+}
+
+type queued struct {
+	command *command
+	args    [][]byte
+}
+
+// end keeps only the queue's room.
+func (t *transaction) end() {
+	clear(t.queue)
+	*t = transaction{queue: t.queue[:0]}
 }
 
 func transactionCommands() []*command {
@@ -59,12 +71,19 @@ func (c *client) enqueue(cmd *command, args [][]byte) {
 		err = replyError("ERR Command not allowed inside a transaction")
 	}
 	if err != nil {
-		t.spoiled, t.queue = true, nil
+		t.spoiled, t.queue, t.copied = true, nil, 0
 		c.answerError(err)
 		return
 	}
 	if c.answer("QUEUED"); !t.spoiled {
-		t.queue = append(t.queue, step{command: cmd, args: cloneArgs(args)})
+		t.queue = append(t.queue, queued{cmd, args})
+	}
+}
+
+// outliveBuffer comes before each read. Most transactions arrive in one, and need no copy.
+func (t *transaction) outliveBuffer() {
+	for ; t.copied < len(t.queue); t.copied++ {
+		t.queue[t.copied].args = cloneArgs(t.queue[t.copied].args)
 	}
 }
 
@@ -77,12 +96,13 @@ func cloneArgs(args [][]byte) [][]byte {
 }
 
 func exec(c *client, _ [][]byte) {
-	t := c.transaction
+	t := &c.transaction
 	if !t.open {
 		c.answerError(replyError("ERR EXEC without MULTI"))
 		return
 	}
-	if c.transaction = (transaction{}); t.spoiled {
+	if t.spoiled {
+		t.end()
 		c.answerError(replyError("EXECABORT Transaction discarded because of previous errors."))
 		return
 	}
@@ -90,9 +110,9 @@ func exec(c *client, _ [][]byte) {
 	runNow := len(t.watches) > 0
 	if runNow {
 		c.run()
-	}
-	for key, index := range t.watches {
-		c.entry.Watches = append(c.entry.Watches, filter.Watch{Key: key, Index: index})
+		for key, index := range t.watches {
+			c.entry.Watches = append(c.entry.Watches, filter.Watch{Key: key, Index: index})
+		}
 	}
 	opening := len(c.steps)
 	c.steps = append(c.steps, step{replies: len(t.queue)})
@@ -100,6 +120,7 @@ func exec(c *client, _ [][]byte) {
 		c.addStep(queued.command, queued.args)
 		runNow = runNow || queued.command.flags&affectsNext != 0
 	}
+	t.end()
 	if c.steps[opening].end, c.sealed = len(c.steps), len(c.steps); runNow {
 		c.run()
 	}
@@ -124,7 +145,7 @@ func discard(c *client, _ [][]byte) {
 		c.answerError(replyError("ERR DISCARD without MULTI"))
 		return
 	}
-	c.transaction = transaction{}
+	c.transaction.end()
 	c.answer("OK")
 }
 
@@ -156,7 +177,7 @@ func watch(c *client, args [][]byte) {
 }
 
 func unwatch(c *client, _ filter.View, _ [][]byte) error {
-	c.transaction = transaction{}
+	c.transaction.end()
 	c.out.OK()
 	return nil
 }

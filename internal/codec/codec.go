@@ -139,6 +139,19 @@ func List[T any](c *Codec, field *[]T, element func(*T)) {
 	}
 }
 
+// Items codes a list of byte strings as List would, but writes them several times as fast.
+func (c *Codec) Items(field *[][]byte) {
+	if c.decoding {
+		List(c, field, c.Bytes)
+		return
+	}
+	buf := binary.AppendUvarint(c.buf, uint64(len(*field)))
+	for _, item := range *field {
+		buf = append(binary.AppendUvarint(buf, uint64(len(item))), item...)
+	}
+	c.buf = buf
+}
+
 // Optional codes a pointer that may be nil.
 func Optional[T any](c *Codec, field **T, fields func(*T, *Codec)) {
 	present := *field != nil

@@ -20,7 +20,7 @@ func (s *sample) code(c *Codec) {
 	Int(c, &s.signed)
 	c.Float(&s.rate)
 	c.String(&s.name)
-	List(c, &s.items, c.Bytes)
+	c.Items(&s.items)
 	Optional(c, &s.next, (*sample).code)
 }
 
