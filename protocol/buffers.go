@@ -2,8 +2,6 @@ package protocol
 
 import (
 	"cmp"
-	"errors"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -26,33 +24,10 @@ const (
 
 const errBuffers = replyError("OOM the buffers of all clients together would pass 'maxmemory-clients'")
 
-var errIdle = errors.New("no request for a while")
-
 type buffers struct {
-	charged   atomic.Int64 // to the server's total
-	evicted   atomic.Bool
-	heard     bool // in this interval
-	intervals int
-}
-
-// fill reads more requests.
-func (c *client) fill() error {
-	for {
-		err := c.in.Fill(c.conn)
-		if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) || c.interrupted.Load() {
-			c.heard = true
-			return err
-		}
-		if c.intervals++; !c.heard || c.intervals%intervalsPerTrim == 0 {
-			c.trim()
-		}
-		if !c.heard {
-			c.setReadDeadline(time.Time{})
-			return errIdle
-		}
-		c.heard = false
-		c.setReadDeadline(time.Now().Add(idleInterval))
-	}
+	charged atomic.Int64 // to the server's total
+	evicted atomic.Bool
+	heard   bool // in this interval
 }
 
 func (c *client) setReadDeadline(deadline time.Time) {
@@ -111,7 +86,7 @@ func (s *Server) evictLargest() {
 		s.Logger.Warn("closing a connection to stay within maxmemory-clients", "client", h.address(), "bytes", h.bytes)
 		h.evicted.Store(true)
 		if h.interrupt(); h.socket.Pending() > 0 {
-			_ = h.socket.SetWriteDeadline(time.Now()) // the error could not get past its unread replies anyway
+			h.dropOutput() // the error could not get past its unread replies anyway
 		}
 		excess -= h.bytes
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -103,27 +104,58 @@ func (c *client) live() {
 
 func (c *client) serve() (idle bool) {
 	defer c.contain()
-	c.setReadDeadline(time.Now().Add(idleInterval))
-	for !c.closing {
-		if err := c.fill(); errors.Is(err, errIdle) {
-			return true
-		} else if err != nil || c.killed.Load() {
+	for intervals := 1; ; intervals++ {
+		c.heard = false
+		c.setReadDeadline(time.Now().Add(idleInterval))
+		if err := c.receive(); !errors.Is(err, os.ErrDeadlineExceeded) || c.interrupted.Load() {
 			break
 		}
-		err := c.acceptAll()
-		c.run()
-		c.transaction.outliveBuffer()
-		if c.flush(); c.server.excess() > 0 {
+		if !c.heard || intervals%intervalsPerTrim == 0 {
 			c.trim()
 		}
-		if err != nil {
-			c.refuse(err)
+		if !c.heard {
+			c.setReadDeadline(time.Time{})
+			return true
 		}
 	}
 	if c.evicted.Load() && !c.closing {
 		c.refuse(errBuffers)
 	}
 	return false
+}
+
+// receive serves batches until the read deadline or the connection's end.
+func (c *client) receive() (err error) {
+	if _, secure := c.conn.(*tls.Conn); !secure {
+		return c.socket.Receive(c.serveBatch)
+	}
+	for err == nil {
+		err = c.serveBatch(c.conn)
+	}
+	return err
+}
+
+func (c *client) serveBatch(input io.Reader) error {
+	if c.interrupted.Load() {
+		return io.EOF
+	}
+	if err := c.in.Fill(input); err != nil {
+		return err
+	}
+	c.heard = true
+	err := c.acceptAll()
+	c.run()
+	c.transaction.outliveBuffer()
+	if c.flush(); c.server.excess() > 0 {
+		c.trim()
+	}
+	if err != nil {
+		c.refuse(err)
+	}
+	if c.closing {
+		return io.EOF
+	}
+	return nil
 }
 
 // contain keeps a handler's panic to its own connection.
@@ -155,7 +187,7 @@ func (c *client) flush() {
 	if err == nil {
 		if err = c.socket.Await(c.mostPending(), stallTime); err != nil {
 			c.server.Logger.Warn("closing a connection that does not read its replies", "client", c.address())
-			_ = c.socket.Close()
+			c.dropOutput()
 		}
 	}
 	if err != nil {
@@ -221,6 +253,8 @@ func (c *client) interrupt() {
 	_ = c.socket.SetWriteDeadline(time.Now().Add(farewell))
 }
 
+func (c *client) dropOutput() { _ = c.socket.SetWriteDeadline(time.Now()) }
+
 func (c *client) close() {
 	c.server.dismiss(c)
 	defer c.unwatchServer()
@@ -230,7 +264,7 @@ func (c *client) close() {
 	if secure, ok := c.conn.(*tls.Conn); ok && c.socket.Pending() == 0 {
 		_ = secure.CloseWrite()
 	}
-	if c.socket.Await(0, stallTime) == nil && c.closing {
+	if c.socket.Await(0, stallTime) == nil && c.closing && !c.broken {
 		c.socket.Linger(farewell)
 	}
 	_ = c.socket.Close()

@@ -4,6 +4,7 @@
 package outbox
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -122,6 +123,44 @@ func (c *Conn) Await(most int, patience time.Duration) error {
 		}
 	}
 	return nil
+}
+
+// Receive calls handle whenever there may be input, until that or the read
+// deadline gives an error. Handle reads once, and must not close the socket.
+//
+// After a short read it waits at once, where Read would spend a system call on
+// learning that nothing more has come. The price is that an end of input that
+// came with the last bytes is noticed only by the next call, so set a deadline.
+func (c *Conn) Receive(handle func(io.Reader) error) error {
+	var input rawInput
+	var err error
+	waitErr := c.raw.Read(func(fd uintptr) bool {
+		for input = (rawInput{fd: int(fd)}); !input.drained; {
+			if err = handle(&input); err != nil && !input.empty {
+				return true
+			}
+		}
+		err = nil
+		return false
+	})
+	return cmp.Or(waitErr, err)
+}
+
+type rawInput struct {
+	fd             int
+	drained, empty bool
+}
+
+func (r *rawInput) Read(buffer []byte) (int, error) {
+	n, err := syscall.Read(r.fd, buffer)
+	switch r.drained = n < len(buffer); {
+	case err != nil:
+		r.empty = errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR)
+		return 0, err
+	case n == 0:
+		return 0, io.EOF
+	}
+	return n, nil
 }
 
 // AwaitInput returns once a Read would, without needing a buffer.
