@@ -1,7 +1,6 @@
 package persist
 
 import (
-	"runtime"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -93,7 +92,7 @@ func (s *Store) write(durable chan<- []*request) {
 	defer close(durable)
 	batch := s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(maxGroupSize))
 	for first := range s.queue {
-		runtime.Gosched() // connections that are ready to run can still join this fsync
+		s.gather()
 		var group []*request
 		for r := first; r != nil; r = s.nextInGroup(len(group), batch.Len()) {
 			s.lastIndex++
@@ -103,6 +102,15 @@ func (s *Store) write(durable chan<- []*request) {
 		s.must(batch.Commit(pebble.Sync))
 		batch.Reset()
 		durable <- group
+	}
+}
+
+// gather lets connections whose requests have arrived join the next fsync, which costs as much as twenty of them.
+func (s *Store) gather() {
+	const mostRounds = 4
+	for round, queued := 0, -1; round < mostRounds && len(s.queue) > queued; round++ {
+		queued = len(s.queue)
+		s.yielder.Yield()
 	}
 }
 

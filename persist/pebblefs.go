@@ -3,11 +3,14 @@ package persist
 import (
 	"errors"
 	"io"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/weir/weir/internal/yield"
 )
 
 // pebbleFS keeps a full disk from Pebble, which would end the process if it was
@@ -15,7 +18,8 @@ import (
 // A compaction fails, and the next one waits. Any other write waits for room.
 type pebbleFS struct {
 	vfs.FS
-	room *room
+	room    *room
+	yielder *yield.Yielder
 }
 
 const (
@@ -44,6 +48,9 @@ func (fs pebbleFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 		file, err = fs.FS.Create(name, category)
 		return err
 	})
+	if strings.HasSuffix(name, ".sst") {
+		file = politeFile{file, fs.yielder}
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -60,6 +67,19 @@ func (fs pebbleFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategor
 		return nil, err
 	}
 	return patientFile{file, fs.room}, nil
+}
+
+// politeFile is a table, which takes long to write. On a single core, lookups would wait behind that.
+type politeFile struct {
+	vfs.File
+	yielder *yield.Yielder
+}
+
+func (f politeFile) Write(data []byte) (int, error) {
+	if runtime.GOMAXPROCS(0) == 1 {
+		f.yielder.Yield()
+	}
+	return f.File.Write(data)
 }
 
 type compactionFile struct{ rationedFile }

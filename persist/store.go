@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/yield"
 )
 
 // ErrClosed is returned for writes after Close.
@@ -48,6 +49,7 @@ type Store struct {
 	room      *room
 	scratchID atomic.Uint64
 	snapshots snapshots
+	yielder   yield.Yielder
 
 	stop    context.CancelFunc
 	chores  sync.WaitGroup
@@ -82,7 +84,7 @@ func newStore(options Options) *Store {
 	}
 	s.snapshots.nudge = make(chan struct{}, 1)
 	s.room = &room{dir: s.dir, logger: s.logger}
-	s.fs = &deferringFS{FS: pebbleFS{options.FS, s.room}, dir: s.dir, fatal: pebbleLogger{s.logger}.Fatalf}
+	s.fs = &deferringFS{FS: pebbleFS{options.FS, s.room, &s.yielder}, dir: s.dir, fatal: pebbleLogger{s.logger}.Fatalf}
 	s.fs.deferring.Store(options.EverySecond)
 	return s
 }
@@ -135,6 +137,7 @@ func (s *Store) Dir() string { return s.dir.name }
 
 // Close finishes the writes under way, takes a snapshot and frees the directory.
 func (s *Store) Close() error {
+	defer s.yielder.Close()
 	s.room.patient.Store(false)
 	s.stop()
 	s.chores.Wait()

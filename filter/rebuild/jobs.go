@@ -23,10 +23,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/yield"
 )
 
 // docs/rebuilding.md states these.
@@ -71,7 +73,7 @@ type Jobs struct {
 	keyspace *filter.Keyspace
 	logger   *slog.Logger
 	salt     func() uint64
-	yielder  *yielder
+	yielder  *yield.Yielder
 
 	beginning sync.Mutex      // makes Begin atomic
 	ctx       context.Context // ends at Close
@@ -87,7 +89,7 @@ type Jobs struct {
 // New returns a keyspace's jobs. Salt draws each new filter's salt.
 func New(keyspace *filter.Keyspace, logger *slog.Logger, salt func() uint64) *Jobs {
 	js := &Jobs{
-		keyspace: keyspace, logger: logger, salt: salt, yielder: new(yielder),
+		keyspace: keyspace, logger: logger, salt: salt, yielder: new(yield.Yielder),
 		running:  map[filter.Key]*job{},
 		outcomes: map[filter.Key]outcome{},
 		sources:  map[filter.Key]func(filter.Kind) error{},
@@ -102,7 +104,7 @@ func (js *Jobs) Close() {
 	defer js.beginning.Unlock()
 	js.stop(errStopping)
 	js.workers.Wait()
-	js.yielder.close()
+	js.yielder.Close()
 }
 
 // Begin starts a job, unless it is open already. A missing key becomes an
@@ -259,4 +261,11 @@ func (js *Jobs) count() int {
 	js.mu.Lock()
 	defer js.mu.Unlock()
 	return len(js.running)
+}
+
+// yield lets clients run, if jobs could be taking every core.
+func (js *Jobs) yield() {
+	if js.count() >= runtime.GOMAXPROCS(0) {
+		js.yielder.Yield()
+	}
 }

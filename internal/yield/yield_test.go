@@ -1,4 +1,4 @@
-package rebuild
+package yield
 
 import (
 	"os"
@@ -15,19 +15,19 @@ func TestYieldWakesAReaderOnOneCore(t *testing.T) {
 	defer requests.Close()
 	defer client.Close()
 	served := make(chan error, 1)
-	var y yielder
-	defer y.close()
+	var y Yielder
+	defer y.Close()
 	for range 100 {
 		go func() {
 			_, err := requests.Read(make([]byte, 1))
 			served <- err
 		}()
-		y.yield()
+		y.Yield()
 		_, err := client.Write([]byte{0})
 		require.NoError(t, err)
 		for yields := 0; len(served) == 0; yields++ {
 			require.Less(t, yields, 20)
-			y.yield()
+			y.Yield()
 		}
 		require.NoError(t, <-served)
 	}
