@@ -1,5 +1,10 @@
 package bloom
 
+import (
+	"github.com/weir/weir/internal/prefetch"
+	"github.com/weir/weir/internal/slab"
+)
+
 // Contains reports whether item may have been added. False is certain.
 func (f *Filter) Contains(item []byte) bool { return f.anyHas(f.layers(), f.hash(item)) }
 
@@ -10,6 +15,18 @@ func (f *Filter) anyHas(layers []layer, h Hash) bool {
 		}
 	}
 	return false
+}
+
+// Prefetch starts loading the memory that item is most likely in. Calling it on
+// many filters before using any makes their waits for memory overlap.
+func (f *Filter) Prefetch(item []byte) {
+	const fewLines = 4 * slab.LineSize
+	if bytes := f.newest().slab.Bytes; len(bytes) <= fewLines { // loading them all is cheaper than hashing
+		prefetch.Lines(bytes, []uint64{0, uint64(len(bytes)) / 3, uint64(len(bytes)) / 3 * 2, uint64(len(bytes)) - 1})
+	} else if !f.Imported() {
+		offset, _ := locate(f.hash(item), roundKey(f.salt, 0), len(bytes))
+		prefetch.Lines(bytes, []uint64{offset})
+	}
 }
 
 // ContainsAll sets found[i] to Contains(items[i]), several times faster than

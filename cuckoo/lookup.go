@@ -1,6 +1,9 @@
 package cuckoo
 
-import "github.com/weir/weir/internal/murmur"
+import (
+	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/prefetch"
+)
 
 // HashAll sets hashes[i] to the hash of items[i]. All filters that are not
 // imported hash alike, whatever their salt, and so do all that are.
@@ -32,6 +35,14 @@ func (f *Filter) contains(h Hash) bool {
 	}
 	// Apart from the loop, so that a filter of one table takes no branch on the answer.
 	return f.tables[0].holds(f.tables[0].locate(h))
+}
+
+// Prefetch starts loading the memory that item is most likely in. Calling it on
+// many filters before using any makes their waits for memory overlap.
+func (f *Filter) Prefetch(item []byte) {
+	t := f.newest()
+	p := t.locate(f.salted(f.hash(item)))
+	prefetch.Lines(t.slab.Bytes, []uint64{t.position(p.first, 0) / 8, t.position(p.second, 0) / 8})
 }
 
 // Copies is the number of copies of item, or more if it collides with others.

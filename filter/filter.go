@@ -27,6 +27,7 @@ func (s State) String() string { return [...]string{"ready", "unbuilt", "loading
 // body is what Bloom and cuckoo filters have in common.
 type body interface {
 	ContainsAll(items [][]byte, found []bool)
+	Prefetch(item []byte)
 	HashAll(hashes []murmur.Hash, items [][]byte)
 	AddHashes(hashes []murmur.Hash, added []bool) (int, error)
 	Count() uint64

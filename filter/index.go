@@ -22,15 +22,20 @@ func (x *index) find(name string) *Filter {
 	return *x.place(name)
 }
 
-// place returns the link that leads to a name, or else the nil that ends its chain.
-func (x *index) place(name string) **Filter {
+func (x *index) chain(name string) **Filter {
 	count := uint64(len(x.chains))
 	mask := uint64(1)<<bits.Len64(count-1) - 1
 	chain := maphash.String(x.seed, name) & mask
 	if chain >= count {
 		chain &= mask >> 1 // not split yet
 	}
-	link := &x.chains[chain]
+	return &x.chains[chain]
+}
+
+// place returns the link that leads to a name, or else the nil that ends its chain.
+func (x *index) place(name string) **Filter { return follow(x.chain(name), name) }
+
+func follow(link **Filter, name string) **Filter {
 	for *link != nil && (*link).key.Name != name {
 		link = &(*link).next
 	}

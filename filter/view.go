@@ -27,10 +27,10 @@ func (ks *Keyspace) Read(read func(View)) {
 }
 
 // Get returns the filter with that name, or nil.
-func (v View) Get(db uint8, name []byte) *Filter {
-	// A conversion would copy a long name to the heap, and this string is not kept.
-	return v.At(Key{db, unsafe.String(unsafe.SliceData(name), len(name))})
-}
+func (v View) Get(db uint8, name []byte) *Filter { return v.At(Key{db, borrow(name)}) }
+
+// borrow is for a string that is not kept. A conversion would copy a long name to the heap.
+func borrow(name []byte) string { return unsafe.String(unsafe.SliceData(name), len(name)) }
 
 // At returns the filter at key, or nil.
 func (v View) At(key Key) *Filter { return v.unexpired(v.ks.find(key)) }

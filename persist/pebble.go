@@ -18,7 +18,7 @@ func (s *Store) pebbleOptions(fs vfs.FS) *pebble.Options {
 		Logger: pebbleLogger{s.logger},
 		// Older formats open a log with a damaged middle as if it ended there.
 		FormatMajorVersion:          pebble.FormatValueSeparation,
-		MemTableSize:                uint64(s.room.unit()),
+		MemTableSize:                uint64(min(s.room.unit(), 8<<20)),
 		MemTableStopWritesThreshold: 4,
 		// A snapshot's pages shadow the last one's, which stay on disk until they are compacted.
 		L0CompactionThreshold: 2,

@@ -37,6 +37,20 @@ func lookUp(kind filter.Kind, asArray bool) readHandler {
 	}
 }
 
+// prefetch does for one-item commands that could not be merged what a filter does for a batch.
+func (c *client) prefetch(v filter.View, steps []step) {
+	var room [filter.MaxProbes]filter.Probe
+	probes := room[:0]
+	for i := range steps {
+		if s := &steps[i]; s.command != nil && s.command.flags&perItem != 0 && !s.merged {
+			probes = append(probes, filter.Probe{Name: s.args[1], Item: s.args[2]})
+		}
+	}
+	if len(probes) > 1 {
+		v.Prefetch(c.db, probes)
+	}
+}
+
 // flags returns scratch space for n answers.
 func (c *client) flags(n int) []bool {
 	c.found = slices.Grow(c.found[:0], n)[:n]

@@ -219,6 +219,9 @@ func (c *client) perform(e *execution) {
 			c.closing, c.broken, e.next = true, true, len(c.steps)
 			return
 		}
+		if e.next%filter.MaxProbes == 0 && len(c.steps)-e.next > 2 {
+			c.prefetch(e.view, c.steps[e.next:min(len(c.steps), e.next+filter.MaxProbes)])
+		}
 		s := &c.steps[e.next]
 		switch e.next++; {
 		case s.command != nil:

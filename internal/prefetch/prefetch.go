@@ -1,3 +1,8 @@
 // Package prefetch asks the processor to load cache lines ahead of their use,
 // so that a batch of lookups waits for memory once instead of once an item.
 package prefetch
+
+import "unsafe"
+
+// At starts loading the line at an address.
+func At(address unsafe.Pointer) { Lines(unsafe.Slice((*byte)(address), 0), []uint64{0}) }
