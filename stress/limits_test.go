@@ -151,7 +151,7 @@ func TestAClientThatNeverReadsIsCutOff(t *testing.T) {
 	require.NoError(t, deaf.SetDeadline(time.Now().Add(time.Minute)))
 	for request := []byte(strings.Repeat("ECHO "+strings.Repeat("x", 1000)+"\r\n", 1000)); err == nil; {
 		_, err = deaf.Write(request)
-		require.Less(t, bufferedBytes(other), 100<<20)
+		require.Less(t, bufferedBytes(other), 60<<20)
 	}
 	require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Less(t, bufferedBytes(other), million) }, time.Minute, time.Millisecond)

@@ -47,7 +47,7 @@ func New(socket Socket, total *atomic.Int64) (*Conn, error) {
 	c := &Conn{Socket: socket, raw: raw, total: total, progress: make(chan struct{}, 1)}
 	c.tryWrite = func(fd uintptr) bool {
 		// Whatever the error, drain will meet it again.
-		if n, err := syscall.Write(int(fd), c.unsent); err == nil {
+		if n, err := write(int(fd), c.unsent); err == nil {
 			c.unsent = c.unsent[n:]
 		}
 		return true
@@ -152,7 +152,7 @@ type rawInput struct {
 }
 
 func (r *rawInput) Read(buffer []byte) (int, error) {
-	n, err := syscall.Read(r.fd, buffer)
+	n, err := read(r.fd, buffer)
 	switch r.drained = n < len(buffer); {
 	case err != nil:
 		r.empty = errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR)
