@@ -19,7 +19,8 @@ lint: ## Run go vet and golangci-lint
 	golangci-lint run
 
 stress: ## Run the crash, damage and load tests in full (about an hour)
-	WEIR_STRESS=1 go test -timeout 0 ./stress ./persist
+	WEIR_STRESS=1 go test -timeout 1h ./stress ./persist
+	WEIR_STRESS=1 go test -timeout 1h -race ./stress -run Histories
 	go run ./bench/soak
 
 fuzz: ## Run each fuzz target for FUZZTIME

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/crashfs"
 )
 
 // Each writer's transactions add the next item to two cuckoo filters, which
@@ -131,9 +132,9 @@ func TestRestoreRefusesADirectoryThatHoldsData(t *testing.T) {
 
 func TestRestoreCutOffAtEveryStep(t *testing.T) {
 	backup, want := sampleFile(t, "backup.weir"), distrusted(string(sampleFile(t, "filters.txt")))
-	disk, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(1, 2))
+	disk, random := crashfs.New(), rand.New(rand.NewPCG(1, 2))
 	var mu sync.Mutex
-	var crashes []*vfs.MemFS
+	var crashes []*crashfs.FS
 	require.NoError(t, restore(t, errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		mu.Lock()
 		defer mu.Unlock()

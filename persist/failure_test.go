@@ -15,6 +15,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/crashfs"
 )
 
 // fault makes one kind of operation fail while it is on, for the files of Pebble's whose names hold a text.
@@ -63,7 +65,7 @@ func TestPebbleWaitsForRoom(t *testing.T) {
 	for _, name := range []string{".log", ".sst", "MANIFEST"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			disk, full := vfs.NewCrashableMem(), &fault{kind: errorfs.OpFileWrite, name: name, err: syscall.ENOSPC}
+			disk, full := crashfs.New(), &fault{kind: errorfs.OpFileWrite, name: name, err: syscall.ENOSPC}
 			r := start(t, errorfs.Wrap(disk, full))
 			full.on.Store(true)
 			defer full.on.Store(false)

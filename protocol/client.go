@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,8 @@ import (
 
 // farewell is how long a closing connection gets to take its last replies.
 const farewell = 2 * time.Second
+
+const streamingSize = 64 << 10
 
 // client is one connection. One goroutine at a time uses it, but for what mu guards.
 type client struct {
@@ -142,7 +145,13 @@ func (c *client) serveBatch(input io.Reader) error {
 	if err := c.in.Fill(input); err != nil {
 		return err
 	}
-	c.heard = true
+	if c.heard = true; c.killed.Load() {
+		return io.EOF
+	}
+	// A client that streams never makes its goroutine wait, and on one core nobody else would be heard.
+	if c.in.Unread() >= streamingSize && runtime.GOMAXPROCS(0) == 1 {
+		c.server.yielder.Yield()
+	}
 	err := c.acceptAll()
 	c.run()
 	c.transaction.outliveBuffer()
@@ -248,12 +257,16 @@ func (c *client) holdPushes() {
 
 // interrupt, from any goroutine, makes the connection end once it has answered what it has read.
 func (c *client) interrupt() {
-	c.interrupted.Store(true)
+	if !c.interrupted.Swap(true) {
+		_ = c.socket.SetWriteDeadline(time.Now().Add(farewell))
+	}
 	_ = c.socket.SetReadDeadline(time.Now())
-	_ = c.socket.SetWriteDeadline(time.Now().Add(farewell))
 }
 
-func (c *client) dropOutput() { _ = c.socket.SetWriteDeadline(time.Now()) }
+func (c *client) dropOutput() {
+	c.interrupt()
+	_ = c.socket.SetWriteDeadline(time.Now())
+}
 
 func (c *client) close() {
 	c.server.dismiss(c)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/crashfs"
 	"github.com/weir/weir/internal/dumpfixture"
 	"github.com/weir/weir/internal/nodetest"
 )
@@ -36,7 +37,7 @@ func checkDumpFixture(t *testing.T, fixture dumpfixture.Fixture, protocol int) {
 		if protocol == 3 { // recover from a snapshot rather than the log
 			c.must("SAVE")
 		}
-		config.FS = config.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+		config.FS = config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
 		c = newDumpClient(t, nodetest.StartWith(t, config).Addr(), fixture.Type, protocol)
 	}
 	pieces := shuffledDumpPieces(fixture.Chunks[1:])

@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/weir/weir/internal/crashfs"
 	"github.com/weir/weir/internal/nodetest"
 	"github.com/weir/weir/internal/transcript"
 )
@@ -66,7 +67,7 @@ func TestGuardTrust(t *testing.T) {
 			expectGuardTrust(t, c, trusted)
 
 			// First from the log alone, and then from a snapshot.
-			config.FS = config.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+			config.FS = config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
 			for range 2 {
 				n = nodetest.StartWith(t, config)
 				c = transcript.Dial(t, n.Addr())
@@ -88,7 +89,7 @@ func TestGuardTrustUnderEverysec(t *testing.T) {
 	n.Stop()
 	expectGuardTrust(t, transcript.Dial(t, nodetest.StartWith(t, config).Addr()), true)
 
-	config.FS = config.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+	config.FS = config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
 	for _, config.EverySecond = range []bool{false, true} {
 		n = nodetest.StartWith(t, config)
 		c = transcript.Dial(t, n.Addr())
@@ -107,7 +108,7 @@ func TestGuardConfigOutlivesItsFilterAndARestart(t *testing.T) {
 	c.Expect("GUARD.CONFIG k MAX-LOADS 9", `+"OK"`)
 	c.Expect("RENAME k j", `+"OK"`)
 
-	config.FS = config.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+	config.FS = config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
 	c = transcript.Dial(t, nodetest.StartWith(t, config).Addr())
 	assert.Contains(t, c.Do("GUARD.INFO", "k"), `$"missing-ttl" :0 $"lease" :7 $"max-loads" :9`)
 	assert.Contains(t, c.Do("GUARD.INFO", "j"), `$"missing-ttl" :60000 $"lease" :5000 $"max-loads" :64`)

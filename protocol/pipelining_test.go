@@ -1,7 +1,10 @@
 package protocol_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -48,6 +51,29 @@ func TestAPipelineAnswersAsItsCommandsWouldOneByOne(t *testing.T) {
 		`MULTI => +"OK"`, `SAVE => -"ERR Command not allowed inside a transaction"`, `EXEC => -"EXECABORT"...`,
 		`HELLO 3 => ?`, `BF.EXISTS k t => #t`, `RESET => +"RESET"`, `BF.EXISTS k x => :1`, `QUIT => +"OK"`,
 	)
+}
+
+func TestAPipelineOverManyFilters(t *testing.T) {
+	var adds, lookups []string
+	for i := range 3000 {
+		family := []string{"BF", "CF"}[i%2]
+		adds = append(adds, fmt.Sprintf("%s.ADD k%d x%d => :1", family, i, i))
+		lookups = append(lookups, fmt.Sprintf("%s.EXISTS k%d x%d => :1", family, i, i), fmt.Sprintf("%s.EXISTS none%d x => :0", family, i))
+	}
+	c := transcript.Dial(t, nodetest.Start(t).Addr())
+	pipelined(c, adds...)
+	pipelined(c, lookups...)
+}
+
+func TestAClientThatEndsItsInputGetsItsRepliesAndTheEnd(t *testing.T) {
+	conn, err := net.Dial("tcp", nodetest.Start(t).Addr())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	_, err = io.WriteString(conn, "BF.ADD k x\r\nPING\r\n")
+	require.NoError(t, errors.Join(err, conn.(*net.TCPConn).CloseWrite(), conn.SetReadDeadline(time.Now().Add(time.Minute))))
+	replies, err := io.ReadAll(conn)
+	require.NoError(t, err)
+	require.Equal(t, ":1\r\n+PONG\r\n", string(replies))
 }
 
 func TestRepliesBeforeAProtocolErrorArrive(t *testing.T) {

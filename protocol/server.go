@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/lease"
 	"github.com/weir/weir/internal/outbox"
+	"github.com/weir/weir/internal/yield"
 )
 
 // Storage is the part of the log that administrators control.
@@ -66,6 +67,7 @@ type Server struct {
 	stats    stats
 	buffered atomic.Int64 // bytes in all connections' buffers
 	slowLog  slowLog
+	yielder  yield.Yielder
 
 	ctx  context.Context // ends at Close
 	stop context.CancelFunc
@@ -163,4 +165,5 @@ func (s *Server) dismiss(c *client) {
 func (s *Server) Close() {
 	s.stop()
 	s.handlers.Wait()
+	s.yielder.Close()
 }

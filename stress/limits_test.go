@@ -102,6 +102,34 @@ func TestATransactionPastItsLimitIsDiscarded(t *testing.T) {
 	c.Expect("DBSIZE", ":0")
 }
 
+func TestTrackingOneKeyTooManyInvalidatesAnother(t *testing.T) {
+	c := transcript.Dial(t, nodetest.Start(t).Addr())
+	c.Expect("HELLO 3", "?")
+	c.Expect("CLIENT TRACKING ON", `+"OK"`)
+	exists := []string{"EXISTS"}
+	for i := range 64<<20/60_000 + 2 {
+		exists = append(exists, fmt.Sprintf("%060000d", i))
+	}
+	require.Equal(t, ":0", c.Do(exists...))
+	c.ExpectReply(`>[ $"invalidate" [ $? ] ]`)
+	c.Expect("PING", `+"PONG"`)
+}
+
+func TestATransactionThatRepliesTooMuchEndsItsConnection(t *testing.T) {
+	config := nodetest.Config(t)
+	config.MaxClientMemory = 2 << 20
+	addr := nodetest.StartWith(t, config).Addr()
+	client := dial(t, addr)
+	require.NoError(t, client.BFAdd(t.Context(), strings.Repeat("k", 60_000), "x").Err())
+	tx := client.TxPipeline()
+	for range 10_000 {
+		tx.Keys(t.Context(), "*")
+	}
+	_, err := tx.Exec(t.Context())
+	require.Error(t, err)
+	transcript.Dial(t, addr).Expect("DBSIZE", ":1")
+}
+
 func TestTooManyClients(t *testing.T) {
 	config := nodetest.Config(t)
 	config.MaxClients = 1

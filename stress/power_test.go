@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/crashfs"
 	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/nodetest"
 )
@@ -58,12 +59,12 @@ type powerRig struct {
 	config       node.Config
 	skipLogSyncs bool
 
-	disk     *vfs.MemFS
+	disk     *crashfs.FS
 	possible []model // the states that the disk may hold
 }
 
 func newPowerRig(t *testing.T, seed uint64) *powerRig {
-	return &powerRig{t: t, rng: rand.New(rand.NewPCG(seed, 1)), config: nodetest.Config(t), disk: vfs.NewCrashableMem(), possible: []model{emptyModel()}}
+	return &powerRig{t: t, rng: rand.New(rand.NewPCG(seed, 1)), config: nodetest.Config(t), disk: crashfs.New(), possible: []model{emptyModel()}}
 }
 
 func (r *powerRig) run(cuts int) error {
@@ -80,7 +81,7 @@ type life struct {
 	history     []model
 	acked, sent atomic.Int64 // positions in history
 	cut         sync.Once
-	left        atomic.Pointer[vfs.MemFS]
+	left        atomic.Pointer[crashfs.FS]
 	least, most int64
 }
 

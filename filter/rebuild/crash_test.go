@@ -3,11 +3,11 @@ package rebuild
 import (
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/crashfs"
 )
 
 func TestCrashAfterEachStep(t *testing.T) {
@@ -22,7 +22,7 @@ func crashAfterEachStep(t *testing.T, s *server, snapshots bool) {
 	old, source, early, late := items("old", 500), items("source", 20_000), items("early", 100), items("late", 100)
 	s.add(old)
 	memory := s.usedMemory()
-	var disks []*vfs.MemFS
+	var disks []*crashfs.FS
 	crash := func() {
 		if snapshots {
 			assert.NoError(t, s.Save())
@@ -96,7 +96,7 @@ func TestCrashAfterTrimmingTheJournal(t *testing.T) {
 		require.NoError(t, s.commit(len(source)))
 		s.afterCrash().requireHolds(source, during)
 
-		plain := start(t, vfs.NewCrashableMem(), s.id.Kind)
+		plain := start(t, crashfs.New(), s.id.Kind)
 		plain.add(source)
 		plain.add(during)
 		assert.Less(t, held-plain.usedMemory(), int64(256<<10), "the journal has moved to disk")

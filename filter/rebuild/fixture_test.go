@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/crashfs"
 	"github.com/weir/weir/persist"
 )
 
@@ -20,7 +21,7 @@ var orders = filter.Key{Name: "orders"}
 type server struct {
 	*persist.Store
 	t        *testing.T
-	fs       *vfs.MemFS
+	fs       *crashfs.FS
 	keyspace *filter.Keyspace
 	jobs     *Jobs
 	id       ID
@@ -64,13 +65,13 @@ func (l hookedLog) Spool() (filter.Spool, error) {
 
 func eachKind(t *testing.T, test func(*testing.T, *server)) {
 	for _, kind := range []filter.Kind{filter.Bloom, filter.Cuckoo} {
-		t.Run(kind.String(), func(t *testing.T) { test(t, start(t, vfs.NewCrashableMem(), kind)) })
+		t.Run(kind.String(), func(t *testing.T) { test(t, start(t, crashfs.New(), kind)) })
 	}
 }
 
-func startBloom(t *testing.T) *server { return start(t, vfs.NewCrashableMem(), filter.Bloom) }
+func startBloom(t *testing.T) *server { return start(t, crashfs.New(), filter.Bloom) }
 
-func start(t *testing.T, fs *vfs.MemFS, kind filter.Kind) *server {
+func start(t *testing.T, fs *crashfs.FS, kind filter.Kind) *server {
 	logger := slog.New(slog.DiscardHandler)
 	store, err := persist.Open(persist.Options{Dir: "data", FS: fs, Logger: logger})
 	require.NoError(t, err)
@@ -87,7 +88,7 @@ func start(t *testing.T, fs *vfs.MemFS, kind filter.Kind) *server {
 	return s
 }
 
-func (s *server) disk() *vfs.MemFS { return s.fs.CrashClone(vfs.CrashCloneCfg{}) }
+func (s *server) disk() *crashfs.FS { return s.fs.CrashClone(vfs.CrashCloneCfg{}) }
 
 func (s *server) afterCrash() *server { return start(s.t, s.disk(), s.id.Kind) }
 

@@ -128,7 +128,7 @@ func (n *Node) shutdown(asker net.Conn) {
 	select {
 	case n.askers <- asker:
 	default:
-		_ = asker.Close()
+		go asker.Close() //nolint:errcheck // Close waits for the connection's goroutine, which is this one.
 	}
 	n.stop()
 }

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/crashfs"
 	"github.com/weir/weir/internal/murmur"
 	"github.com/weir/weir/internal/node"
 )
@@ -26,7 +26,7 @@ func Config(t testing.TB) node.Config {
 	var salts atomic.Uint64
 	return node.Config{
 		Dir:        "data",
-		FS:         vfs.NewCrashableMem(),
+		FS:         crashfs.New(),
 		Bind:       []string{"127.0.0.1"},
 		MaxMemory:  1 << 30,
 		MaxClients: 10000,
