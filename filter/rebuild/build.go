@@ -134,8 +134,8 @@ func (j *job) fill(staged *filter.Staged, from *spool, between func() error) err
 		if err := between(); err != nil {
 			return err
 		}
-		// The first items each fault in a page, so slices start short.
-		hashes := buffer[:min(from.len()-at, sliceItems, 1+j.built.Load()/16)]
+		// The first items each fault in a huge page, which can take milliseconds, so slices start short.
+		hashes := buffer[:min(from.len()-at, sliceItems, 1+j.built.Load()/512)]
 		if err := from.read(hashes, at); err != nil {
 			return err
 		}
