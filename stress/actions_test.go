@@ -169,7 +169,7 @@ func (a *actor) rebuild(at place) []any {
 	job := *f.job
 	switch roll := a.IntN(10); {
 	case roll < 4:
-		add := append(start, "ADD", job.name, job.sent)
+		add := command(f.kind+".REBUILD", at.name, "ADD", job.name, job.sent)
 		for range 1 + a.IntN(10) {
 			item := a.IntN(universe)
 			job.source[item]++
