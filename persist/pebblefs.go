@@ -3,7 +3,6 @@ package persist
 import (
 	"errors"
 	"io"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -76,9 +75,7 @@ type politeFile struct {
 }
 
 func (f politeFile) Write(data []byte) (int, error) {
-	if runtime.GOMAXPROCS(0) == 1 {
-		f.yielder.Yield()
-	}
+	f.yielder.YieldIfCrowded(1)
 	return f.File.Write(data)
 }
 

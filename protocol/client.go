@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -149,8 +148,8 @@ func (c *client) serveBatch(input io.Reader) error {
 		return io.EOF
 	}
 	// A client that streams never makes its goroutine wait, and on one core nobody else would be heard.
-	if c.in.Unread() >= streamingSize && runtime.GOMAXPROCS(0) == 1 {
-		c.server.yielder.Yield()
+	if c.in.Unread() >= streamingSize {
+		c.server.yielder.YieldIfCrowded(1)
 	}
 	err := c.acceptAll()
 	c.run()

@@ -23,7 +23,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"sync"
 	"time"
 
@@ -264,8 +263,4 @@ func (js *Jobs) count() int {
 }
 
 // yield lets clients run, if jobs could be taking every core.
-func (js *Jobs) yield() {
-	if js.count() >= runtime.GOMAXPROCS(0) {
-		js.yielder.Yield()
-	}
-}
+func (js *Jobs) yield() { js.yielder.YieldIfCrowded(js.count()) }

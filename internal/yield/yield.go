@@ -7,6 +7,7 @@ package yield
 
 import (
 	"os"
+	"runtime"
 	"sync"
 )
 
@@ -22,6 +23,13 @@ func (y *Yielder) Yield() {
 	// Without a pipe both calls fail at once, which costs only latency.
 	go func() { _, _ = y.writer.Write([]byte{0}) }()
 	_, _ = y.reader.Read(make([]byte, 1))
+}
+
+// YieldIfCrowded yields if that many long tasks could be taking every core.
+func (y *Yielder) YieldIfCrowded(tasks int) {
+	if tasks >= runtime.GOMAXPROCS(0) {
+		y.Yield()
+	}
 }
 
 // Close frees the pipe. Yield then does nothing.
