@@ -37,6 +37,10 @@ const (
 	opConfigureGuard
 	opLoadHeader
 	opLoadChunk
+	opClaimRebuild
+	opBeginSuccessor
+	opFillSuccessor
+	opCarryJournal
 )
 
 func blank[T any, P interface {
@@ -67,6 +71,10 @@ var blanks = [...]func() Mutation{
 	opConfigureGuard: blank[ConfigureGuard],
 	opLoadHeader:     blank[LoadHeader],
 	opLoadChunk:      blank[LoadChunk],
+	opClaimRebuild:   blank[ClaimRebuild],
+	opBeginSuccessor: blank[BeginSuccessor],
+	opFillSuccessor:  blank[FillSuccessor],
+	opCarryJournal:   blank[CarryJournal],
 }
 
 // Entry is a batch of mutations that is atomic to readers and across a crash.

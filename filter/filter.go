@@ -171,7 +171,7 @@ func (f *Filter) Memory() int64 {
 
 func (f *Filter) slabs() []*slab.Slab {
 	if j := f.readRare().journal; j != nil {
-		return append(append([]*slab.Slab(nil), f.body.Slabs()...), j.slabs...)
+		return append(append([]*slab.Slab(nil), f.body.Slabs()...), j.parts()...)
 	}
 	return f.body.Slabs()
 }

@@ -79,20 +79,21 @@ func (tx *Tx) distrust(f *Filter) {
 	tx.ks.unsaved.add(f)
 }
 
-// noteRefusedAdds follows an entry that the log refused.
-func (ks *Keyspace) noteRefusedAdds(refused *Entry) {
+// noteRefusedAdds follows an entry that the log refused. A group that cannot
+// be reached ends no trust, as a server that cannot be reached ends none.
+func (ks *Keyspace) noteRefusedAdds(refused *Entry, cause error) {
 	var entry Entry
 	ks.Read(func(v View) {
 		for _, m := range refused.Mutations {
 			if add, ok := m.(*Add); ok {
 				ks.listener.Offered(add.Key, add.Items)
-				if v.At(add.Key).hasTrustToLose() {
+				if !Unreachable(cause) && v.At(add.Key).hasTrustToLose() {
 					entry.Mutations = append(entry.Mutations, &Distrust{add.Key})
 				}
 			}
 		}
 	})
-	if len(entry.Mutations) > 0 && ks.Commit(&entry, nil) != nil {
+	if len(entry.Mutations) > 0 && ks.Commit(&entry, nil) != nil && ks.member == 0 {
 		// Trust decides nothing else in Apply, so it can go without the log, until a snapshot stores that.
 		ks.lock()
 		defer ks.unlock()

@@ -1,6 +1,8 @@
 package filter
 
 import (
+	"slices"
+
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/murmur"
 	"github.com/weir/weir/internal/slab"
@@ -16,11 +18,18 @@ type journal struct {
 	refused    bool   // an add was refused, so the next filter may lack an id
 	start, end uint64 // positions held; start is at a slab's edge
 	slabs      []*slab.Slab
+	claim      *claim // if the running rebuild is a group's
 }
 
 func (j *journal) code(c *codec.Codec) {
 	codec.Int(c, &j.rebuild)
-	c.Bool(&j.refused)
+	claimed := j.claim != nil
+	if c.Flags(&j.refused, &claimed); claimed {
+		if c.Decoding() {
+			j.claim = new(claim)
+		}
+		j.claim.code(c)
+	}
 	codec.Int(c, &j.start)
 	if codec.Int(c, &j.end); j.end < j.start || j.start%hashesPerSlab != 0 {
 		c.Fail(codec.ErrMalformed)
@@ -31,7 +40,31 @@ func (j *journal) size() int64 {
 	if j == nil {
 		return 0
 	}
-	return int64(len(j.slabs)) * slab.PageSize
+	size := int64(len(j.slabs)) * slab.PageSize
+	if f := j.successor(); f != nil {
+		size += f.body.Size()
+	}
+	return size
+}
+
+// parts are the journal's own slabs, and then its successor's.
+func (j *journal) parts() []*slab.Slab {
+	if f := j.successor(); f != nil {
+		return slices.Concat(j.slabs, f.body.Slabs())
+	}
+	return j.slabs
+}
+
+// allocate gives a decoded journal its slabs, zeroed.
+func (j *journal) allocate(pool *slab.Pool, kind Kind) error {
+	if err := j.reserve(pool, 0); err != nil || j.claim == nil || len(j.claim.successorState) == 0 {
+		return err
+	}
+	body, err := kind.restore(pool, j.claim.successorState)
+	if j.claim.successorState = nil; err == nil {
+		j.claim.successor = &Filter{body: body, kind: kind}
+	}
+	return err
 }
 
 func (j *journal) slabsFor(more uint64) int {
@@ -105,9 +138,20 @@ func (tx *Tx) record(f *Filter, items [][]byte) error {
 	return nil
 }
 
+// carry adds the journal's items between two positions to f.
+func (tx *Tx) carry(j *journal, from, end uint64, f *Filter) (err error) {
+	var added [len(tx.hashes)]bool
+	for ; from < end && err == nil; from += uint64(len(added)) {
+		hashes := j.read(tx.hashes[:min(end-from, uint64(len(added)))], from)
+		_, err = f.body.AddHashes(hashes, added[:len(hashes)])
+	}
+	return err
+}
+
 func (f *Filter) dropJournal() {
 	if j := f.readRare().journal; j != nil {
 		releaseAll(j.slabs)
+		j.dropClaim()
 		f.rare.journal = nil
 	}
 }

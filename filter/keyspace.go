@@ -45,6 +45,8 @@ type Listener interface {
 // Keyspace holds every filter. It is safe for concurrent use.
 type Keyspace struct {
 	log      Log
+	appender Appender // the log, or a group
+	member   uint64
 	clock    func() time.Time
 	listener Listener
 
@@ -65,7 +67,9 @@ type Keyspace struct {
 	pool      slab.Pool
 	overhead  int64 // memory in keys and bookkeeping, beside the pool's
 	staged    map[uint64]*Staged
+	claims    map[Key]struct{} // some may have ended since
 	unsaved   unsaved
+	blank     bool
 	tx        Tx
 }
 
@@ -73,6 +77,7 @@ type Keyspace struct {
 func New(log Log, maxMemory int64, clock func() time.Time) *Keyspace {
 	ks := &Keyspace{
 		log:      log,
+		appender: log,
 		clock:    clock,
 		listener: deaf{},
 		earlier:  make(chan struct{}, 1),
@@ -101,9 +106,9 @@ func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
 	entry.Time = ks.stamps.take(ks.clock)
 	defer ks.stamps.release()
 	entry.MemoryLimit = ks.maxMemory.Load() - ks.reserved.Load()
-	err := ks.log.Append(entry, observe)
+	err := ks.appender.Append(entry, observe)
 	if err != nil {
-		ks.noteRefusedAdds(entry)
+		ks.noteRefusedAdds(entry, err)
 	}
 	return err
 }

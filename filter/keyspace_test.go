@@ -231,7 +231,7 @@ func TestWritersWaitWhenTooManyOldLinesAreKept(t *testing.T) {
 		}
 		return nil
 	}
-	_, err := ks.Save()
+	err := ks.Freeze().Save()
 	require.NoError(t, err)
 	writer.Wait()
 }
@@ -245,7 +245,7 @@ func TestAFailedSnapshotLeavesItsWorkToTheNext(t *testing.T) {
 			last = s
 			return outcome
 		}
-		_, err := ks.Save()
+		err := ks.Freeze().Save()
 		require.ErrorIs(t, err, outcome)
 	}
 	mustDo(t, ks, &Create{gone, smallBloom})

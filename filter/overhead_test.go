@@ -30,7 +30,7 @@ func TestUsedMemoryIsWhatSmallFiltersCost(t *testing.T) {
 				saving = liveHeap() - before
 				return nil
 			}
-			_, err := ks.Save()
+			err := ks.Freeze().Save()
 			require.NoError(t, err)
 			t.Logf("bytes a filter: %d counted, %d while saving, %d at rest", ks.UsedMemory()/filters, saving/filters, (liveHeap()-before)/filters)
 			require.InEpsilon(t, saving, ks.UsedMemory(), 0.05)

@@ -9,7 +9,7 @@ import (
 
 // ErrRebuildEnded means that a rebuild no longer belongs to the filter at its key.
 var ErrRebuildEnded = errors.New("the key was deleted, renamed, replaced, flushed or expired, " +
-	"or there was no memory to keep the items added meanwhile")
+	"there was no memory to keep the items added meanwhile, or another member of the group ended the rebuild")
 
 // Rebuild names a running rebuild by its key and the entry that began it.
 type Rebuild struct {
@@ -71,6 +71,7 @@ func (f *Filter) ReadJournal(hashes []murmur.Hash, from uint64) []murmur.Hash {
 func (f *Filter) endRebuild() {
 	if f.state == Unbuilt {
 		f.rare.journal.rebuild = 0
+		f.rare.journal.dropClaim()
 	} else {
 		f.dropJournal()
 	}
@@ -167,7 +168,8 @@ func (m *EndRebuild) apply(tx *Tx) Result {
 // filter, and swaps that in. No add can fall between the two.
 type Install struct {
 	Rebuild Rebuild
-	Staged  uint64
+	// Staged is 0 for the successor of a claimed rebuild.
+	Staged uint64
 	// Carried is how much of the journal the staged filter held when it was stored.
 	Carried uint64
 	// MemoryLimit is the staged filter's own.
@@ -190,18 +192,12 @@ func (m *Install) apply(tx *Tx) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
-	staged := tx.ks.staged[m.Staged]
-	if staged == nil {
-		panic("the log installs a staged filter that is not stored")
+	j, take := old.rare.journal, tx.takeStaged
+	if m.Staged == 0 {
+		take = tx.takeSuccessor
 	}
-	j := old.rare.journal
-	staged.pool.Limit = m.MemoryLimit
-	for at := m.Carried + staged.caughtUp; at < j.end && err == nil; at += uint64(len(tx.hashes)) {
-		err = staged.Add(j.read(tx.hashes[:], at))
-	}
-	f := staged.adopt()
+	f, err := take(m)
 	if err != nil {
-		tx.ks.destroy(f)
 		return Result{Err: err}
 	}
 	rebuilt := m.Rebuilt
@@ -210,6 +206,20 @@ func (m *Install) apply(tx *Tx) Result {
 	f.deadline, f.trusted, f.addedTo = old.deadline, !j.refused, j.end > 0
 	tx.put(m.Rebuild.Key, f)
 	return Result{}
+}
+
+func (tx *Tx) takeStaged(m *Install) (*Filter, error) {
+	staged, j := tx.ks.staged[m.Staged], tx.At(m.Rebuild.Key).rare.journal
+	if staged == nil {
+		panic("the log installs a staged filter that is not stored")
+	}
+	staged.pool.Limit = m.MemoryLimit
+	err := tx.carry(j, m.Carried+staged.caughtUp, j.end, staged.filter)
+	f := staged.adopt()
+	if err != nil {
+		tx.ks.destroy(f)
+	}
+	return f, err
 }
 
 // AbandonRebuilds ends recovery by freeing what the rebuilds of the last run had built.

@@ -102,7 +102,7 @@ func (r *record) allocate(pool *slab.Pool) (err error) {
 	if j := r.readRare().journal; j != nil && j.end-j.start > uint64(len(r.slabIDs))*hashesPerSlab {
 		err = codec.ErrMalformed
 	} else if j != nil {
-		err = j.reserve(pool, 0)
+		err = j.allocate(pool, r.kind)
 	}
 	if err == nil && len(r.slabs()) != len(r.slabIDs) {
 		err = codec.ErrMalformed

@@ -39,6 +39,9 @@ type Snapshot struct {
 	// Removed and Released are the records and slabs to delete.
 	Removed  []uint64
 	Released []slab.Extent
+	// Group is what a member's group knows at the same position. EndsGroup deletes all that is stored of a group.
+	Group     []byte
+	EndsGroup bool
 
 	ks      *Keyspace
 	lock    sync.Locker // keeps writers off the images
@@ -68,16 +71,15 @@ func (ks *Keyspace) collectReleased() {
 	}
 }
 
-// Save passes the changes since the last snapshot to the log's Store, and
-// returns their position. Readers and writers go on meanwhile. Calls must not overlap.
-func (ks *Keyspace) Save() (index uint64, err error) {
-	s := ks.freeze()
-	err = ks.log.Store(s)
+// Save passes the snapshot to the log's Store. Readers and writers go on meanwhile.
+func (s *Snapshot) Save() error {
+	err := s.ks.log.Store(s)
 	s.close(err == nil)
-	return s.Index, err
+	return err
 }
 
-func (ks *Keyspace) freeze() *Snapshot {
+// Freeze returns the changes since the last snapshot. Save them before the next call.
+func (ks *Keyspace) Freeze() *Snapshot {
 	ks.writers.Lock()
 	defer ks.writers.Unlock()
 	ks.collectReleased()
@@ -183,6 +185,7 @@ func (ks *Keyspace) Restore(stored Record, fill func(*slab.Slab) error) error {
 		ks.staged[r.id] = &Staged{ks: ks, filter: r.Filter, pool: pool}
 	} else {
 		ks.put(r.key, r.Filter)
+		ks.noteClaim(r.Filter)
 	}
 	for i, s := range r.slabs() {
 		s.ID = r.slabIDs[i]

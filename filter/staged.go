@@ -50,13 +50,14 @@ func (s *Staged) Add(hashes []murmur.Hash) error {
 	return nil
 }
 
+// Filter is the filter so far, for reading until Close.
+func (s *Staged) Filter() *Filter { return s.filter }
+
 // Store makes the filter durable, and returns the id to Install it by.
 func (s *Staged) Store() (id uint64, err error) {
 	snapshot := &Snapshot{ks: s.ks, lock: new(sync.Mutex)}
 	snapshot.include(s.filter, true)
-	err = s.ks.log.Store(snapshot)
-	snapshot.close(err == nil)
-	if err != nil {
+	if err := snapshot.Save(); err != nil {
 		return 0, err
 	}
 	s.ks.writers.Lock()
@@ -96,7 +97,7 @@ func (s *Staged) adopt() *Filter {
 func (s *Staged) Close() {
 	s.ks.lock()
 	defer s.ks.unlock()
-	if !s.adopted {
+	if !s.adopted { // or closed
 		s.ks.destroy(s.adopt())
 	}
 }

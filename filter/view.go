@@ -19,7 +19,8 @@ func (ks *Keyspace) Read(read func(View)) {
 	defer ks.readers.RUnlock()
 	view := View{ks: ks}
 	if len(ks.deadlines) > 0 { // reading the clock costs as much as a lookup
-		if view.now = ks.clock().UnixMilli(); ks.deadlines[0].deadline <= view.now {
+		// In a group only the log expires a filter: another member may have put off its deadline.
+		if view.now = ks.clock().UnixMilli(); ks.deadlines[0].deadline <= view.now && ks.member == 0 {
 			view.expired = ks.stamps.settled(view.now)
 		}
 	}

@@ -6,12 +6,21 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// Backup returns the bytes of a backup that holds every write acknowledged so
+// Backup returns the bytes of a backup that holds every write applied so
 // far. Until it is closed, which must be before the store is, the disk space of
 // that state is not freed.
 func (s *Store) Backup() (io.ReadCloser, error) {
+	if s.member != nil { // a backup holds nothing of a group, not even its log
+		if err := s.Save(); err != nil {
+			return nil, err
+		}
+	}
+	return s.stored()
+}
+
+func (s *Store) stored() (io.ReadCloser, error) {
 	// An iterator keeps its view when the log is excised. A Pebble snapshot does not.
-	iter, err := s.db.NewIter(nil)
+	iter, err := s.db.NewIter(&pebble.IterOptions{UpperBound: key(groupPrefix)})
 	if err != nil {
 		return nil, err
 	}

@@ -164,7 +164,7 @@ func (r *backupReader) cutShort(err error) error {
 
 // admit checks that a record has its place, and follows the log's position.
 func (r *backupReader) admit(key, value []byte) error {
-	if !validKey(key) || bytes.Compare(key, r.lastKey) <= 0 {
+	if !validKey(key) || key[0] >= groupPrefix || bytes.Compare(key, r.lastKey) <= 0 {
 		return damaged("its key is malformed or out of order")
 	}
 	r.lastKey = append(r.lastKey[:0], key...)

@@ -21,30 +21,41 @@ type Report struct {
 	StoppedCleanly bool
 	// MayHaveLostWrites means that the last run deferred its fsyncs and did not stop cleanly.
 	MayHaveLostWrites bool
-	LastIndex         uint64
-	DiskSize          int64
+	// Member means that it is a group's, and that the keyspace is as at its last snapshot.
+	Member    bool
+	LastIndex uint64
+	DiskSize  int64
 }
 
 // Check loads a stopped server's data as a start would, and reads the parts of
 // tables that a start skips. It changes nothing.
 func Check(ctx context.Context, options Options) (Report, error) {
-	s := newStore(options)
-	names, err := s.dir.fs.List(s.dir.name)
+	s, err := OpenExisting(options)
 	if err != nil {
 		return Report{}, err
 	}
-	if !slices.Contains(names, pebbleDir) && !slices.Contains(names, formatFile) && !slices.Contains(names, restoringMark) {
-		return Report{}, fmt.Errorf("%s is not a weir data directory", s.dir.name)
-	}
-	if err := s.take(); err != nil {
-		return Report{}, err
-	}
-	s.keyspace = filter.New(s, math.MaxInt64, time.Now)
+	s.keyspace, s.admitsMember = filter.New(s, math.MaxInt64, time.Now), true
 	err = s.read(ctx, func(db *pebble.DB) error { return db.CheckLevels(nil) })
-	report := Report{s.keyspace, s.seal != nil, s.fs.mayHaveLostWrites, s.lastIndex, s.dir.size()}
+	report := Report{s.keyspace, s.seal != nil, s.fs.mayHaveLostWrites, s.member != nil, s.lastIndex, s.dir.size()}
 	if err := errors.Join(err, s.lock.Close()); err != nil {
 		s.keyspace.Close()
 		return Report{}, err
 	}
 	return report, nil
+}
+
+// OpenExisting is Open for a tool, which must not make a data directory of some other one.
+func OpenExisting(options Options) (*Store, error) {
+	s := newStore(options)
+	names, err := s.dir.fs.List(s.dir.name)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Contains(names, pebbleDir) && !slices.Contains(names, formatFile) && !slices.Contains(names, restoringMark) {
+		return nil, fmt.Errorf("%s is not a weir data directory", s.dir.name)
+	}
+	if err := s.take(); err != nil {
+		return nil, err
+	}
+	return s, nil
 }

@@ -32,14 +32,21 @@ const (
 //	f id          a filter's record
 //	h             the keyspace's header, with the snapshot's position
 //	p id page     a page of a slab; one that is not there is all zeros
-//	w index       a log entry
+//	w index       an entry of a lone server's log
+//	x             a group's state at the snapshot
+//	y index       an entry of a group's log
+//	z             a member's own record
 //
-// The log sorts last so that no table of a snapshot spans it.
+// The logs sort after the filters so that no table of a snapshot spans them.
 const (
 	recordPrefix = 'f'
 	headerPrefix = 'h'
 	pagePrefix   = 'p'
 	logPrefix    = 'w'
+
+	groupPrefix    = 'x'
+	groupLogPrefix = 'y'
+	selfPrefix     = 'z'
 )
 
 // formatVersion is the first byte of every value, and is named by a directory and a backup.
@@ -58,9 +65,9 @@ func validKey(key []byte) bool {
 		return false
 	}
 	switch key[0] {
-	case headerPrefix:
+	case headerPrefix, groupPrefix, selfPrefix:
 		return len(key) == 1
-	case recordPrefix, logPrefix:
+	case recordPrefix, logPrefix, groupLogPrefix:
 		return len(key) == 1+8
 	default:
 		return key[0] == pagePrefix && len(key) == 1+8+8

@@ -34,6 +34,12 @@ func (s *Store) Store(snapshot *filter.Snapshot) error {
 	}
 	t.writeRecords(snapshot)
 	t.writePages(snapshot)
+	if snapshot.Group != nil {
+		t.set(key(groupPrefix), append(newValue(nil), snapshot.Group...))
+	}
+	if snapshot.EndsGroup {
+		t.write(func(w *sstable.Writer) error { return w.DeleteRange(key(groupPrefix), key(selfPrefix+1)) })
+	}
 	if err := t.ingest(); err != nil {
 		return err
 	}
@@ -186,11 +192,15 @@ func (t *tables) ingest() error {
 		t.err = t.store.db.Ingest(context.Background(), t.paths)
 	}
 	if t.err != nil {
-		for _, path := range t.paths {
-			_ = t.store.fs.Remove(path) // any that stays goes at the next start
-		}
+		t.discard()
 	}
 	return t.err
+}
+
+func (t *tables) discard() {
+	for _, path := range t.paths {
+		_ = t.store.fs.Remove(path) // any that stays goes at the next start
+	}
 }
 
 // finish syncs and closes the current table.

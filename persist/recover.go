@@ -18,12 +18,24 @@ import (
 // then starts taking writes, snapshots and expiries. Once ctx has ended, a write
 // that is stuck on a full disk ends the process rather than hold up its stop.
 func (s *Store) Recover(ctx context.Context, keyspace *filter.Keyspace) error {
+	if err := s.recover(ctx, keyspace); err != nil {
+		return err
+	}
+	running := s.startChores(ctx)
+	s.chores.Go(func() { keyspace.RunExpiry(running) })
+	return nil
+}
+
+func (s *Store) recover(ctx context.Context, keyspace *filter.Keyspace) error {
 	s.keyspace = keyspace
 	if err := s.read(ctx, func(*pebble.DB) error { return nil }); err != nil {
 		return err
 	}
 	if err := s.openForWriting(); err != nil {
 		return fmt.Errorf("opening %s for writing: %w", s.dir.name, err)
+	}
+	if s.member != nil {
+		return nil
 	}
 	s.startWriting()
 	if s.fs.mayHaveLostWrites {
@@ -35,18 +47,19 @@ func (s *Store) Recover(ctx context.Context, keyspace *filter.Keyspace) error {
 			return err
 		}
 	}
-	if err := keyspace.AbandonRebuilds(); err != nil {
-		return err
-	}
+	return keyspace.AbandonRebuilds()
+}
+
+// startChores returns a context that ends at Close.
+func (s *Store) startChores(ctx context.Context) (running context.Context) {
 	s.room.plan(0)
 	s.room.patient.Store(true)
 	context.AfterFunc(ctx, func() { s.room.patient.Store(false) })
 	s.snapshots.lastTime.Store(time.Now().Unix())
 	s.snapshots.wake()
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.chores.Go(func() { s.runSnapshots(ctx) })
-	s.chores.Go(func() { keyspace.RunExpiry(ctx) })
-	return nil
+	running, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.chores.Go(func() { s.runSnapshots(running) })
+	return running
 }
 
 // read fills the keyspace, and then calls inspect. Pebble is open only for
@@ -69,14 +82,10 @@ func (s *Store) read(ctx context.Context, inspect func(*pebble.DB) error) error 
 }
 
 func (s *Store) load(ctx context.Context, db *pebble.DB) (index uint64, err error) {
-	err = scan(ctx, db, bounds(headerPrefix), func(_, value []byte) (err error) {
-		index, err = s.keyspace.RestoreHeader(value)
-		return err
-	})
-	if err == nil {
-		err = s.loadFilters(ctx, db)
+	if err := s.loadMember(ctx, db); err != nil {
+		return 0, err
 	}
-	if err != nil {
+	if index, err = loadSnapshot(ctx, db, s.keyspace); err != nil {
 		return 0, err
 	}
 	after := bounds(logPrefix)
@@ -109,17 +118,24 @@ func (s *Store) replay(index uint64, fields []byte) (err error) {
 	return nil
 }
 
-func (s *Store) loadFilters(ctx context.Context, db *pebble.DB) error {
+func loadSnapshot(ctx context.Context, db *pebble.DB, keyspace *filter.Keyspace) (index uint64, err error) {
+	err = scan(ctx, db, bounds(headerPrefix), func(_, value []byte) (err error) {
+		index, err = keyspace.RestoreHeader(value)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
 	pages, err := db.NewIter(bounds(pagePrefix))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	err = scan(ctx, db, bounds(recordPrefix), func(key, value []byte) error {
-		return s.keyspace.Restore(filter.Record{ID: lastNumber(key), Bytes: value}, func(part *slab.Slab) error {
+		return keyspace.Restore(filter.Record{ID: lastNumber(key), Bytes: value}, func(part *slab.Slab) error {
 			return fill(ctx, part, pages)
 		})
 	})
-	return cmp.Or(err, pages.Close())
+	return index, cmp.Or(err, pages.Close())
 }
 
 func fill(ctx context.Context, part *slab.Slab, pages *pebble.Iterator) error {

@@ -1,7 +1,6 @@
 package persist
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,11 +61,7 @@ func (s *Store) fill(ctx context.Context, r *backupReader) error {
 		return err
 	}
 	t := &tables{store: s, use: forSnapshot}
-	t.err = r.each(func(key, value []byte) error {
-		t.set(key, value)
-		t.finishIfFull()
-		return cmp.Or(t.err, ctx.Err())
-	})
+	t.copyBackup(ctx, r)
 	s.lastIndex = r.LastIndex + 1
 	distrust := filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{}}}
 	t.set(key(logPrefix, s.lastIndex), distrust.Append(newValue(nil)))

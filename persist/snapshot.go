@@ -57,10 +57,7 @@ func (s *Store) Save() error {
 	s.snapshots.requested.Store(false)
 
 	cut := s.logSize.Load()
-	index, err := s.keyspace.Save()
-	if err == nil {
-		err = s.cutLog(index)
-	}
+	err := s.save()
 	if s.snapshots.failed.Store(err != nil); err != nil {
 		return err
 	}
@@ -70,13 +67,24 @@ func (s *Store) Save() error {
 	return nil
 }
 
-// cutLog frees the entries up to index at once, as a range deletion would not.
-func (s *Store) cutLog(index uint64) error {
+func (s *Store) save() error {
+	if s.member != nil {
+		return s.member.save()
+	}
+	snapshot := s.keyspace.Freeze()
+	if err := snapshot.Save(); err != nil {
+		return err
+	}
+	return s.cutLog(logPrefix, snapshot.Index+1)
+}
+
+// cutLog frees the entries before one at once, as a range deletion would not.
+func (s *Store) cutLog(prefix byte, keep uint64) error {
 	// Otherwise their memtable is flushed later, and the space comes back only then.
 	if err := s.db.Flush(); err != nil {
 		return err
 	}
-	return s.excise(key(logPrefix), key(logPrefix, index+1))
+	return s.excise(key(prefix), key(prefix, keep))
 }
 
 // SaveSoon asks for a snapshot in the background.

@@ -41,6 +41,9 @@ type Store struct {
 	db       *pebble.DB // nil until the data has loaded
 	keyspace *filter.Keyspace
 
+	admitsMember bool
+	member       *Member // nil on a lone server
+
 	queue     chan *request
 	admission sync.RWMutex // held to send to queue, and exclusively to open or close it
 	admitting bool
@@ -142,7 +145,7 @@ func (s *Store) Close() error {
 	s.stop()
 	s.chores.Wait()
 	var err error
-	if s.stopWriting() {
+	if s.stopWriting() || s.member != nil && s.db != nil {
 		// The log has everything, so a snapshot that fails costs only start-up time.
 		if err := s.Save(); err != nil {
 			s.logger.Warn("no snapshot at shutdown", "error", err)

@@ -24,12 +24,19 @@ func backupCommands() []*command {
 		usage: "WEIR.BACKUP subcommand...", summary: "Streams a backup, as `weir backup` does.", flags: privileged,
 		subcommands: []*command{{
 			usage: "START", summary: "Begins a backup of every database as it is now, for this connection to read.",
-			alone: func(c *client, _ [][]byte) error { return c.okUnless(c.backup.start(c.server.Storage)) },
+			alone: startBackup,
 		}, {
 			usage: "NEXT", summary: "Gives the next bytes of the backup file, at most 1 MiB, or null after the last.",
 			alone: nextOfBackup,
 		}},
 	}}
+}
+
+func startBackup(c *client, _ [][]byte) error {
+	if err := c.confirm(); err != nil {
+		return err
+	}
+	return c.okUnless(c.backup.start(c.server.Storage))
 }
 
 func nextOfBackup(c *client, _ [][]byte) error {

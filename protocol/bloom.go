@@ -28,11 +28,11 @@ func bloomCommands() []*command {
 	}, {
 		usage:   "BF.EXISTS key item",
 		summary: "Answers 0 if the item was never added, and 1 if it may have been.",
-		flags:   perItem, read: lookUp(filter.Bloom, false),
+		flags:   perItem, read: lookUp(filter.Bloom, false), hedge: lookUpHedge(filter.Bloom, false),
 	}, {
 		usage:   "BF.MEXISTS key item...",
 		summary: "Looks up several items.",
-		read:    lookUp(filter.Bloom, true),
+		read:    lookUp(filter.Bloom, true), hedge: lookUpHedge(filter.Bloom, true),
 	}, {
 		usage:   "BF.CARD key",
 		summary: "Counts the adds that answered 1.",

@@ -16,6 +16,8 @@ type Stats struct {
 	FailedHandshakes, FailedLogins        int64
 	Commands, SlowBatches                 int64
 	Storage                               filter.LogStats
+	// Member is nil on a lone server.
+	Member *filter.MemberStatus
 }
 
 // Stats may wait for the storage, so it must not be called under a view.
@@ -28,6 +30,9 @@ func (s *Server) Stats() Stats {
 		FailedLogins:        s.stats.failedLogins.Load(),
 		Commands:            s.stats.commands.Load(),
 		Storage:             s.Storage.Stats(),
+	}
+	if s.Group != nil {
+		stats.Member = new(s.Group.Status())
 	}
 	stats.TrackingClients, stats.TrackedKeys = s.tracker.size()
 	_, stats.SlowBatches = s.slowLog.size()

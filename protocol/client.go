@@ -34,14 +34,15 @@ type client struct {
 
 	unwatchServer func() bool
 
-	role        role
-	db          uint8
-	closing     bool        // after the replies so far
-	broken      bool        // replies were lost, so nothing more may run
-	handedOff   bool        // to whoever stops the server
-	killed      atomic.Bool // by CLIENT KILL
-	interrupted atomic.Bool
-	activity    activity
+	role         role
+	db           uint8
+	acceptsStale bool        // by READONLY
+	closing      bool        // after the replies so far
+	broken       bool        // replies were lost, so nothing more may run
+	handedOff    bool        // to whoever stops the server
+	killed       atomic.Bool // by CLIENT KILL
+	interrupted  atomic.Bool
+	activity     activity
 
 	buffers
 	pipeline

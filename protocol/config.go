@@ -151,6 +151,9 @@ func configSet(c *client, _ filter.View, args [][]byte) error {
 			return replyErrorf("ERR CONFIG SET failed (possibly related to argument '%s') - %v", pair[0], err)
 		}
 	}
+	if next.everySecond && s.Group != nil {
+		return replyError("ERR a member of a group needs appendfsync always")
+	}
 	if next.everySecond != s.Storage.EverySecond() {
 		if err := s.Storage.SetEverySecond(next.everySecond); err != nil {
 			return err

@@ -121,7 +121,7 @@ func parseDB(db *uint8, arg []byte) error {
 func reset(c *client, _ [][]byte) {
 	c.run()
 	c.server.tracker.stop(c)
-	c.transaction, c.db, c.out.RESP3 = transaction{}, 0, false
+	c.transaction, c.db, c.out.RESP3, c.acceptsStale = transaction{}, 0, false, false
 	_ = c.setName(nil)
 	c.logOut()
 	c.answer("RESET")

@@ -34,11 +34,11 @@ func cuckooCommands() []*command {
 	}, {
 		usage:   "CF.EXISTS key item",
 		summary: "Answers 0 if the filter has no copy of the item, and 1 if it may have.",
-		flags:   perItem, read: lookUp(filter.Cuckoo, false),
+		flags:   perItem, read: lookUp(filter.Cuckoo, false), hedge: lookUpHedge(filter.Cuckoo, false),
 	}, {
 		usage:   "CF.MEXISTS key item...",
 		summary: "Looks up several items.",
-		read:    lookUp(filter.Cuckoo, true),
+		read:    lookUp(filter.Cuckoo, true), hedge: lookUpHedge(filter.Cuckoo, true),
 	}, {
 		usage:   "CF.COUNT key item",
 		summary: "Counts an item's copies. The count may be too high, never too low.",

@@ -36,6 +36,9 @@ var wordings = []struct {
 }{
 	{filter.ErrWrongKind, "WRONGTYPE Operation against a key holding the wrong kind of value"},
 	{filter.ErrNoMemory, "OOM command not allowed when used memory would be > 'maxmemory'."},
+	{filter.ErrCutOff, "CLUSTERDOWN " + filter.ErrCutOff.Error()},
+	// Clients send a command again after CLUSTERDOWN, and a second CF.DEL could remove another item.
+	{filter.ErrUnconfirmed, "UNCONFIRMED " + filter.ErrUnconfirmed.Error()},
 	{bloom.ErrFull, "ERR non scaling filter is full"},
 	{cuckoo.ErrFull, "Filter is full"},
 	{cuckoo.ErrTooManyTables, "Maximum expansions reached"},

@@ -14,11 +14,11 @@ func guardCommands() []*command {
 	return []*command{{
 		usage:   "GUARD.CHECK key token item...",
 		summary: "Says what to do about each item that a cache lacks: `absent`, `load`, `wait` or `busy`.",
-		flags:   privileged, read: guardCheck,
+		flags:   privileged, read: guardCheck, hedge: guardHedge,
 	}, {
 		usage:   "GUARD.DONE key token <FOUND|MISSING|FAILED> item...",
 		summary: "Ends the token's leases on the items, and counts those that it still held. `MISSING` leaves marks.",
-		flags:   privileged, read: guardDone,
+		flags:   privileged | nodeLocal, read: guardDone,
 	}, {
 		usage:   "GUARD.WAIT key timeout-ms item...",
 		summary: "Answers 1 once the leases now open on the items have ended, or 0 on timeout.",
@@ -37,7 +37,7 @@ func guardCommands() []*command {
 	}, {
 		usage:   "GUARD.INFO key",
 		summary: "Gives a key's trust, settings, verdict counts and observed false-positive rate.",
-		read:    guardInfo,
+		flags:   nodeLocal, read: guardInfo,
 	}}
 }
 

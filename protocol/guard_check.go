@@ -10,11 +10,22 @@ import (
 // checkChunk is how many items are judged before other callers get a turn.
 const checkChunk = 1024
 
-func guardCheck(c *client, v filter.View, args [][]byte) error {
+func guardCheck(c *client, v filter.View, args [][]byte) error { return c.judge(v, args, false) }
+
+// In doubt no filter is trusted and no mark believed, so nothing is absent.
+var guardHedge = &hedge{
+	suffices: func(c *client, v filter.View, args [][]byte) bool {
+		f, items := v.Get(c.db, args[1]), args[3:]
+		return (!f.Trusted() || c.holdsAll(f, items)) && !c.server.leases.Marked(c.db, args[1], items)
+	},
+	answer: func(c *client, v filter.View, args [][]byte) error { return c.judge(v, args, true) },
+}
+
+func (c *client) judge(v filter.View, args [][]byte, doubtful bool) error {
 	if len(args[1]) > maxKeySize {
 		return errKeySize
 	}
-	caller := lease.Caller{DB: c.db, Key: args[1], Token: args[2], Config: v.GuardConfig}
+	caller := lease.Caller{DB: c.db, Key: args[1], Token: args[2], Config: v.GuardConfig, Doubtful: doubtful}
 	f, items := v.Get(c.db, args[1]), args[3:]
 	var passed []bool
 	if f.Trusted() {
@@ -22,7 +33,11 @@ func guardCheck(c *client, v filter.View, args [][]byte) error {
 		if err := f.Lookup(items, passed); err != nil {
 			return err
 		}
-		f.CountLookups(len(items), countFalse(passed))
+		if rejected := countFalse(passed); doubtful && rejected > 0 {
+			passed = nil
+		} else {
+			f.CountLookups(len(items), rejected)
+		}
 	}
 	c.out.Array(len(items))
 	var verdicts [checkChunk]lease.Verdict

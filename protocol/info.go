@@ -47,7 +47,7 @@ var sections = []section{
 	{"Memory", (*report).memory},
 	{"Persistence", (*report).persistence},
 	{"Stats", (*report).counters},
-	{"Replication", func(r *report) { r.add("role", "master"); r.add("connected_slaves", 0) }},
+	{"Replication", (*report).replication},
 	{"CPU", (*report).cpu},
 	{"Modules", func(r *report) { r.add("module", fmt.Sprintf("name=bf,ver=%d", redisBloomVersion)) }},
 	{"Cluster", func(r *report) { r.add("cluster_enabled", false) }},

@@ -25,12 +25,12 @@ func keyCommands() []*command {
 			write: planRename(false), reply: rewording(replyCount, errNoSuchKey, filter.ErrNotFound),
 		},
 		{usage: "COPY key newkey [DB index] [REPLACE]", summary: "Copies a filter with its expiry.", write: planCopy, reply: replyCount},
-		{usage: "KEYS pattern", summary: "Lists the keys that match.", flags: costly, read: listKeys},
+		{usage: "KEYS pattern", summary: "Lists the keys that match.", flags: costly | listsKeys, read: listKeys},
 		{
 			usage:   "SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]",
-			summary: "Lists keys a few at a time. Each that exists throughout appears at least once.", flags: costly, read: scanKeys,
+			summary: "Lists keys a few at a time. Each that exists throughout appears at least once.", flags: costly | listsKeys, read: scanKeys,
 		},
-		{usage: "DBSIZE", summary: "Counts the database's keys.", read: countKeys},
+		{usage: "DBSIZE", summary: "Counts the database's keys.", flags: listsKeys, read: countKeys},
 		{usage: "FLUSHDB [ASYNC|SYNC]", summary: "Deletes the database's keys.", write: planFlush(false), reply: replyOK},
 		{usage: "FLUSHALL [ASYNC|SYNC]", summary: "Deletes every key.", write: planFlush(true), reply: replyOK},
 		{usage: "MEMORY subcommand...", summary: "Reports on memory.", subcommands: []*command{

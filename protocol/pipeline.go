@@ -158,11 +158,19 @@ func (c *client) run() {
 const flushSize = 1 << 20
 
 func (c *client) runReading(refusal error) {
-	for e := (execution{refusal: refusal}); ; c.holdPushes() {
+	e := execution{refusal: refusal, inDoubt: c.mustConfirm()}
+	for unasked := e.inDoubt; ; c.holdPushes() {
+		var ask bool
 		c.server.Keyspace.Read(func(v filter.View) {
-			e.view, e.cancelled = v, v.Changed(c.entry.Watches)
-			c.perform(&e)
+			if ask = unasked && c.needsConfirmation(v, c.steps[e.next:]); !ask {
+				e.view, e.cancelled = v, v.Changed(c.entry.Watches)
+				c.perform(&e)
+			}
 		})
+		if ask {
+			unasked, e.inDoubt = false, c.server.Group.Confirm() != nil
+			continue
+		}
 		if e.next == len(c.steps) {
 			return
 		}
@@ -198,6 +206,7 @@ type execution struct {
 	view      filter.View
 	tx        *filter.Tx
 	refusal   error // from the log, for every mutation
+	inDoubt   bool  // the view may be stale; see freshness.go
 	cancelled bool
 	next      int // the step to perform
 }
@@ -249,7 +258,11 @@ func (c *client) performCommand(s *step, e *execution) {
 		if c.tracking.on {
 			c.track(s)
 		}
-		err = s.command.read(c, e.view, s.args)
+		if (e.inDoubt || e.view.Blank()) && s.readsFilters() {
+			err = c.readInDoubt(s, e.view)
+		} else {
+			err = s.command.read(c, e.view, s.args)
+		}
 	case e.refusal != nil:
 		err = e.refusal
 	default:

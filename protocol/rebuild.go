@@ -123,6 +123,7 @@ func commitRebuild(c *client, id rebuild.ID, rest options) error {
 
 func abortRebuild(c *client, id rebuild.ID, _ options) error {
 	c.flush()
+	_ = c.confirm() // to know of another member's job; this node's own can end regardless
 	return c.okUnless(c.server.Rebuilds.Abort(id, nil))
 }
 
@@ -132,6 +133,9 @@ func runRebuild(c *client, id rebuild.ID, _ options) error {
 }
 
 func rebuildStatus(c *client, id rebuild.ID, _ options) error {
+	if err := c.confirm(); err != nil {
+		return err
+	}
 	status, err := c.server.Rebuilds.Inspect(id.Key, id.Kind)
 	if err != nil {
 		return err

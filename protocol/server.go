@@ -37,6 +37,7 @@ type Options struct {
 	Keyspace *filter.Keyspace
 	Storage  Storage
 	Rebuilds Rebuilds
+	Group    Group // nil on a lone server
 	Logger   *slog.Logger
 	Version  string
 	// Password, if set, is needed for any command. ReadPassword allows only lookups.

@@ -29,6 +29,9 @@ type command struct {
 	// control runs as soon as it is parsed, even within a transaction.
 	control func(c *client, args [][]byte)
 
+	// hedge goes with read. Without one, a command that reads filters always needs a current copy.
+	hedge *hedge
+
 	// subcommands have usages that start with the second word.
 	subcommands []*command
 
@@ -40,7 +43,7 @@ type command struct {
 	role                  role
 }
 
-type flags uint8
+type flags uint16
 
 const (
 	// perItem commands take a key and one item. Their handlers take any number, and reply to each.
@@ -54,6 +57,9 @@ const (
 	keepsMark
 	// privileged commands need the full password, as do all with a write handler.
 	privileged
+	// listsKeys commands read filters without naming a key. nodeLocal ones name a key, and need no current copy of it.
+	listsKeys
+	nodeLocal
 )
 
 // costly commands end their batch too, so that a pipeline of them does not hold the lock throughout.
@@ -76,6 +82,7 @@ func families() []family {
 		{"Transactions", "transactions", transactionCommands()},
 		{"Connection", "connection", append(connectionCommands(), clientCommand())},
 		{"Server", "server", append(adminCommands(), infoCommand(), configCommand(), commandCommand())},
+		{"Groups", "server", groupCommands()},
 		{"Backups", "server", backupCommands()},
 	}
 }

@@ -136,6 +136,14 @@ func (t *tracker) invalidateAll() {
 	t.nameBytes = 0
 }
 
+func (t *tracker) interruptAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for c := range t.subscribers {
+		c.interrupt()
+	}
+}
+
 func invalidation() *resp.Writer {
 	message := &resp.Writer{RESP3: true}
 	message.Push(2)

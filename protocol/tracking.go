@@ -45,6 +45,9 @@ func trackingCommands() []*command {
 // track runs under the same lock as the lookup after it, so no write falls between the two.
 func (c *client) track(s *step) {
 	t := &c.tracking
+	if group := c.server.Group; group != nil && s.command.firstKey != 0 && group.CutOff() {
+		c.interrupt() // nothing would invalidate the reply
+	}
 	// Opting out covers only the first of several merged commands.
 	if t.broadcast || t.optIn && !t.marked || t.optOut && t.marked && !s.merged {
 		return

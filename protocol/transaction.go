@@ -128,10 +128,15 @@ func exec(c *client, _ [][]byte) {
 
 // openTransaction starts EXEC's reply, and reports whether its steps are to run.
 func (c *client) openTransaction(opening *step, steps []step, e *execution) bool {
+	writes := e.refusal != nil && slices.ContainsFunc(steps, func(s step) bool { return s.mutation != nil })
 	switch {
+	case writes && filter.Unreachable(e.refusal):
+		c.fail(e.refusal)
 	case e.cancelled:
 		c.out.NullArray()
-	case e.refusal != nil && slices.ContainsFunc(steps, func(s step) bool { return s.mutation != nil }):
+	case e.inDoubt && len(c.entry.Watches) > 0:
+		c.fail(filter.ErrCutOff)
+	case writes:
 		c.fail(replyErrorf("EXECABORT Transaction discarded because of: %v", e.refusal))
 	default:
 		c.out.Array(opening.replies)
@@ -160,9 +165,11 @@ func watch(c *client, args [][]byte) {
 		return
 	}
 	c.run()
-	// A key that has expired already must not count as a change when it is removed.
-	// If the log refuses, EXEC merely fails.
-	_ = c.server.Keyspace.ExpireDue()
+	// Neither a write that is on its way here nor the removal of a key that has
+	// expired already may count as a change. If this fails, EXEC merely does too.
+	if c.confirm() == nil {
+		_ = c.server.Keyspace.ExpireDue()
+	}
 	if t.watches == nil {
 		t.watches = map[filter.Key]uint64{}
 	}

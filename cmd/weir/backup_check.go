@@ -52,6 +52,9 @@ func printCheck(out io.Writer, dir string, report persist.Report) error {
 	}
 	fmt.Fprintf(table, "%s: no damage found; filters: %d, log position: %d, on disk: %s\n",
 		dir, len(filters), report.LastIndex, humanize.IBytes(uint64(report.DiskSize)))
+	if report.Member {
+		fmt.Fprintln(table, "this is a member of a group, and its filters are shown as they were at its last snapshot")
+	}
 	switch {
 	case report.MayHaveLostWrites:
 		fmt.Fprintln(table, "the last run deferred its fsyncs and did not stop cleanly, so a power cut may have taken its last second of writes")

@@ -50,7 +50,7 @@ func app() *cli.Command {
 		Description: examples,
 		Version:     version(),
 		Commands: []*cli.Command{
-			serveCommand(), rebuildCommand(), statusCommand(), sizeCommand(), migrateCommand(),
+			serveCommand(), rebuildCommand(), statusCommand(), sizeCommand(), migrateCommand(), groupCommand(),
 			backupCommand(), restoreCommand(), checkCommand(), versionCommand(),
 		},
 		Action:                chooseCommand,
@@ -62,12 +62,17 @@ func app() *cli.Command {
 			cmd.Action, cmd.OnUsageError = chooseCommand, usageError
 		},
 	}
-	for _, cmd := range root.Commands {
+	addHelp(root)
+	return root
+}
+
+func addHelp(parent *cli.Command) {
+	for _, cmd := range parent.Commands {
 		// A key or a file may be called "help", and may come before --help.
 		cmd.OnUsageError, cmd.HideHelpCommand = usageError, true
-		cmd.CommandNotFound = func(ctx context.Context, _ *cli.Command, _ string) { _ = cli.ShowCommandHelp(ctx, root, cmd.Name) }
+		cmd.CommandNotFound = func(ctx context.Context, _ *cli.Command, _ string) { _ = cli.ShowCommandHelp(ctx, parent, cmd.Name) }
+		addHelp(cmd)
 	}
-	return root
 }
 
 // chooseCommand runs when the arguments name none of cmd's subcommands.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -30,7 +31,7 @@ func serveCommand() *cli.Command {
 			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
 			textFlag("metrics-addr", "", "serve Prometheus metrics, /healthz and /readyz at `HOST:PORT`"),
 			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`", Sources: env("maxclients"), Config: decimal},
-		}, accessFlags()...),
+		}, slices.Concat(accessFlags(), groupFlags())...),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			config, err := serveConfig(cmd)
 			if err != nil {
@@ -44,7 +45,7 @@ func serveCommand() *cli.Command {
 func serveConfig(cmd *cli.Command) (node.Config, error) {
 	config := node.Config{
 		Dir:         cmd.String("dir"),
-		Bind:        strings.Fields(strings.ReplaceAll(cmd.String("bind"), ",", " ")),
+		Bind:        addressList(cmd.String("bind")),
 		Port:        int(cmd.Uint16("port")),
 		UnixSocket:  cmd.String("unixsocket"),
 		MaxClients:  int(cmd.Uint32("maxclients")),
@@ -69,11 +70,16 @@ func serveConfig(cmd *cli.Command) (node.Config, error) {
 			setSize(&config.MaxMemory, cmd, "maxmemory", memory.DefaultLimit),
 			setSize(&config.MaxClientMemory, cmd, "maxmemory-clients", defaultClientMemory))
 	}
+	if err == nil {
+		err = configureGroup(cmd, &config)
+	}
 	if path := cmd.String("config"); err == nil && path != "" {
 		config.Filters, err = schedule.Load(path)
 	}
 	return config, err
 }
+
+func addressList(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
 
 func setSize(field *int64, cmd *cli.Command, flag string, byDefault func() (int64, error)) (err error) {
 	if text := cmd.String(flag); text == "" {

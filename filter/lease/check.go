@@ -26,6 +26,8 @@ type Caller struct {
 	Key, Token []byte
 	// Config is called only if it is needed.
 	Config func(filter.Key) filter.GuardConfig
+	// Doubtful means that an add may have gone unheard, so Check believes no mark.
+	Doubtful bool
 }
 
 // Check sets a verdict for each item. Passed says which of them a trusted
@@ -47,7 +49,7 @@ func (t *Table) Check(c Caller, items [][]byte, passed []bool, verdicts []Verdic
 	now := t.expire()
 	g := t.open(c.DB, c.Key)
 	config := c.Config(g.key)
-	claim := claim{guard: g, token: c.Token, deadline: now + config.Lease, maxLoads: config.MaxLoads, passed: trusted}
+	claim := claim{guard: g, token: c.Token, deadline: now + config.Lease, maxLoads: config.MaxLoads, passed: trusted, doubtful: c.Doubtful}
 	claim.holder = t.holders[name{g, string(c.Token)}]
 	judged := 0
 	for i := first; i < len(items); i++ {
@@ -70,11 +72,15 @@ type claim struct {
 	deadline time.Duration
 	maxLoads int
 	passed   bool
+	doubtful bool
 }
 
 func (t *Table) judge(c *claim, item []byte) Verdict {
 	switch e := t.entries[name{c.guard, string(item)}]; {
 	case e == nil:
+		return t.grant(c, item)
+	case e.holder == nil && c.doubtful:
+		t.unmark(e)
 		return t.grant(c, item)
 	case e.holder == nil:
 		if c.passed {

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir/weir/filter"
@@ -38,6 +39,17 @@ func (t *Table) evictMarks() {
 		t.unmark(g.marks.first())
 		t.settle(g)
 	}
+}
+
+// Marked reports whether any of the items has a mark, which may have expired.
+func (t *Table) Marked(db uint8, key []byte, items [][]byte) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	g := t.find(db, key)
+	return g != nil && g.marks.len > 0 && slices.ContainsFunc(items, func(item []byte) bool {
+		e := t.entries[name{g, string(item)}]
+		return e != nil && e.holder == nil
+	})
 }
 
 // Offered clears the marks of items that may now exist, and voids their leases.

@@ -81,6 +81,9 @@ func (j *job) build() error {
 	if err := j.fill(staged, &j.carried, j.interrupted); err != nil {
 		return err
 	}
+	if j.jobs.shared() {
+		return j.share(staged, settings)
+	}
 	return j.install(staged)
 }
 
@@ -93,9 +96,13 @@ func (j *job) install(staged *filter.Staged) error {
 	if err := cmp.Or(j.catchUp(staged, install), j.interrupted()); err != nil {
 		return err
 	}
-	install.Rebuilt = filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()}
+	install.Rebuilt = j.rebuilt()
 	_, err = j.jobs.keyspace.Do(install)
 	return err
+}
+
+func (j *job) rebuilt() filter.Rebuilt {
+	return filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()}
 }
 
 // catchUp takes the adds that came while the filter was stored, as Install holds

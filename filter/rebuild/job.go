@@ -55,14 +55,16 @@ func (js *Jobs) begin(id ID, options Options, defaults filter.Settings) (*job, e
 		source: spool{open: js.keyspace.Spool}, carried: spool{open: js.keyspace.Spool},
 	}
 	var result filter.Result
-	entry := filter.Entry{Mutations: []filter.Mutation{&filter.BeginRebuild{Key: id.Key, Settings: options.Apply(defaults)}}}
+	entry := filter.Entry{Mutations: []filter.Mutation{js.beginning(id, options, defaults)}}
 	err := js.keyspace.Commit(&entry, func(tx *filter.Tx) {
 		if result = tx.Next(); result.Err == nil {
 			f := tx.At(id.Key)
 			j.isNew, j.oldItems = f.State() == filter.Unbuilt, f.Count()
 		}
 	})
-	if err := cmp.Or(err, result.Err); err != nil {
+	if err := cmp.Or(err, result.Err); errors.Is(err, filter.ErrClaimed) || errors.Is(err, filter.ErrRebuilt) {
+		return nil, fmt.Errorf("%w: %w", ErrBusy, err)
+	} else if err != nil {
 		return nil, err
 	}
 	j.rebuild = filter.Rebuild{Key: id.Key, Began: uint64(result.N)}
@@ -219,7 +221,7 @@ func (j *job) run() {
 	j.mu.Unlock()
 	j.carried.close()
 	if err != nil {
-		if _, err := j.jobs.keyspace.Do(&filter.EndRebuild{Rebuild: j.rebuild}); err != nil {
+		if _, err := j.jobs.keyspace.Do(&filter.EndRebuild{Rebuild: j.rebuild}); err != nil && !j.jobs.shared() { // see Sweep
 			j.jobs.logger.Error("cannot free a rebuild's journal until the next rebuild or restart", "key", j.Key.Name, "error", err)
 		}
 	}

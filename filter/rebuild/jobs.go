@@ -59,6 +59,8 @@ type ID struct {
 type Options struct {
 	ErrorRate float64
 	Capacity  uint64
+	// UnlessSince makes the members of a group agree that a rebuild is due. See [filter.ClaimRebuild].
+	UnlessSince int64
 }
 
 // Apply returns settings with the error rate asked for. The capacity waits for the items.
@@ -74,10 +76,10 @@ type Jobs struct {
 	salt     func() uint64
 	yielder  *yield.Yielder
 
-	beginning sync.Mutex      // makes Begin atomic
-	ctx       context.Context // ends at Close
-	stop      context.CancelCauseFunc
-	workers   sync.WaitGroup
+	opening sync.Mutex      // makes Begin atomic
+	ctx     context.Context // ends at Close
+	stop    context.CancelCauseFunc
+	workers sync.WaitGroup
 
 	mu       sync.Mutex // never held while using the keyspace
 	running  map[filter.Key]*job
@@ -99,8 +101,8 @@ func New(keyspace *filter.Keyspace, logger *slog.Logger, salt func() uint64) *Jo
 
 // Close ends every job, and refuses new ones.
 func (js *Jobs) Close() {
-	js.beginning.Lock()
-	defer js.beginning.Unlock()
+	js.opening.Lock()
+	defer js.opening.Unlock()
 	js.stop(errStopping)
 	js.workers.Wait()
 	js.yielder.Close()
@@ -112,8 +114,8 @@ func (js *Jobs) Begin(id ID, options Options, defaults filter.Settings) error {
 	if len(id.Name) == 0 || len(id.Name) > maxNameSize {
 		return fmt.Errorf("a job's name takes from 1 to %d bytes", maxNameSize)
 	}
-	js.beginning.Lock()
-	defer js.beginning.Unlock()
+	js.opening.Lock()
+	defer js.opening.Unlock()
 	j, err := js.current(id.Key, id.Kind)
 	switch {
 	case err != nil:
@@ -165,11 +167,16 @@ func (js *Jobs) Commit(id ID, count uint64, force bool) error {
 // Abort ends a job if it is open, even one that is committing. The cause may be nil.
 func (js *Jobs) Abort(id ID, cause error) error {
 	j, err := js.current(id.Key, id.Kind)
-	switch {
+	switch claim, elsewhere := js.elsewhere(id.Key); {
+	case err == nil && elsewhere && claim.Job == id.Name:
+		_, err = js.keyspace.Do(&filter.EndRebuild{Rebuild: claim.Rebuild})
+		return err
+	case err == nil && elsewhere:
+		return errOtherJob(claim.Job, id)
 	case j == nil:
 		return err
 	case j.Name != id.Name:
-		return fmt.Errorf("the key's job is %q, not %q", j.Name, id.Name)
+		return errOtherJob(j.Name, id)
 	case cause == nil:
 		cause = errAborted
 	}
@@ -177,6 +184,10 @@ func (js *Jobs) Abort(id ID, cause error) error {
 		return fmt.Errorf("too late: job %q has been committed", id.Name)
 	}
 	return nil
+}
+
+func errOtherJob(name string, id ID) error {
+	return fmt.Errorf("the key's job is %q, not %q", name, id.Name)
 }
 
 // SetSource gives a key the function that Run calls.
@@ -236,6 +247,9 @@ func (js *Jobs) find(id ID) (*job, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if claim, elsewhere := js.elsewhere(id.Key); elsewhere && claim.Job == id.Name {
+		return nil, errElsewhere(claim)
 	}
 	return nil, fmt.Errorf("%w: %.128q has ended, was never begun, or was lost in a restart", errNoJob, id.Name)
 }

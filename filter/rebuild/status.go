@@ -11,8 +11,10 @@ import (
 type Status struct {
 	Running    bool
 	Committing bool
-	Job        string
-	Began      time.Time
+	// Elsewhere means that another member of the group runs it, so that only its name is known.
+	Elsewhere bool
+	Job       string
+	Began     time.Time
 	// Items have arrived from the source, and Built of them are in the new filter.
 	Items, Built uint64
 
@@ -21,9 +23,11 @@ type Status struct {
 	LastEnded time.Time
 }
 
-// State is idle, receiving or committing.
+// State is idle, receiving, committing or elsewhere.
 func (s Status) State() string {
 	switch {
+	case s.Elsewhere:
+		return "elsewhere"
 	case s.Committing:
 		return "committing"
 	case s.Running:
@@ -53,7 +57,11 @@ func (js *Jobs) Status(key filter.Key) Status {
 // Inspect is Status without its lag, and fails if the key holds the other kind of filter.
 func (js *Jobs) Inspect(key filter.Key, kind filter.Kind) (Status, error) {
 	_, err := js.current(key, kind)
-	return js.Status(key), err
+	status := js.Status(key)
+	if claim, elsewhere := js.elsewhere(key); elsewhere {
+		status.Elsewhere, status.Job = true, claim.Job
+	}
+	return status, err
 }
 
 type outcome struct {

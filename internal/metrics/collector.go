@@ -46,6 +46,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	s.gauge("memory_max_bytes", "The limit on the filters' memory.", float64(c.server.Keyspace.MaxMemory()))
 	s.traffic(stats)
 	s.storage(stats.Storage)
+	if stats.Member != nil {
+		s.group(*stats.Member)
+	}
 	if stats.Loaded { // until then, a total would be too low
 		s.gauge("memory_used_bytes", "Memory that counts against the limit.", float64(c.server.Keyspace.UsedMemory()))
 		census := c.server.Census(detailedFilters)
@@ -75,6 +78,17 @@ func (s series) storage(stats filter.LogStats) {
 	s.counter("snapshots_total", "Snapshots taken.", float64(stats.Snapshots))
 	s.gauge("snapshot_failing", "Whether the last snapshot failed.", oneIf(stats.LastFailed))
 	s.gauge("last_snapshot_timestamp_seconds", "Time of the last snapshot, or of the start.", float64(max(0, stats.LastSnapshot.Unix())))
+}
+
+func (s series) group(m filter.MemberStatus) {
+	s.with(prometheus.Labels{"role": m.Role}).gauge("group_role", "Always 1.", 1)
+	s.gauge("group_current", "Whether this node can answer that an item is absent.", oneIf(m.Current))
+	s.gauge("group_has_leader", "Whether this node knows of a leader.", oneIf(m.Leader != ""))
+	s.gauge("group_voters", "Members that vote.", float64(m.Voters))
+	s.gauge("group_sidecars", "Members that never vote.", float64(m.Sidecars))
+	s.gauge("group_applied_index", "This node's position in the group's log.", float64(m.Applied))
+	s.gauge("group_lag_entries", "Entries that this node knows of and has not applied.", float64(m.Lag))
+	s.gauge("group_lag_seconds", "Time since this node last knew that it had every write.", m.Staleness.Seconds())
 }
 
 func (s series) census(census protocol.Census) {

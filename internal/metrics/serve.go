@@ -21,7 +21,7 @@ import (
 func Serve(listener net.Listener, server *protocol.Server) (stop func()) {
 	collector := &collector{server: server}
 	web := &http.Server{
-		Handler:     routes(collector, server.Loaded),
+		Handler:     routes(collector, server),
 		ErrorLog:    slog.NewLogLogger(server.Logger.Handler(), slog.LevelWarn),
 		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 	}
@@ -39,18 +39,30 @@ func Serve(listener net.Listener, server *protocol.Server) (stop func()) {
 	}
 }
 
-func routes(collector prometheus.Collector, loaded func() bool) http.Handler {
+func routes(collector prometheus.Collector, server *protocol.Server) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if loaded() {
-			fmt.Fprintln(w, "ok")
-		} else {
-			http.Error(w, "loading", http.StatusServiceUnavailable)
+		text, ready := readiness(server)
+		if !ready {
+			w.WriteHeader(http.StatusServiceUnavailable)
 		}
+		fmt.Fprintln(w, text)
 	})
 	return mux
+}
+
+func readiness(server *protocol.Server) (text string, ready bool) {
+	switch {
+	case !server.Loaded():
+		return "loading", false
+	case server.Group == nil:
+		return "ok", true
+	}
+	m := server.Group.Status()
+	return fmt.Sprintf("%s role=%s lag_entries=%d lag_ms=%d",
+		map[bool]string{true: "ok", false: "behind"}[m.Current], m.Role, m.Lag, m.Staleness.Milliseconds()), m.Current
 }

@@ -34,6 +34,11 @@ func (c Config) resolve() (addresses []*net.TCPAddr, _ error) {
 }
 
 func (n *Node) listen(addresses []*net.TCPAddr) error {
+	if n.config.Group != nil {
+		if err := n.listenToGroup(); err != nil {
+			return err
+		}
+	}
 	for _, address := range addresses {
 		address.Port = n.config.Port
 		network := "tcp6"
@@ -56,6 +61,15 @@ func (n *Node) listen(addresses []*net.TCPAddr) error {
 	}
 	n.listeners = append(n.listeners, listener)
 	return os.Chmod(n.config.UnixSocket, 0o600)
+}
+
+// closeListeners is for those that were never served. A second close does no harm.
+func (n *Node) closeListeners() {
+	for _, listener := range append(n.listeners, n.groupListener) {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
 }
 
 func (n *Node) serve() {

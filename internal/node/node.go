@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/rebuild"
+	"github.com/weir/weir/group"
 	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/persist"
@@ -45,6 +47,8 @@ type Config struct {
 	Logger      *slog.Logger
 	// Filters are kept built from their sources.
 	Filters []schedule.Filter
+	// Group is nil for a lone server.
+	Group *GroupConfig
 	// FS and Salt replace the real file system and random salts, in tests.
 	FS   vfs.FS
 	Salt func() uint64
@@ -56,14 +60,17 @@ type Node struct {
 	Store    *persist.Store
 	Server   *protocol.Server
 	Rebuilds *rebuild.Jobs
+	Group    *group.Group // nil on a lone server
 
-	config       Config
-	listeners    []net.Listener
-	askers       chan net.Conn // the connection that sent SHUTDOWN
-	stop         context.CancelFunc
-	stopping     context.Context
-	stopMetrics  func()
-	stopSchedule func()
+	config        Config
+	listeners     []net.Listener
+	groupListener net.Listener
+	chores        sync.WaitGroup
+	askers        chan net.Conn // the connection that sent SHUTDOWN
+	fail          context.CancelCauseFunc
+	stopping      context.Context
+	stopMetrics   func()
+	stopSchedule  func()
 }
 
 // Start takes the directory and listens. Clients get LOADING until Load returns.
@@ -82,15 +89,13 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		return nil, err
 	}
 	if err := n.listen(addresses); err != nil {
-		for _, listener := range n.listeners {
-			_ = listener.Close()
-		}
+		n.closeListeners()
 		return nil, errors.Join(err, n.Store.Close())
 	}
-	n.stopping, n.stop = context.WithCancel(ctx)
+	n.stopping, n.fail = context.WithCancelCause(ctx)
 	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
 	n.Rebuilds = rebuild.New(n.Keyspace, config.Logger, config.Salt)
-	n.Server = protocol.NewServer(protocol.Options{
+	options := protocol.Options{
 		Keyspace:        n.Keyspace,
 		Storage:         n.Store,
 		Rebuilds:        n.Rebuilds,
@@ -103,7 +108,12 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		MaxClientMemory: config.MaxClientMemory,
 		Facts:           n.facts(),
 		Shutdown:        n.shutdown,
-	})
+	}
+	if config.Group != nil {
+		n.Group = n.newGroup()
+		options.Group = n.Group
+	}
+	n.Server = protocol.NewServer(options)
 	n.serve()
 	if n.stopMetrics, err = n.serveMetrics(); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -133,16 +143,21 @@ func (n *Node) shutdown(asker net.Conn) {
 	n.stop()
 }
 
+func (n *Node) stop() { n.fail(nil) }
+
 // Load recovers the data and opens it to clients.
 func (n *Node) Load() error {
 	began := time.Now()
-	if err := n.Store.Recover(n.stopping, n.Keyspace); err != nil {
-		return err
-	}
-	// Declared keys must be unbuilt before any client can find them missing.
-	server := schedule.Server{Keyspace: n.Keyspace, Jobs: n.Rebuilds, Logger: n.config.Logger, Defaults: n.Server.NewSettings}
 	var err error
-	if n.stopSchedule, err = schedule.Start(server, n.config.Filters); err != nil {
+	if n.Group == nil {
+		err = n.Store.Recover(n.stopping, n.Keyspace)
+	} else {
+		err = n.joinGroup()
+	}
+	if err == nil {
+		err = n.startSchedule()
+	}
+	if err != nil {
 		return err
 	}
 	n.Server.SetLoaded()
@@ -160,6 +175,16 @@ func (n *Node) Load() error {
 	return nil
 }
 
+// Failure is why the node has asked to stop by itself, if it has.
+func (n *Node) Failure() error {
+	if cause, failed := errors.AsType[failure](context.Cause(n.stopping)); failed {
+		return cause.error
+	}
+	return nil
+}
+
+type failure struct{ error }
+
 // Close stops cleanly.
 func (n *Node) Close() error {
 	n.stop()
@@ -171,6 +196,11 @@ func (n *Node) Close() error {
 	}
 	n.Rebuilds.Close() // first, as the server waits for a COMMIT's reply
 	n.Server.Close()
+	if n.Group != nil {
+		n.Group.Close()
+	}
+	n.chores.Wait()
+	n.closeListeners()
 	err := n.Store.Close()
 	n.Keyspace.Close()
 	select {
@@ -191,7 +221,7 @@ func Run(ctx context.Context, config Config) error {
 	if err = n.Load(); err == nil || errors.Is(err, context.Canceled) {
 		<-n.stopping.Done()
 		config.Logger.Info("stopping")
-		err = nil
+		err = n.Failure()
 	}
 	if err := errors.Join(err, n.Close()); err != nil {
 		return err

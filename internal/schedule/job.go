@@ -15,15 +15,19 @@ type localJob struct {
 	*keeper
 	id    rebuild.ID
 	began chan<- error
+	// unlessSince is set for a rebuild that is due, which another member of a group may have done.
+	unlessSince int64
 }
 
-func newLocalJob(k *keeper, began chan<- error) localJob {
-	return localJob{k, rebuild.ID{Key: k.Key, Kind: k.Kind, Name: "config-" + rand.Text()[:12]}, began}
+func newLocalJob(k *keeper, began chan<- error, unlessSince int64) localJob {
+	return localJob{k, rebuild.ID{Key: k.Key, Kind: k.Kind, Name: "config-" + rand.Text()[:12]}, began, unlessSince}
 }
 
 func (j localJob) Begin(context.Context) error {
-	err := j.Jobs.Begin(j.id, j.Options, j.Defaults(j.Kind))
-	if err != nil && !errors.Is(err, rebuild.ErrBusy) {
+	options := j.Options
+	options.UnlessSince = j.unlessSince
+	err := j.Jobs.Begin(j.id, options, j.Defaults(j.Kind))
+	if err != nil && !errors.Is(err, rebuild.ErrBusy) && !filter.Unreachable(err) {
 		j.Jobs.NoteFailure(j.id, err)
 	}
 	j.began <- err

@@ -92,17 +92,18 @@ func (k *keeper) run(ctx context.Context) {
 	ticker := time.NewTicker(checkEvery)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		if k.isDue() {
+		// If that fails so will the rebuild, which reports it.
+		if last, _ := k.inspect(); k.isDue(last) && !k.isClaimed() {
 			select {
 			case k.turns <- struct{}{}:
-				k.rebuild(ctx, make(chan error, 1))
+				k.rebuild(ctx, make(chan error, 1), last.Time+1)
 				<-k.turns
 			default:
 			}
 		}
 		select {
 		case began := <-k.requests:
-			k.rebuild(ctx, began)
+			k.rebuild(ctx, began, 0)
 		case <-ticker.C:
 		case <-ctx.Done():
 		}
@@ -127,8 +128,13 @@ func (k *keeper) inspect() (last filter.Rebuilt, err error) {
 	return last, err
 }
 
-func (k *keeper) isDue() bool {
-	last, _ := k.inspect() // if that fails, so will the rebuild, which reports it
+// isClaimed spares a group's log the attempts of all its members while one rebuilds.
+func (k *keeper) isClaimed() (claimed bool) {
+	k.Keyspace.Read(func(v filter.View) { _, claimed = v.At(k.Key).Claim() })
+	return claimed
+}
+
+func (k *keeper) isDue(last filter.Rebuilt) bool {
 	now := time.Now()
 	switch {
 	case k.backoff > 0 && last.Time <= k.failedAt.UnixMilli():
@@ -143,8 +149,8 @@ func (k *keeper) comesAgain(after, now time.Time) bool {
 	return k.Schedule != nil && !k.Schedule.Next(after).After(now)
 }
 
-func (k *keeper) rebuild(ctx context.Context, began chan<- error) {
-	_, err := feed.Run(ctx, newLocalJob(k, began), k.Source, nil)
+func (k *keeper) rebuild(ctx context.Context, began chan<- error, unlessSince int64) {
+	_, err := feed.Run(ctx, newLocalJob(k, began, unlessSince), k.Source, nil)
 	switch {
 	case err == nil:
 		k.backoff = 0

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"text/tabwriter"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/group"
+	"github.com/weir/weir/protocol"
+)
+
+func groupCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "group",
+		Usage: "show and change a group of servers that hold the same filters",
+		Description: `Start a group, and add a voter and a sidecar. All need the same WEIR_GROUP_SECRET.
+   weir serve --group-listen host1:6391
+   weir serve --group-listen host2:6391 --join host1:6391
+   weir serve --group-listen app1:6391 --join host1:6391 --sidecar`,
+		Action: chooseCommand,
+		Commands: []*cli.Command{{
+			Name: "status", Usage: "list the members, with their roles and lag",
+			Description:  "Any member answers. The exit status is 1 if it knows of no leader that can confirm reads.",
+			ArgValidator: onlyFlags, Flags: connectFlags(), Action: groupStatus,
+		}, {
+			Name: "remove", Usage: "take a member out of the group for good", ArgsUsage: "ID-OR-ADDRESS",
+			Description: `Give the id or the address that "weir group status" shows. If the member is running, it stops.`,
+			Flags:       connectFlags(), Action: removeMember,
+		}, {
+			Name: "recover", Usage: "make a stopped member's data a lone server's, when the majority is lost for good",
+			Description: `1. Stop every member that is left, and choose the one that had applied the most.
+2. Run this on its directory. It keeps every write in that log, and ends the guard's trust in each filter.
+3. Start it with --group-listen, and without --join or --sidecar. It is now a new group of one.
+4. Empty the other members' directories, and start them with --join.
+5. Rebuild the filters: writes that only the lost members had are gone.`,
+			ArgValidator: onlyFlags, Flags: []cli.Flag{storageFlag("`DIRECTORY` of the member's data")}, Action: recoverGroup,
+		}},
+	}
+}
+
+func groupStatus(ctx context.Context, cmd *cli.Command) error {
+	client, err := connect(ctx, cmd, "url")
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	members, err := client.Do(ctx, "WEIR.GROUP", "STATUS").Slice()
+	if err != nil {
+		return err
+	}
+	table, led := tabwriter.NewWriter(cmd.Root().Writer, 0, 0, 2, ' ', 0), false
+	fmt.Fprintln(table, "ID\tADDRESS\tROLE\tSTATE\tAPPLIED\tLAG")
+	for _, member := range members {
+		m, _ := member.(map[any]any)
+		if m["state"] == "unreachable" {
+			m["applied"], m["lag"] = "-", "-"
+		}
+		led = led || m["role"] == "leader" && m["state"] == "current"
+		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\n", m["id"], protocol.DisplayName(fmt.Sprint(m["address"])), m["role"], m["state"], m["applied"], m["lag"])
+	}
+	if err := table.Flush(); err != nil || led {
+		return err
+	}
+	return errors.New("no leader answers; the group needs a majority of its voters")
+}
+
+func removeMember(ctx context.Context, cmd *cli.Command) error {
+	if cmd.NArg() != 1 {
+		return usageError(ctx, cmd, errors.New("name one member, by its id or address"), true)
+	}
+	client, err := connect(ctx, cmd, "url")
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if err := client.Do(ctx, "WEIR.GROUP", "REMOVE", cmd.Args().First()).Err(); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(cmd.Root().Writer, "removed %s\n", cmd.Args().First())
+	return err
+}
+
+func recoverGroup(ctx context.Context, cmd *cli.Command) error {
+	last, err := group.Recover(ctx, storageOptions(cmd))
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(cmd.Root().Writer, "%s is now a lone server's, with the group's log up to entry %d; no filter is trusted until it is rebuilt\n"+
+		"start it with --group-listen, and without --join or --sidecar, to make a new group\n", cmd.String("dir"), last)
+	return err
+}

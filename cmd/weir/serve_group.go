@@ -1,0 +1,70 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/group"
+	"github.com/weir/weir/group/wire"
+	"github.com/weir/weir/internal/node"
+)
+
+// secretVariable has no flag, which every user of the machine could read.
+const secretVariable = "WEIR_GROUP_SECRET"
+
+func groupFlags() []cli.Flag {
+	return []cli.Flag{
+		textFlag("group-listen", "", "be a member of a group, and listen for the others at `HOST:PORT`; needs "+secretVariable),
+		textFlag("group-advertise", "", "`HOST:PORT` at which the others reach this node (default: --group-listen, or the host's name if that is every address)"),
+		textFlag("join", "", "group `ADDRESSES` of one or more members, separated by commas or spaces"),
+		&cli.BoolFlag{Name: "sidecar", Usage: "hold a full copy, and never vote", Sources: env("sidecar")},
+		&cli.DurationFlag{
+			Name: "group-drop-after", Value: group.DefaultDropAfter, Sources: env("group-drop-after"),
+			Usage: "while this node leads, drop a sidecar that has been silent for this `DURATION`",
+		},
+	}
+}
+
+func configureGroup(cmd *cli.Command, config *node.Config) (err error) {
+	member := &node.GroupConfig{Listen: cmd.String("group-listen"), Options: group.Options{
+		Address: cmd.String("group-advertise"), Join: addressList(cmd.String("join")),
+		Sidecar: cmd.Bool("sidecar"), DropAfter: cmd.Duration("group-drop-after"),
+	}}
+	secret := os.Getenv(secretVariable)
+	switch {
+	case member.Listen == "" && (member.Address != "" || len(member.Join) > 0 || member.Sidecar):
+		return errors.New("--join, --sidecar and --group-advertise need --group-listen")
+	case member.Listen == "":
+		return nil
+	case secret == "":
+		return errors.New("a group needs " + secretVariable + `, the same on every member; make one with "openssl rand -hex 32"`)
+	case config.EverySecond:
+		return errors.New("a member of a group needs --appendfsync always: a write is acknowledged once a majority has it on disk")
+	case member.DropAfter < time.Second:
+		return errors.New("--group-drop-after must be at least 1s")
+	}
+	for flag, addresses := range map[string][]string{"group-listen": {member.Listen}, "group-advertise": addressList(member.Address), "join": member.Join} {
+		for _, address := range addresses {
+			if _, port, err := net.SplitHostPort(address); err != nil || !isPort(port) {
+				return fmt.Errorf("--%s: %q is not HOST:PORT", flag, address)
+			}
+		}
+	}
+	if len(secret) < 16 {
+		config.Logger.Warn(secretVariable + " is short enough to guess; use at least 16 random characters")
+	}
+	member.Credentials, err = wire.NewCredentials(secret)
+	config.Group = member
+	return err
+}
+
+func isPort(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return err == nil
+}

@@ -1,0 +1,98 @@
+package filter
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// What a group answers when it cannot be reached.
+var (
+	// ErrCutOff means that a write was not applied, or that a read could be stale.
+	ErrCutOff = errors.New("this node is cut off from its group's majority, or is still catching up")
+	// ErrUnconfirmed means that nobody here knows whether a write was applied.
+	ErrUnconfirmed = errors.New("the group did not confirm the write in time, so it may or may not have been applied")
+)
+
+// Unreachable reports whether err is one of those two.
+func Unreachable(err error) bool { return errors.Is(err, ErrCutOff) || errors.Is(err, ErrUnconfirmed) }
+
+// MemberStatus describes one node of a group.
+type MemberStatus struct {
+	ID      string
+	Address string
+	// Role is leader, follower, joining (it will vote once it has caught up), sidecar, or starting.
+	Role string
+	// Reachable is false for another member that did not answer. Nothing below is known of it.
+	Reachable bool
+	// Current means that it can answer "absent".
+	Current bool
+	// Applied is its position in the group's log, and Lag how many entries it has yet to apply.
+	Applied, Lag uint64
+	// Staleness is how long ago it last knew that it had every write.
+	Staleness time.Duration
+	// Leader is the address of the leader, if it knows of one.
+	Leader           string
+	Voters, Sidecars int
+}
+
+// State is current, behind or unreachable.
+func (m MemberStatus) State() string {
+	switch {
+	case m.Current:
+		return "current"
+	case m.Reachable:
+		return "behind"
+	}
+	return "unreachable"
+}
+
+// MemberName is how people see a member's id.
+func MemberName(id uint64) string { return fmt.Sprintf("%016x", id) }
+
+// Share makes the keyspace one of a group's, which all apply the entries that
+// any of them appends. Call it before the first Commit of a client.
+func (ks *Keyspace) Share(member uint64, group Appender) {
+	ks.lock()
+	defer ks.unlock()
+	ks.member, ks.appender = member, group
+}
+
+// Member is this node's id in its group, or 0 on a lone server.
+func (ks *Keyspace) Member() uint64 { return ks.member }
+
+// Blank reports whether the keyspace is waiting for its contents, so that a missing key means nothing.
+func (v View) Blank() bool { return v.ks.blank }
+
+// Empty reports whether there is no filter and no guard's configuration.
+func (ks *Keyspace) Empty() (empty bool) {
+	ks.Read(func(View) { empty = ks.overhead == 0 })
+	return empty
+}
+
+// Clear frees every filter and forgets what is stored, which is about to be replaced.
+func (ks *Keyspace) Clear() {
+	ks.lock()
+	defer ks.unlock()
+	ks.clear(0, Databases-1)
+	ks.pool.TakeReleased()
+	ks.header, ks.overhead, ks.unsaved, ks.blank = header{}, 0, unsaved{}, true
+}
+
+// Refill follows Clear. Readers go on while load restores the contents into another keyspace.
+func (ks *Keyspace) Refill(load func(*Keyspace) error) error {
+	loaded := New(nil, 0, ks.clock)
+	if err := load(loaded); err != nil {
+		loaded.Close()
+		return err
+	}
+	ks.lock()
+	defer ks.unlock()
+	ks.header, ks.databases, ks.deadlines, ks.claims = loaded.header, loaded.databases, loaded.deadlines, loaded.claims
+	ks.pool.Merge(&loaded.pool)
+	ks.lastID.Store(loaded.lastID.Load())
+	ks.overhead, ks.blank = loaded.overhead, false
+	loaded.databases, loaded.deadlines = [Databases]database{}, nil // the slabs keep it alive, through its pool
+	ks.listener.Flushed(0, Databases-1)
+	return nil
+}

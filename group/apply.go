@@ -1,0 +1,120 @@
+package group
+
+import (
+	"fmt"
+	"slices"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/persist"
+)
+
+func (g *Group) runApplier() {
+	for messages := range g.toApply.drain(g.ctx) {
+		for _, m := range messages {
+			// A node must not forget that a change was committed: it could then wait for the vote of a member that has gone.
+			if slices.ContainsFunc(m.GetEntries(), isChange) && !g.syncDisk() {
+				return
+			}
+			if err := g.apply(m.GetEntries(), m.GetResponses()); err != nil {
+				g.fail(err)
+				return
+			}
+		}
+	}
+}
+
+func isChange(entry *raftpb.Entry) bool { return entry.GetType() == raftpb.EntryConfChange }
+
+// apply tells Raft before a snapshot can be taken, as that may cut the entries from the log.
+func (g *Group) apply(entries []*raftpb.Entry, responses []*raftpb.Message) error {
+	g.applier.Lock()
+	defer g.applier.Unlock()
+	if g.torn != nil {
+		return g.torn
+	}
+	for _, entry := range entries {
+		if entry.GetIndex() <= g.state.index { // a snapshot has overtaken it
+			continue
+		}
+		var err error
+		if isChange(entry) {
+			err = g.applyChange(entry)
+		} else if len(entry.GetData()) > 0 {
+			err = g.applyProposal(entry.GetData())
+		}
+		if err != nil {
+			g.torn = fmt.Errorf("entry %d of the group's log, perhaps from a newer weir: %w", entry.GetIndex(), err)
+			return g.torn
+		}
+		g.drive(func() {
+			g.state.index, g.state.term = entry.GetIndex(), entry.GetTerm()
+			g.finishRounds()
+		})
+	}
+	g.drive(func() { g.deliver(responses) })
+	return nil
+}
+
+func (g *Group) applyProposal(data []byte) error {
+	var p proposal
+	if err := codec.Decode(data, p.code); err != nil {
+		return err
+	}
+	var admitted bool
+	var own *batch
+	g.drive(func() {
+		if admitted = g.state.admit(&p); admitted {
+			own = g.land(&p)
+		}
+	})
+	if !admitted {
+		return nil
+	}
+	if own != nil && p.refused {
+		finish(own.writes, persist.ErrDiskFull)
+	}
+	var index uint64
+	g.Keyspace.Read(func(v filter.View) { index = v.Index() })
+	limit := g.state.memoryLimit()
+	run := func(entry *filter.Entry, observe func(*filter.Tx)) {
+		index++
+		entry.Time, entry.MemoryLimit = p.time, min(entry.MemoryLimit, limit)
+		g.Keyspace.Apply(index, entry, observe)
+	}
+	for i, data := range p.entries {
+		if own != nil {
+			run(own.writes[i].entry, own.writes[i].observe)
+			own.writes[i].done <- nil
+			continue
+		}
+		entry, err := filter.DecodeEntry(data)
+		if err != nil {
+			return err
+		}
+		run(entry, nil)
+	}
+	return nil
+}
+
+func (g *Group) applyChange(entry *raftpb.Entry) error {
+	var envelope raftpb.ConfChange
+	var ch change
+	if err := proto.Unmarshal(entry.GetData(), &envelope); err != nil {
+		return err
+	}
+	if err := codec.Decode(envelope.GetContext(), ch.code); err != nil {
+		return err
+	}
+	g.drive(func() {
+		// Raft takes its configuration from a snapshot at once, while older entries may still be applying.
+		if kind := g.state.apply(ch); kind != nil && entry.GetIndex() > g.restoring {
+			g.node.ApplyConfChange(&raftpb.ConfChange{Type: kind, NodeId: &ch.ID})
+			g.logChange(ch)
+		}
+	})
+	return nil
+}

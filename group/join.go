@@ -1,0 +1,206 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/group/wire"
+	"github.com/weir/weir/internal/codec"
+)
+
+const (
+	// joinPatience lets the nodes of a new group start in any order.
+	joinPatience ticks = 1200
+	helloEvery   ticks = 10
+	// foundingWait is several heartbeats, in which a group that has a member at this address calls it.
+	foundingWait ticks = 10
+
+	errRemoved = wire.Refusal("this node was removed from its group; to join again, start it with an empty directory")
+)
+
+// enlist makes the directory a member's: the first of a new group, or else an empty one.
+func (g *Group) enlist(ctx context.Context) (err error) {
+	me := self{identity: identity{id: newID(), sidecar: g.Sidecar}}
+	var first state
+	switch empty := g.Keyspace.Empty(); {
+	case len(g.Join) > 0 && !empty:
+		return errors.New("the directory has filters of its own, which joining would replace; " +
+			"give an empty --dir, or leave out --join to start a group with them")
+	case len(g.Join) > 0:
+		me.group, err = g.findGroup(ctx)
+	case g.Sidecar:
+		return errors.New("a new sidecar needs --join")
+	default:
+		if empty {
+			err = g.checkUnexpected(ctx)
+		}
+		// The log starts after 0, so that every other node gets the filters as a snapshot.
+		me.group, me.term = newID(), 1
+		first = state{index: 1, term: 1, members: []member{{profile: g.profile(me.identity), votes: true}}}
+	}
+	if err != nil {
+		return err
+	}
+	return g.disk.Enlist(codec.Append(nil, me.code), codec.Append(nil, first.code))
+}
+
+// newID avoids 0 and the highest numbers, which Raft keeps for itself.
+func newID() uint64 { return 1 + rand.Uint64N(1<<63) }
+
+func (g *Group) profile(me identity) profile {
+	return profile{ID: me.id, Address: g.Address, Sidecar: me.sidecar, MaxMemory: g.Keyspace.MaxMemory()}
+}
+
+// checkUnexpected keeps a first member that has lost its disk from coming back as an empty group, where all is absent.
+func (g *Group) checkUnexpected(ctx context.Context) error {
+	select {
+	case caller := <-g.callers:
+		return fmt.Errorf("the directory is empty, but a group has a member at this address; to take its place, add --join %s", caller)
+	case <-time.After(g.duration(foundingWait)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (g *Group) findGroup(ctx context.Context) (id uint64, err error) {
+	patience, cancel := context.WithTimeout(ctx, g.duration(joinPatience))
+	defer cancel()
+	if !slices.ContainsFunc(g.Join, func(address string) bool { return address != g.Address }) {
+		return 0, errors.New("--join names this node itself; the first node of a group starts without it")
+	}
+	for attempt := 0; ; attempt++ {
+		var reply report
+		address := g.Join[attempt%len(g.Join)]
+		if err = g.client.Call(patience, address, statusPath, wire.Route{}, nil, &reply); err == nil {
+			return reply.Group, nil
+		}
+		if attempt < len(g.Join) && !errors.Is(err, wire.ErrStranger) {
+			g.Logger.Warn("waiting for the member to join through", "address", address, "error", err)
+		}
+		if errors.Is(err, wire.ErrStranger) || !g.pauseUnless(patience, tendEvery) {
+			return 0, cmp.Or(ctx.Err(), fmt.Errorf("cannot join through %s: %w", address, err))
+		}
+	}
+}
+
+// keepEnrolled tells the group of this node: when it is new, when its profile
+// has changed, and when it is cut off, as it may have been dropped or removed.
+func (g *Group) keepEnrolled() {
+	var warned string
+	for attempt := 0; attempt == 0 || g.pause(helloEvery); attempt++ {
+		me := g.profile(g.identity)
+		var known, current bool
+		g.drive(func() { known, current = g.knows(me), g.current })
+		if known && !g.cutOff.Load() {
+			warned = ""
+			continue
+		}
+		var err error
+		if current {
+			err = g.enrol(g.ctx, me)
+		} else {
+			err = g.sayHello(me, attempt)
+		}
+		switch {
+		case errors.As(err, new(wire.Refusal)):
+			g.fail(err)
+		case err != nil && warned == "" && g.ctx.Err() == nil:
+			warned = err.Error()
+			g.Logger.Warn("cannot report to the group", "error", err)
+		}
+	}
+}
+
+func (g *Group) knows(p profile) bool {
+	m := g.state.find(p.ID)
+	return m != nil && m.profile == p
+}
+
+// sayHello tries another address at each attempt, of those given and the voters'.
+func (g *Group) sayHello(me profile, attempt int) error {
+	addresses := slices.Clone(g.Join)
+	for _, m := range g.members() {
+		if m.votes && m.ID != g.id {
+			addresses = append(addresses, m.Address)
+		}
+	}
+	if addresses = slices.DeleteFunc(addresses, func(address string) bool { return address == g.Address }); len(addresses) == 0 {
+		return nil
+	}
+	address := addresses[attempt%len(addresses)]
+	ctx, cancel := context.WithTimeout(g.ctx, g.duration(writePatience))
+	defer cancel()
+	if err := g.client.Call(ctx, address, helloPath, g.routeTo(0), me, new(any)); err != nil {
+		return fmt.Errorf("%s answers: %w", address, err)
+	}
+	return nil
+}
+
+func (g *Group) answerHello(ctx context.Context, route wire.Route, body io.Reader) (any, error) {
+	var p profile
+	if err := json.NewDecoder(body).Decode(&p); err != nil {
+		return nil, err
+	}
+	var known bool
+	g.drive(func() {
+		known = g.knows(p)
+		g.hear(route) // if its address has changed, there may be no majority until this node uses the new one
+	})
+	if err := g.Confirm(); err != nil || known {
+		return nil, err
+	}
+	if err := g.client.Call(ctx, p.Address, statusPath, g.routeTo(p.ID), nil, new(report)); err != nil {
+		return nil, fmt.Errorf("it cannot reach this node at %s, so --group-advertise may be needed: %w", p.Address, err)
+	}
+	return nil, g.enrol(ctx, p)
+}
+
+func (g *Group) enrol(ctx context.Context, p profile) error {
+	g.enrolling.Lock()
+	defer g.enrolling.Unlock()
+	var refusal error
+	err := g.change(ctx, change{enrol, p}, func() bool {
+		if slices.Contains(g.state.removed, p.ID) {
+			refusal = errRemoved
+		} else if g.state.find(p.ID) == nil && len(g.state.members) >= maxMembers {
+			refusal = wire.Refusal(fmt.Sprintf("the group has %d members, which is the limit", maxMembers))
+		}
+		return refusal != nil || g.knows(p)
+	})
+	return errors.Join(err, refusal)
+}
+
+// admit comes before each request from another node.
+func (g *Group) admit(path string, route wire.Route) (err error) {
+	if !g.started.Load() {
+		if path == wire.MessagesPath {
+			select {
+			case g.callers <- route.Address:
+			default:
+			}
+		}
+		return filter.ErrCutOff
+	}
+	switch {
+	case route.Group != 0 && route.Group != g.group:
+		return errors.New("it is in another group; if this node's was recovered or replaced, start this node with an empty directory")
+	case route.To != 0 && route.To != g.id:
+		return errors.New("another member has that address")
+	}
+	g.drive(func() {
+		// Its messages are still heard, as a leader that removes itself has to tell the others.
+		if path == helloPath && slices.Contains(g.state.removed, route.From) {
+			err = errRemoved
+		}
+	})
+	return err
+}

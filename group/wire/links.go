@@ -1,0 +1,133 @@
+package wire
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+const (
+	// maxQueued is reached only while a member cannot be reached. Raft sends again what matters.
+	maxQueued  = 4096
+	redialTime = 50 * time.Millisecond
+	idleTime   = time.Minute
+)
+
+// Links sends Raft's messages, or loses them. Each member gets two streams, so
+// that heartbeats and lookups never wait behind a large write.
+type Links struct {
+	Client
+	// Locate gives a member's address, and the route to it.
+	Locate func(member uint64) (address string, _ Route)
+	// Lost reports that messages to a member did not arrive.
+	Lost func(member uint64, cause error)
+
+	mu      sync.Mutex
+	links   map[lane]*link
+	running sync.WaitGroup
+}
+
+type lane struct {
+	member uint64
+	bulk   bool
+}
+
+type link struct {
+	lane
+	queue  []*raftpb.Message
+	wake   chan struct{}
+	stream *stream
+}
+
+// Send never waits. Once ctx has ended, Wait for the links to close.
+func (ls *Links) Send(ctx context.Context, m *raftpb.Message) {
+	to := lane{m.GetTo(), m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgProp}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := ls.links[to]
+	if l == nil {
+		if l = (&link{lane: to, wake: make(chan struct{}, 1)}); ls.links == nil {
+			ls.links = map[lane]*link{}
+		}
+		ls.links[to] = l
+		ls.running.Go(func() { ls.run(ctx, l) })
+	}
+	if len(l.queue) < maxQueued {
+		l.queue = append(l.queue, m)
+	}
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Wait returns once every link has closed.
+func (ls *Links) Wait() { ls.running.Wait() }
+
+func (ls *Links) run(ctx context.Context, l *link) {
+	defer l.hangUp()
+	var messages []*raftpb.Message
+	for used, checks := true, time.Tick(idleTime); ctx.Err() == nil; {
+		select {
+		case <-l.wake:
+			used, messages = true, ls.take(l, messages)
+			if err := ls.deliver(ctx, l, messages); err != nil {
+				ls.backOff(ctx, l, err)
+			}
+			clear(messages)
+		case <-checks:
+			if !used && ls.retire(l) {
+				return
+			}
+			used = false
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (ls *Links) take(l *link, spare []*raftpb.Message) (messages []*raftpb.Message) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	messages, l.queue = l.queue, spare[:0]
+	return messages
+}
+
+func (ls *Links) deliver(ctx context.Context, l *link, messages []*raftpb.Message) (err error) {
+	if len(messages) == 0 {
+		return nil
+	}
+	if l.stream == nil || l.stream.open.Err() != nil {
+		address, route := ls.Locate(l.member)
+		if l.stream, err = ls.openStream(ctx, address, route); err != nil {
+			return err
+		}
+	}
+	return l.stream.send(messages)
+}
+
+func (ls *Links) backOff(ctx context.Context, l *link, cause error) {
+	l.hangUp()
+	select {
+	case <-time.After(redialTime):
+		ls.Lost(l.member, cause)
+	case <-ctx.Done():
+	}
+}
+
+func (ls *Links) retire(l *link) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if len(l.queue) == 0 {
+		delete(ls.links, l.lane)
+	}
+	return len(l.queue) == 0
+}
+
+func (l *link) hangUp() {
+	if l.stream != nil {
+		l.stream.close()
+		l.stream = nil
+	}
+}

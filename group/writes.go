@@ -1,0 +1,182 @@
+package group
+
+import (
+	"errors"
+	"slices"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/group/wire"
+	"github.com/weir/weir/internal/codec"
+)
+
+// A node has one batch of writes in flight, and those that come meanwhile make
+// the next. It sends the batch again until it applies. The state remembers each
+// member's last serial, so a batch applies once, and never after a later one.
+const (
+	// writePatience is how long a node may go without confirming a read before its writes fail.
+	writePatience ticks = 100
+	// batchPatience is for a batch that gets nowhere although reads do.
+	batchPatience ticks = 1200
+	resendEvery   ticks = 6
+
+	maxBatchSize = 4 << 20
+)
+
+var errTooLarge = errors.New("the write is too large for a group's log")
+
+// A proposal is the data of an entry in Raft's log.
+type proposal struct {
+	member uint64
+	serial serial
+	// The leader sets the time, so that no other node's clock can expire a filter,
+	// and takes out the entries if they are not essential and its disk is nearly full.
+	time               int64
+	essential, refused bool
+	entries            [][]byte // of package filter
+}
+
+func (p *proposal) code(c *codec.Codec) {
+	c.Word(&p.member)
+	p.serial.code(c)
+	codec.Int(c, &p.time)
+	c.Flags(&p.essential, &p.refused)
+	c.Items(&p.entries)
+}
+
+func (p *proposal) encode() []byte {
+	size := 64
+	for _, entry := range p.entries {
+		size += 5 + len(entry)
+	}
+	return codec.Append(make([]byte, 0, size), p.code)
+}
+
+type write struct {
+	entry   *filter.Entry
+	observe func(*filter.Tx)
+	encoded []byte
+	done    chan error
+}
+
+type batch struct {
+	serial      serial
+	writes      []*write
+	data        []byte
+	began, sent ticks
+	left        bool // it has reached Raft, so it may apply
+}
+
+type writes struct {
+	waiting []*write
+	flying  *batch
+	batches uint64
+	stopped bool
+}
+
+// Append implements [filter.Appender]. It returns once a majority has the entry on disk, and it has applied here.
+func (g *Group) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
+	w := &write{entry: entry, observe: observe, encoded: entry.Append(nil), done: make(chan error, 1)}
+	if len(w.encoded) > wire.MaxMessageSize/2+maxBatchSize {
+		return errTooLarge
+	}
+	g.drive(func() {
+		if g.waiting = append(g.waiting, w); g.stopped || g.outOfPatience() {
+			g.failWrites()
+		}
+		g.proposeNext()
+	})
+	return <-w.done
+}
+
+func (g *Group) outOfPatience() bool { return g.cutOff.Load() && g.now-g.confirmedAt >= writePatience }
+
+// proposeNext holds writes back while the node is cut off, so that if they fail it is for certain.
+func (g *Group) proposeNext() {
+	if g.flying != nil || len(g.waiting) == 0 || g.cutOff.Load() {
+		return
+	}
+	g.batches++
+	p := proposal{member: g.id, serial: serial{g.boot, g.batches}, essential: true}
+	for size := 0; len(p.entries) < len(g.waiting) && size < maxBatchSize; {
+		w := g.waiting[len(p.entries)]
+		p.entries, p.essential = append(p.entries, w.encoded), p.essential && w.entry.Essential()
+		size += len(w.encoded)
+	}
+	g.flying = &batch{serial: p.serial, writes: slices.Clone(g.waiting[:len(p.entries)]), data: p.encode(), began: g.now}
+	g.waiting = slices.Delete(g.waiting, 0, len(p.entries))
+	g.propose()
+}
+
+func (g *Group) propose() {
+	if b := g.flying; b != nil && g.leader != 0 {
+		b.sent, b.left = g.now, true
+		g.step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(g.id), Entries: []*raftpb.Entry{{Data: b.data}}})
+	}
+}
+
+// acceptProposal runs on the leader.
+func (g *Group) acceptProposal(m *raftpb.Message) {
+	var p proposal
+	if entry := m.GetEntries()[0]; entry.GetType() != raftpb.EntryNormal {
+		_ = g.node.Step(m)
+		return
+	} else if codec.Decode(entry.GetData(), p.code) != nil || !p.serial.after(g.term.accepted[p.member]) {
+		return
+	} else if g.disk.Admit(len(entry.GetData()), p.essential) != nil {
+		p.refused, p.entries = true, nil
+	}
+	p.time = g.Clock().UnixMilli()
+	m.Entries = []*raftpb.Entry{{Data: p.encode()}}
+	if g.node.Step(m) == nil && g.leads() {
+		g.term.accepted[p.member] = p.serial
+	}
+}
+
+// land returns the batch in flight if that is the proposal which is about to apply.
+func (g *Group) land(p *proposal) *batch {
+	b := g.flying
+	if b == nil || p.member != g.id || p.serial != b.serial {
+		return nil
+	}
+	g.flying = nil
+	g.proposeNext()
+	return b
+}
+
+func (g *Group) tendWrites() {
+	switch b := g.flying; {
+	case g.outOfPatience():
+		g.failWrites()
+	case b == nil:
+	case g.now-b.began >= batchPatience:
+		g.abandonBatch()
+		g.proposeNext()
+	case g.now-b.sent >= resendEvery*ticks(1+len(b.data)/maxBatchSize):
+		g.propose()
+	}
+}
+
+func (g *Group) failWrites() {
+	g.abandonBatch()
+	finish(g.waiting, filter.ErrCutOff)
+	g.waiting = nil
+}
+
+func (g *Group) abandonBatch() {
+	switch b := g.flying; {
+	case b == nil:
+	case b.left:
+		finish(b.writes, filter.ErrUnconfirmed)
+	default:
+		finish(b.writes, filter.ErrCutOff)
+	}
+	g.flying = nil
+}
+
+func finish(writes []*write, err error) {
+	for _, w := range writes {
+		w.done <- err
+	}
+}
