@@ -31,6 +31,9 @@ func (n *Node) listenToGroup() (err error) {
 	return err
 }
 
+// GroupAddr is where a member listens to its group.
+func (n *Node) GroupAddr() string { return n.groupListener.Addr().String() }
+
 // advertised keeps a name that was given, as its address may change.
 func advertised(given string, bound *net.TCPAddr) (string, error) {
 	host, _, err := net.SplitHostPort(given)
@@ -48,6 +51,7 @@ func (n *Node) newGroup() *group.Group {
 }
 
 func (n *Node) joinGroup() error {
+	n.config.Logger.Info("listening to the group", "address", n.GroupAddr())
 	if err := n.Group.Start(n.stopping, n.groupListener); err != nil {
 		return err
 	}

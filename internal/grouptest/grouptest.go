@@ -1,0 +1,189 @@
+// Package grouptest runs a group inside the test's own process, on a network and disks that can fail.
+package grouptest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/group"
+	"github.com/weir/weir/group/wire"
+	"github.com/weir/weir/internal/crashfs"
+	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/transcript"
+)
+
+// Secret is every test group's.
+const Secret = "a secret for tests only"
+
+var credentials = sync.OnceValues(func() (wire.Credentials, error) { return wire.NewCredentials(Secret) })
+
+// Group is some members and their network. Its methods are for the test's own goroutine.
+type Group struct {
+	*Network
+	Members []*Member
+	// Configure, if set, changes each new member's configuration.
+	Configure func(*node.Config)
+
+	t       testing.TB
+	closing sync.WaitGroup
+}
+
+// Member is a node that can be stopped and started again.
+type Member struct {
+	*node.Node // nil while it is down
+	Name       string
+	Config     node.Config
+	group      *Group
+}
+
+// New returns a group without members, which stop when the test ends.
+func New(t testing.TB, seed uint64) *Group {
+	g := &Group{Network: NewNetwork(seed), t: t}
+	t.Cleanup(func() {
+		for _, m := range g.Members {
+			m.Crash(0)
+		}
+		g.closing.Wait()
+	})
+	return g
+}
+
+// Start returns a group whose members are all current, voters first.
+func Start(t testing.TB, voters, sidecars int) *Group {
+	g := New(t, 0)
+	g.Grow(voters, sidecars)
+	return g
+}
+
+// Grow adds members, and waits until they are current and the voters vote.
+func (g *Group) Grow(voters, sidecars int) {
+	g.t.Helper()
+	for i := range voters + sidecars {
+		g.Prepare(i >= voters).Start()
+	}
+	g.Settle()
+}
+
+// Prepare returns a member that has not started. Unless it is the first, it will join through the others.
+func (g *Group) Prepare(sidecar bool) *Member {
+	secret, err := credentials()
+	require.NoError(g.t, err)
+	m := &Member{Name: fmt.Sprintf("node%d:1", len(g.Members)), Config: nodetest.Config(g.t), group: g}
+	m.Config.Logger = slog.New(slog.NewTextHandler(g.t.Output(), nil)).With("node", m.Name)
+	m.Config.Group = &node.GroupConfig{Listen: "127.0.0.1:0", Options: group.Options{
+		Credentials: secret, Address: m.Name, Sidecar: sidecar, Tick: 25 * time.Millisecond,
+	}}
+	for _, other := range g.Members {
+		m.Config.Group.Join = append(m.Config.Group.Join, other.Name)
+	}
+	if g.Members = append(g.Members, m); g.Configure != nil {
+		g.Configure(&m.Config)
+	}
+	return m
+}
+
+// Await waits for a condition, far longer than any should take.
+func (g *Group) Await(what string, done func() bool) {
+	g.t.Helper()
+	require.Eventually(g.t, done, time.Minute, 5*time.Millisecond, what)
+}
+
+// Settle waits until every running member is current, has its role and is at one position, and returns the leader.
+func (g *Group) Settle() (leader *Member) {
+	g.t.Helper()
+	g.Await("the group settles", func() bool {
+		leader = nil
+		positions := map[uint64]bool{}
+		for _, m := range g.Members {
+			if m.Node == nil {
+				continue
+			}
+			err, status := m.Group.Confirm(), m.Group.Status()
+			if positions[status.Applied] = true; err != nil || status.Role == "joining" {
+				return false
+			} else if status.Role == "leader" {
+				leader = m
+			}
+		}
+		return leader != nil && len(positions) == 1
+	})
+	return leader
+}
+
+// Isolate cuts some members off from the rest.
+func (g *Group) Isolate(members ...*Member) {
+	inside := map[*Member]bool{}
+	for _, m := range members {
+		inside[m] = true
+	}
+	for _, from := range g.Members {
+		for _, to := range g.Members {
+			if inside[from] != inside[to] {
+				g.Cut(from.Name, to.Name)
+			}
+		}
+	}
+}
+
+// Start starts the member, or starts it again on the same disk.
+func (m *Member) Start() *Member {
+	m.group.t.Helper()
+	require.NoError(m.group.t, m.TryStart())
+	return m
+}
+
+// TryStart is Start for a member that may be refused.
+func (m *Member) TryStart() error {
+	var n *node.Node
+	config := m.Config
+	if config.Group != nil {
+		config.Group = new(*config.Group)
+		config.Group.Dial = func(ctx context.Context, network, to string) (net.Conn, error) {
+			return m.group.Dialer(config.Group.Address, n.GroupAddr())(ctx, network, to)
+		}
+	}
+	n, err := node.Start(context.Background(), config)
+	if err != nil {
+		return err
+	}
+	if config.Group != nil {
+		m.group.Host(m.Name, n.GroupAddr())
+	}
+	m.Node = n
+	if err = n.Load(); err != nil {
+		m.Stop()
+	}
+	return err
+}
+
+// Stop stops the member cleanly.
+func (m *Member) Stop() {
+	assert.NoError(m.group.t, m.Close())
+	m.group.Host(m.Name, "")
+	m.Node = nil
+}
+
+// Crash cuts the member's power, if it is running. A percentage of what it had not synced survives.
+func (m *Member) Crash(unsyncedPercent int) {
+	if m.Node == nil {
+		return
+	}
+	m.group.Host(m.Name, "")
+	m.Config.FS = m.Config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: unsyncedPercent, RNG: m.group.newRNG()})
+	old := m.Node
+	m.group.closing.Go(func() { assert.NoError(m.group.t, old.Close()) })
+	m.Node = nil
+}
+
+// Dial connects to the member as a client.
+func (m *Member) Dial() *transcript.Client { return transcript.Dial(m.group.t, m.Addr()) }

@@ -1,0 +1,270 @@
+package stress
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/grouptest"
+	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/persist"
+)
+
+// A cluster is three voters and two sidecars.
+type cluster struct {
+	*grouptest.Network
+	election time.Duration
+	addr     func(node int) string
+	kill     func(node int, rng *rand.Rand)
+	restart  func(node int)
+	isolate  func(nodes []int, rng *rand.Rand)
+	stop     func(node int) persist.Options
+}
+
+func inProcess(t *testing.T, seed uint64) cluster {
+	g := grouptest.New(t, seed)
+	const tick = 10 * time.Millisecond
+	g.Configure = func(c *node.Config) {
+		c.Group.Tick, c.Group.LogTail, c.Group.DropAfter = tick, 1<<(seed%3*6), time.Duration(1+seed%2*600)*time.Second
+	}
+	g.Grow(groupVoters, groupSize-groupVoters)
+	return cluster{
+		Network: g.Network, election: 20 * tick,
+		addr:    func(node int) string { return g.Members[node].Addr() },
+		kill:    func(node int, rng *rand.Rand) { g.Members[node].Crash(50 * rng.IntN(3)) },
+		restart: func(node int) { g.Members[node].Start() },
+		isolate: func(nodes []int, rng *rand.Rand) {
+			inward, outward := rng.IntN(4) > 0, rng.IntN(4) > 0
+			for _, node := range nodes {
+				for other, m := range g.Members {
+					if inward && !slices.Contains(nodes, other) {
+						g.Cut(m.Name, g.Members[node].Name)
+					}
+					if outward && !slices.Contains(nodes, other) {
+						g.Cut(g.Members[node].Name, m.Name)
+					}
+				}
+			}
+		},
+		stop: func(node int) persist.Options {
+			g.Members[node].Stop()
+			return persist.Options{Dir: g.Members[node].Config.Dir, FS: g.Members[node].Config.FS}
+		},
+	}
+}
+
+var groupListening = regexp.MustCompile(`(?s).*msg="listening to the group" address=(\S+)`)
+
+// Real processes reach each other through proxies, which cannot tell who calls. So a node is cut off from the rest in one direction.
+func realProcesses(t *testing.T, seed uint64) cluster {
+	t.Setenv("WEIR_GROUP_SECRET", grouptest.Secret)
+	network := grouptest.NewNetwork(seed)
+	var servers []*launch.Server
+	var first string
+	host := func(node int) {
+		network.Host(fmt.Sprint(node), groupListening.FindStringSubmatch(servers[node].Log())[1])
+	}
+	for node := range groupSize {
+		proxy := network.Proxy(t, fmt.Sprint(node))
+		args := []string{"--group-listen", "127.0.0.1:0", "--group-advertise", proxy, fmt.Sprint("--sidecar=", node >= groupVoters)}
+		if node == 0 {
+			first = proxy
+		} else {
+			args = append(args, "--join", first)
+		}
+		servers = append(servers, testserver.Weir(t, args...))
+		host(node)
+	}
+	return cluster{
+		Network: network, election: time.Second,
+		addr: func(node int) string { return servers[node].Addr },
+		kill: func(node int, _ *rand.Rand) {
+			network.Host(fmt.Sprint(node), "")
+			servers[node].Kill()
+		},
+		restart: func(node int) {
+			servers[node].Addr = "127.0.0.1:0" // another process may have taken its port
+			require.NoError(t, servers[node].Restart())
+			host(node)
+		},
+		isolate: func(nodes []int, _ *rand.Rand) {
+			for _, node := range nodes {
+				network.Cut(grouptest.Outside, fmt.Sprint(node))
+			}
+		},
+		stop: func(node int) persist.Options {
+			require.NoError(t, servers[node].Signal(syscall.SIGTERM))
+			require.NoError(t, servers[node].Wait())
+			return persist.Options{Dir: servers[node].Dir}
+		},
+	}
+}
+
+func TestAGroupKeepsThePromiseThroughFaults(t *testing.T) {
+	for seed := range uint64(scale(3, 100)) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runFaults(t, seed, inProcess(t, seed), scale(10, 20)) })
+	}
+}
+
+func TestAGroupOfRealProcessesKeepsThePromiseThroughFaults(t *testing.T) {
+	for seed := range uint64(scale(1, 5)) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runFaults(t, seed, realProcesses(t, seed), scale(5, 25)) })
+	}
+}
+
+// groupTrial is a cluster under load.
+type groupTrial struct {
+	cluster
+	*groupHistory
+	rng *rand.Rand
+}
+
+func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
+	tr := groupTrial{c, &groupHistory{t: t, began: time.Now(), outcomes: map[string]int{}}, rand.New(rand.NewPCG(seed, 99))}
+	for node := range groupSize {
+		tr.revive(node)
+	}
+	tr.settle()
+	require.Zero(t, tr.do(0, "CF.RESERVE", "counts", 1000, "ERROR", 1e-7))
+	busy, stop := context.WithCancel(t.Context())
+	var clients sync.WaitGroup
+	for client := range uint64(7) {
+		clients.Go(func() {
+			// A steady pace keeps the history short enough to check.
+			for rng, pace := rand.New(rand.NewPCG(seed, client)), time.Tick(c.election/100); busy.Err() == nil; <-pace {
+				if client > 0 {
+					tr.use(rng, tr.anyNode(rng))
+				} else if rng.IntN(10) == 0 {
+					tr.rebuild(rng)
+				}
+			}
+		})
+	}
+	defer clients.Wait()
+	defer stop()
+	for range faults {
+		tr.strike()
+	}
+	tr.mend()
+	tr.settle()
+	stop()
+	clients.Wait()
+	tr.check()
+}
+
+func (tr groupTrial) revive(node int) { tr.lives[node].Store(&incarnation{client: dial(tr.t, tr.addr(node))}) }
+
+func (tr groupTrial) isDown(node int) bool { return tr.lives[node].Load().dead.Load() }
+
+// strike brings on one fault, and lets the group run with it for up to a few elections.
+func (tr groupTrial) strike() {
+	nodes := tr.rng.Perm(groupSize)[:1+tr.rng.IntN(2)]
+	if leader := tr.find("group_role:leader"); len(leader) > 0 && tr.rng.IntN(2) == 0 && !slices.Contains(nodes, leader[0]) {
+		nodes[0] = leader[0]
+	}
+	roll := tr.rng.IntN(7)
+	if roll < 5 && tr.rng.IntN(3) > 0 || len(tr.find("group_role")) < groupSize-1 {
+		tr.mend()
+	}
+	switch {
+	case roll < 3:
+		tr.t.Log("killing", nodes)
+		for _, node := range nodes {
+			tr.lives[node].Load().dead.Store(true)
+			tr.kill(node, tr.rng)
+		}
+	case roll < 5:
+		tr.t.Log("isolating", nodes)
+		tr.isolate(nodes, tr.rng)
+	default:
+		tr.t.Log("degrading the network")
+		tr.Degrade(time.Duration(tr.rng.Int64N(int64(tr.election/20))), tr.rng.Float64()/50)
+	}
+	<-time.After(time.Duration(tr.rng.Int64N(int64(4 * tr.election))))
+	for node := range groupSize {
+		if tr.rng.IntN(2) == 0 && !tr.isDown(node) { // so that those behind need a snapshot
+			tr.do(node, "SAVE")
+		}
+	}
+}
+
+func (tr groupTrial) mend() {
+	tr.t.Log("mending")
+	tr.Heal()
+	for node := range groupSize {
+		if tr.isDown(node) {
+			tr.restart(node)
+			tr.revive(node)
+		}
+	}
+}
+
+// find returns the nodes whose INFO matches.
+func (tr groupTrial) find(pattern string) (nodes []int) {
+	for node := range groupSize {
+		if !tr.isDown(node) && regexp.MustCompile(pattern).MatchString(tr.info(node)) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+func (tr groupTrial) info(node int) string {
+	return tr.lives[node].Load().client.Info(tr.t.Context(), "replication").Val()
+}
+
+func (tr groupTrial) settle() {
+	require.Eventually(tr.t, func() bool {
+		return len(tr.find(`group_state:current\s+\S+\s+group_voters:3\s+group_sidecars:2`)) == groupSize
+	}, time.Minute, 10*time.Millisecond)
+}
+
+func (tr groupTrial) check() {
+	t := tr.t
+	for node := range groupSize {
+		for _, key := range []string{"bloom0", "bloom1", "bloom2", "ledger"} {
+			tr.abortAny(node, key)
+		}
+	}
+	for node := range groupSize {
+		require.Eventually(t, func() bool { return tr.write(node, groupCall{verb: "end"}, "BF.ADD", "end", node) >= 0 }, time.Minute, time.Millisecond)
+	}
+	for node := range groupSize {
+		for item := range 64 * 3 {
+			tr.lookUp(node, fmt.Sprint("bloom", item/64), item%64)
+			tr.count(node, fmt.Sprint("item", item%8))
+		}
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			found, err := tr.lives[node].Load().client.BFMExists(tr.t.Context(), "ledger", tr.acked...).Result()
+			require.NoError(t, err)
+			assert.NotContains(tr.t, found, false)
+			require.Positive(t, tr.do(node, "DBSIZE")) // so it has applied every write
+		}, time.Minute, time.Millisecond)
+	}
+	t.Log(tr.outcomes, "ledger:", len(tr.acked))
+	for _, verb := range []string{"add", "absent", "commit", "count", "delete a copy"} {
+		assert.Positive(t, tr.outcomes[verb], verb)
+	}
+	var digests []map[filter.Key]string
+	for node := range groupSize {
+		report, err := persist.Check(t.Context(), tr.stop(node))
+		require.NoError(t, err)
+		digests = append(digests, grouptest.Digest(report.Keyspace))
+		report.Keyspace.Close()
+		assert.Equal(t, digests[0], digests[node], "node %d", node)
+	}
+	require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(groupModel, tr.calls, 2*time.Minute))
+}
