@@ -74,11 +74,11 @@ func (f *Filter) addBatch(b *batch, added []bool) (done int, err error) {
 			}
 		}
 		l := f.newest()
-		for round := range l.rounds {
-			f.aim(b, l, round, list)
-		}
-		for ; len(list) > 0 && !l.full(); list = list[1:] {
-			added[list[0]] = f.insert(l, b.hashes[list[0]])
+		// Items that look present take no room, so it may take a few turns to fill the layer.
+		for len(list) > 0 && !l.full() {
+			fitting := min(uint64(len(list)), l.capacity-l.items)
+			f.insertAll(b, l, list[:fitting], added)
+			list = list[fitting:]
 		}
 		list = f.searchLayer(b, l, list, found[:])
 	}

@@ -44,6 +44,22 @@ func (f *Filter) insert(l *layer, h Hash) (added bool) {
 	return added
 }
 
+// insertAll sets added[i] to what insert reports, for each listed item in turn.
+func (f *Filter) insertAll(b *batch, l *layer, list []uint8, added []bool) {
+	for round := range l.rounds {
+		if f.aim(b, l, round, list); !f.Imported() {
+			l.touchBlocked(b, len(list))
+		}
+	}
+	if !f.Imported() {
+		l.items += uint64(setBlocked(b, l, f.salt, list, added))
+		return
+	}
+	for _, i := range list {
+		added[i] = f.insert(l, b.hashes[i])
+	}
+}
+
 // aim locates one round of the listed items, and starts loading their lines.
 func (f *Filter) aim(b *batch, l *layer, round uint16, list []uint8) {
 	if f.Imported() {

@@ -20,8 +20,10 @@ var multipliers = [maxProbes]uint32{
 
 type line = [slab.LineSize]byte
 
+const keyStep = 0x9e3779b97f4a7c15
+
 func roundKey(salt uint64, round uint16) uint64 {
-	return salt*0xd1342543de82ef95 + uint64(round)*0x9e3779b97f4a7c15
+	return salt*0xd1342543de82ef95 + uint64(round)*keyStep
 }
 
 // locate returns the offset of a round's line among size bytes, and the seed of its probes.
@@ -96,6 +98,26 @@ func (l *layer) setBlocked(h Hash, salt uint64) (changed bool) {
 		}
 	}
 	return changed
+}
+
+// touchBlocked announces the changes that the round aimed at will make to count lines.
+func (l *layer) touchBlocked(b *batch, count int) {
+	memory := l.slab
+	for n, offset := range b.places[:count] {
+		if !memory.Touched(offset) && lineHas((*line)(memory.Bytes[offset:]), b.seeds[n], l.probes) == 0 {
+			memory.Touch(offset)
+		}
+	}
+}
+
+// setBlockedGo sets the bits of each listed item in turn, and added[i] to whether
+// any was clear. It returns the number added. Their lines must have been touched.
+func setBlockedGo(b *batch, l *layer, salt uint64, list []uint8, added []bool) (count int) {
+	for _, i := range list {
+		added[i] = l.setBlocked(b.hashes[i], salt)
+		count += oneIf(added[i])
+	}
+	return count
 }
 
 // aimBlockedGo locates one round of the listed items, and starts loading their lines.

@@ -11,6 +11,13 @@ func siftBlocked(b *batch, bytes []byte, probes uint8, list []uint8) int {
 	return siftBlockedGo(b, bytes, probes, list)
 }
 
+func setBlocked(b *batch, l *layer, salt uint64, list []uint8, added []bool) int {
+	if cpu.X86.HasAVX2 {
+		return setBlockedAVX2(b, l.slab.Bytes, roundKey(salt, 0), l.rounds, l.probes, list, added)
+	}
+	return setBlockedGo(b, l, salt, list, added)
+}
+
 // aimBlocked is aimBlockedGo with each prefetch issued as soon as it is known.
 //
 //go:noescape
@@ -20,3 +27,8 @@ func aimBlocked(b *batch, bytes []byte, key uint64, list []uint8)
 //
 //go:noescape
 func siftBlockedAVX2(b *batch, bytes []byte, probes uint8, list []uint8) (passed int)
+
+// setBlockedAVX2 is setBlockedGo with a round's bits set in one step.
+//
+//go:noescape
+func setBlockedAVX2(b *batch, bytes []byte, firstKey uint64, rounds uint16, probes uint8, list []uint8, added []bool) (count int)

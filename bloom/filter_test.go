@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/murmur"
 	"github.com/weir/weir/internal/slab"
 )
 
@@ -173,5 +174,46 @@ func TestKernelsEqualTheirTwins(t *testing.T) {
 
 		twin := slices.Clone(list)
 		require.Equal(t, twin[:siftBlockedGo(&want, lines, probes, twin)], list[:siftBlocked(&got, lines, probes, list)])
+	}
+}
+
+// A replay may split a run of adds differently, and must dirty and keep the same lines.
+func TestBatchedAddsEqualSingleOnes(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for trial := range 96 {
+		s := shape{geometry{capacity: 1 + random.Uint64N(600), rounds: uint16(1 + trial%3), probes: uint8(1 + trial%maxProbes)},
+			slab.LineSize << random.IntN(15)}
+		config := Config{ErrorRate: 0.01, Expansion: 2, Salt: random.Uint64()}
+		var pair [2]*Filter
+		for i := range pair {
+			var err error
+			pair[i], err = build(&slab.Pool{Limit: 1 << 30}, config, nil, s)
+			require.NoError(t, err)
+		}
+		single, batched := pair[0], pair[1]
+		for range 4 {
+			hashes := make([]Hash, random.IntN(300))
+			want, got := make([]bool, len(hashes)), make([]bool, len(hashes))
+			for i := range hashes {
+				hashes[i] = murmur.Sum(binary.AppendUvarint(nil, random.Uint64N(500)))
+			}
+			before, images := slices.Clone(batched.Slabs()[0].Bytes), [2]slab.Image{single.Slabs()[0].Freeze(), batched.Slabs()[0].Freeze()}
+			require.Equal(t, images[0].Pages, images[1].Pages)
+			for i, h := range hashes {
+				want[i], _ = single.addHash(h)
+			}
+			_, err := batched.AddHashes(hashes, got)
+			require.NoError(t, err)
+			require.Equal(t, want, got)
+			for _, page := range images[1].Pages {
+				require.True(t, bytes.HasPrefix(before[page*slab.PageSize:], images[1].AppendPage(nil, page)))
+			}
+			images[0].Close(true)
+			images[1].Close(true)
+		}
+		require.Equal(t, single.AppendState(nil), batched.AppendState(nil))
+		for i, memory := range single.Slabs() {
+			require.Equal(t, memory.Bytes, batched.Slabs()[i].Bytes)
+		}
 	}
 }

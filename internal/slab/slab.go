@@ -70,10 +70,13 @@ func (s *Slab) mapped(size int) bool { return s.pool != nil && size >= mapThresh
 
 // Touch announces a change to the line that holds the byte at offset.
 func (s *Slab) Touch(offset uint64) {
-	if *s.state(int(offset / PageSize)) != dirty {
+	if !s.Touched(offset) {
 		s.firstTouch(offset)
 	}
 }
+
+// Touched reports whether Touch would have nothing to do.
+func (s *Slab) Touched(offset uint64) bool { return *s.state(int(offset / PageSize)) == dirty }
 
 func (s *Slab) firstTouch(offset uint64) {
 	page := int(offset / PageSize)
