@@ -6,14 +6,26 @@ func (f *Filter) Add(item []byte) error { return f.add(f.salted(f.hash(item))) }
 // AddHashes stores a copy of each item in turn, and sets added[i]. It stops at
 // the first refusal, and returns how many it had dealt with by then.
 func (f *Filter) AddHashes(hashes []Hash, added []bool) (done int, err error) {
-	for i, h := range hashes {
-		if i%batchSize == 0 {
-			f.prefetch(f.tables[len(f.tables)-1:], hashes[i:])
+	for done < len(hashes) && err == nil {
+		var stored int
+		stored, err = f.addBatch(hashes[done:min(done+batchSize, len(hashes))])
+		for end := done + stored; done < end; done++ {
+			added[done] = true
 		}
+	}
+	return done, err
+}
+
+// addBatch adds up to a batch of items. It may stop early if the filter grows.
+func (f *Filter) addBatch(hashes []Hash) (done int, err error) {
+	if len(hashes) >= minBatch && f.newest().plain() {
+		return f.addPlain(hashes)
+	}
+	f.prefetch(f.tables[len(f.tables)-1:], hashes)
+	for i, h := range hashes {
 		if err := f.add(f.salted(h)); err != nil {
 			return i, err
 		}
-		added[i] = true
 	}
 	return len(hashes), nil
 }

@@ -9,7 +9,7 @@ import (
 
 const (
 	// batchSize is the number of items whose buckets are fetched together.
-	batchSize = 64
+	batchSize = 128
 	// Fewer items than this do not repay setting up a batch.
 	minBatch = 3
 )
@@ -27,7 +27,7 @@ type batch struct {
 func (b *batch) probe(t *table, multiplier uint64, hashes []Hash, found []bool) {
 	b.fetch(t, multiplier, hashes)
 	if t.oneWord() {
-		b.probeWords(t.slab.Bytes, found)
+		probeWords(b, t.slab.Bytes, found)
 	} else {
 		b.probePacked(t, found)
 	}
@@ -36,11 +36,11 @@ func (b *batch) probe(t *table, multiplier uint64, hashes []Hash, found []bool) 
 // fetch locates hashes in t, and starts loading their buckets.
 func (b *batch) fetch(t *table, multiplier uint64, hashes []Hash) {
 	bytes, offsets := t.slab.Bytes, b.offsets[:2*len(hashes)]
-	if t.oneWord() && t.extraBits == 0 {
-		b.locateWords(t.buckets, t.grownBits(), multiplier, hashes)
-	} else {
-		b.locatePacked(&t.shape, multiplier, hashes)
+	if t.plain() {
+		fetchWords(b, bytes, t.grownBits(), multiplier, hashes)
+		return
 	}
+	b.locatePacked(&t.shape, multiplier, hashes)
 	prefetch.Lines(bytes, offsets)
 	if !t.oneWord() {
 		// The last load from a packed bucket may reach into another line.
@@ -48,14 +48,16 @@ func (b *batch) fetch(t *table, multiplier uint64, hashes []Hash) {
 	}
 }
 
-// locateWords is locatePacked with the default's constants folded in.
-func (b *batch) locateWords(buckets, grownBits, multiplier uint64, hashes []Hash) {
+// fetchWordsGo is fetch with a plain table's constants folded in.
+func fetchWordsGo(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash) {
+	buckets := uint64(len(bytes) / 8)
 	for i, h := range hashes[:min(len(hashes), batchSize)] {
 		first, fingerprint := scale(h.H1*multiplier, buckets), scale(h.H2*multiplier, 1<<defaultBits-1)+1
 		b.fingerprints[i] = uint32(fingerprint)
 		b.offsets[2*i] = first * 8
 		b.offsets[2*i+1] = mirror(first, pivot(fingerprint, buckets), buckets, grownBits) * 8
 	}
+	prefetch.Lines(bytes, b.offsets[:2*len(hashes)])
 }
 
 func (b *batch) locatePacked(s *shape, multiplier uint64, hashes []Hash) {
@@ -74,7 +76,7 @@ func (b *batch) locatePacked(s *shape, multiplier uint64, hashes []Hash) {
 	}
 }
 
-func (b *batch) probeWords(bytes []byte, found []bool) {
+func probeWordsGo(b *batch, bytes []byte, found []bool) {
 	for i := range found[:min(len(found), batchSize)] {
 		wanted := uint64(b.fingerprints[i]) * wordOnes
 		first, second := b.offsets[2*i], b.offsets[2*i+1]

@@ -56,6 +56,9 @@ func successor(s shape, expansion int, width uint8) (table, error) {
 
 func (t *table) oneWord() bool { return t.bits == 16 && t.bucketSize == 4 }
 
+// plain reports whether the table has the default layout, for which there is faster code.
+func (t *table) plain() bool { return t.oneWord() && t.extraBits == 0 }
+
 // position is the number of a slot's first bit.
 func (t *table) position(bucket uint64, slot int) uint64 {
 	return (bucket*uint64(t.bucketSize) + uint64(slot)) * uint64(t.bits)

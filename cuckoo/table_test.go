@@ -58,10 +58,92 @@ func TestOneWordPathEqualsThePackedPath(t *testing.T) {
 				words.probe(tab, f.multiplier, hashes, fast)
 				packed.locatePacked(&tab.shape, f.multiplier, hashes)
 				packed.probePacked(tab, general)
-				require.Equal(t, packed, words)
+				requireSameSpots(t, &packed, &words, len(hashes))
 				require.Equal(t, general, fast)
 			}
 		})
+	}
+}
+
+func requireSameSpots(t *testing.T, want, got *batch, count int) {
+	t.Helper()
+	require.Equal(t, want.offsets[:2*count], got.offsets[:2*count])
+	require.Equal(t, want.fingerprints[:count], got.fingerprints[:count])
+}
+
+func TestKernelsEqualTheirTwins(t *testing.T) {
+	rng := random(2)
+	// Locating reads no bucket, so the largest tables cost only addresses.
+	space, err := roomyPool().New(8 << 33)
+	require.NoError(t, err)
+	defer space.Release()
+	for trial := range 2000 {
+		shift := rng.IntN(4)
+		buckets := (2 + 2*rng.Uint64N(1<<rng.IntN(30))) << shift
+		if trial%10 == 0 {
+			buckets = 1<<32 - 16*rng.Uint64N(2)
+		}
+		hashes, multiplier := make([]Hash, trial%(batchSize+1)), rng.Uint64()>>(trial%2*63)|1
+		for i := range hashes {
+			values := []uint64{0, 1<<64 - 1, 1<<32 - 1, rng.Uint64(), rng.Uint64(), rng.Uint64()}
+			hashes[i] = Hash{H1: values[rng.IntN(len(values))], H2: values[rng.IntN(len(values))]}
+		}
+		var want, got batch
+		fetchWordsGo(&want, space.Bytes[:8*buckets], 1<<shift-1, multiplier, hashes)
+		fetchWords(&got, space.Bytes[:8*buckets], 1<<shift-1, multiplier, hashes)
+		requireSameSpots(t, &want, &got, len(hashes))
+
+		bytes := make([]byte, 8*16)
+		for i := range bytes {
+			bytes[i] = byte(rng.IntN(3) * 127)
+		}
+		for i := range hashes {
+			want.offsets[2*i], want.offsets[2*i+1] = 8*rng.Uint64N(16), 8*rng.Uint64N(16)
+			want.fingerprints[i] = uint32(rng.IntN(3)*127<<8 | rng.IntN(3)*127)
+		}
+		portable, found := make([]bool, len(hashes)), make([]bool, len(hashes))
+		probeWordsGo(&want, bytes, portable)
+		probeWords(&want, bytes, found)
+		require.Equal(t, portable, found)
+	}
+}
+
+func TestBatchedAddsChooseTheSameSlots(t *testing.T) {
+	for seed := range scaled(400) {
+		rng := random(seed)
+		cfg := Config{
+			Capacity: 1 + rng.Uint64N(1<<rng.IntN(13)), Salt: rng.Uint64(),
+			MaxIterations: 1 + rng.IntN(1<<rng.IntN(9)), Expansion: rng.IntN(3),
+		}
+		total := 3*int(cfg.Capacity) + 100
+		if seed == 0 {
+			cfg.Capacity, total = nearSize/2, nearSize/2+10_000
+		}
+		single, batched := create(t, roomyPool(), cfg), create(t, roomyPool(), cfg)
+		distinct := 1 << 40
+		if seed%2 == 1 { // copies, and so counters
+			distinct = 1 + rng.IntN(total)
+		}
+		for total > 0 {
+			chunk := make([][]byte, rng.IntN(400))
+			for i := range chunk {
+				chunk[i] = item(rng.IntN(distinct))
+			}
+			done, err := batched.AddHashes(hashAll(batched, chunk), make([]bool, len(chunk)))
+			for _, each := range chunk[:done] {
+				if single.Add(each) != nil {
+					require.Fail(t, "only a single add was refused", "seed %d", seed)
+				}
+			}
+			if total -= len(chunk); done < len(chunk) {
+				require.Error(t, err)
+				require.Equal(t, err, single.Add(chunk[done]))
+			}
+		}
+		require.True(t, slices.Equal(everything(single), everything(batched)), "seed %d", seed)
+		for i, memory := range single.Slabs() {
+			require.Equal(t, memory.Freeze().Pages, batched.Slabs()[i].Freeze().Pages)
+		}
 	}
 }
 

@@ -1,0 +1,141 @@
+//go:build !purego
+
+#include "go_asm.h"
+#include "textflag.h"
+
+// Lanes hold items 0 4 1 5 2 6 3 7, the order that unpacking two vectors of four hashes gives.
+
+#define MULTIPLIER Z16
+#define BUCKETS Z17
+#define GROWN Z18
+#define ODD Z19
+#define VALUES Z20
+#define ONE Z21
+#define MIX1 Z22
+#define MIX2 Z23
+#define IN_ORDER Z24
+
+DATA inOrder<>(SB)/8, $0x0705030106040200
+GLOBL inOrder<>(SB), RODATA|NOPTR, $8
+
+#define SPLAT(value, z) MOVQ value, AX; VPBROADCASTQ AX, z
+
+// SCALE is x = scale(x, n), for n under 2^32.
+#define SCALE(x, n) \
+	VPMULUDQ n, x, Z8;    \
+	VPSRLQ   $32, x, x;   \
+	VPMULUDQ n, x, x;     \
+	VPSRLQ   $32, Z8, Z8; \
+	VPADDQ   Z8, x, x;    \
+	VPSRLQ   $32, x, x
+
+#define FOLD(x) VPSRLQ $33, x, Z8; VPXORQ Z8, x, x
+
+#define FETCH(n) MOVQ (8*n)(R9), AX; PREFETCHT0 (R8)(AX*1)
+#define FETCH4(n) FETCH(n); FETCH((n+1)); FETCH((n+2)); FETCH((n+3))
+
+// func fetchWordsAVX512(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash)
+TEXT ·fetchWordsAVX512(SB), NOSPLIT, $0-72
+	MOVQ b+0(FP), DI
+	LEAQ batch_offsets(DI), R9
+	LEAQ batch_fingerprints(DI), DI
+	MOVQ bytes_base+8(FP), R8
+	MOVQ hashes_base+48(FP), SI
+	MOVQ hashes_len+56(FP), CX
+	ADDQ CX, CX                     // the words of hashes left
+	JZ   done
+
+	SPLAT(multiplier+40(FP), MULTIPLIER)
+	SPLAT(bytes_len+16(FP), BUCKETS)
+	SPLAT(grownBits+32(FP), GROWN)
+	SPLAT($((1<<const_defaultBits)-1), VALUES)
+	SPLAT($1, ONE)
+	SPLAT($0xff51afd7ed558ccd, MIX1)
+	SPLAT($0xc4ceb9fe1a85ec53, MIX2)
+	VPSRLQ    $3, BUCKETS, BUCKETS
+	VPADDQ    GROWN, GROWN, ODD
+	VPORQ     ONE, ODD, ODD
+	VPMOVZXBQ inOrder<>(SB), IN_ORDER
+	MOVL      $0xffff, BX
+	KMOVW     BX, K1
+
+group:
+	CMPQ  CX, $16
+	JAE   whole
+	BZHIL CX, BX, BX
+	KMOVW BX, K1
+
+whole:
+	KSHIFTRW    $8, K1, K2
+	VMOVDQU64.Z (SI), K1, Z2
+	VMOVDQU64.Z 64(SI), K2, Z3
+	VPUNPCKLQDQ Z3, Z2, Z0
+	VPUNPCKHQDQ Z3, Z2, Z1
+	VPMULLQ     MULTIPLIER, Z0, Z0
+	VPMULLQ     MULTIPLIER, Z1, Z1
+	SCALE(Z0, BUCKETS)             // the first bucket
+	SCALE(Z1, VALUES)
+	VPADDQ      ONE, Z1, Z1        // the fingerprint
+	VPERMQ      Z1, IN_ORDER, Z2
+	VPMOVQD     Z2, (DI)
+
+	VPMULLQ MIX1, Z1, Z1 // a fingerprint is too short for the first fold to change it
+	FOLD(Z1)
+	VPMULLQ MIX2, Z1, Z1
+	FOLD(Z1)
+	SCALE(Z1, BUCKETS)   // the pivot
+
+	VPORQ      ODD, Z1, Z2
+	VPSUBQ     Z0, Z2, Z2
+	VPADDQ     BUCKETS, Z2, Z3
+	VPMINUQ    Z3, Z2, Z2
+	VPTERNLOGQ $0x78, GROWN, Z1, Z2 // the second bucket is Z2 ^ Z1&GROWN
+
+	VPSLLQ      $3, Z0, Z0
+	VPSLLQ      $3, Z2, Z2
+	VPUNPCKLQDQ Z2, Z0, Z3
+	VPUNPCKHQDQ Z2, Z0, Z4
+	VMOVDQU64   Z3, (R9)
+	VMOVDQU64   Z4, 64(R9)
+	FETCH4(0)
+	FETCH4(4)
+	FETCH4(8)
+	FETCH4(12)
+
+	ADDQ $128, SI
+	ADDQ $128, R9
+	ADDQ $32, DI
+	SUBQ $16, CX
+	JG   group
+	VZEROUPPER
+
+done:
+	RET
+
+// func probeWordsAVX2(b *batch, bytes []byte, found []bool)
+TEXT ·probeWordsAVX2(SB), NOSPLIT, $0-56
+	MOVQ b+0(FP), DI
+	LEAQ batch_offsets(DI), R9
+	MOVQ bytes_base+8(FP), R8
+	MOVQ found_base+32(FP), SI
+	MOVQ found_len+40(FP), R11
+	XORL CX, CX
+	JMP  test
+
+	PCALIGN $32
+next:
+	MOVQ         (R9), AX
+	MOVQ         8(R9), DX
+	VMOVQ        (R8)(AX*1), X0
+	VMOVHPS      (R8)(DX*1), X0, X0
+	VPBROADCASTW batch_fingerprints(DI)(CX*4), X1
+	VPCMPEQW     X1, X0, X0
+	VPTEST       X0, X0
+	SETNE        (SI)(CX*1)
+	ADDQ         $16, R9
+	INCQ         CX
+
+test:
+	CMPQ CX, R11
+	JB   next
+	RET
