@@ -4,3 +4,6 @@ import "golang.org/x/sys/unix"
 
 // A kernel without huge pages refuses the advice, which costs only speed.
 func adviseHugePages(bytes []byte) { _ = unix.Madvise(bytes, unix.MADV_HUGEPAGE) }
+
+// collapse moves bytes into huge pages, if Linux is 6.1 or later and has some free.
+func collapse(bytes []byte) bool { return unix.Madvise(bytes, unix.MADV_COLLAPSE) == nil }

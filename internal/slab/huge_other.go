@@ -3,3 +3,5 @@
 package slab
 
 func adviseHugePages([]byte) {}
+
+func collapse([]byte) bool { return false }

@@ -2,21 +2,42 @@ package slab
 
 import (
 	"fmt"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // mapBytes panics on failure: an error that depends on the machine could make
 // a replay of the log refuse a write that was once acknowledged.
-func mapBytes(size, room int) []byte {
-	bytes, err := unix.Mmap(-1, 0, roundUp(room, mapThreshold),
+func (s *Slab) mapBytes(size, room int, gradual bool) {
+	room += size/hugePageSize + 1 // for warm's counts
+	bytes, err := unix.Mmap(-1, 0, roundUp(room, hugePageSize),
 		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
 		panic(fmt.Sprintf("mapping %d bytes for a filter: %v", size, err))
 	}
-	// A last, partly used huge page would be resident in full.
-	adviseHugePages(bytes[:size&^(mapThreshold-1)])
-	return bytes[:size]
+	if s.Bytes, s.gradual = bytes[:size], gradual; !gradual {
+		s.wantHugePages()
+	}
+}
+
+// wantHugePages leaves out a last, partly used one, which would be resident in full.
+func (s *Slab) wantHugePages() { adviseHugePages(s.Bytes[:len(s.Bytes)&^(hugePageSize-1)]) }
+
+// warm notes that a page is turning dirty. Once that has happened as often as
+// a huge page has pages, they become one. The counts follow the end of Bytes.
+func (s *Slab) warm(page int) {
+	const enough = hugePageSize / PageSize
+	skew := int(uintptr(unsafe.Pointer(unsafe.SliceData(s.Bytes))) % hugePageSize)
+	start := (skew+page*PageSize)&^(hugePageSize-1) - skew
+	if start < 0 || start+hugePageSize > len(s.Bytes) {
+		return
+	}
+	if count := &s.Bytes[:cap(s.Bytes)][len(s.Bytes)+start/hugePageSize]; *count < enough {
+		if *count++; *count == enough && !collapse(s.Bytes[start:start+hugePageSize]) {
+			s.wantHugePages() // which the kernel then makes in its own time
+		}
+	}
 }
 
 // unmapBytes returns at once: a gigabyte takes milliseconds, and the caller holds up readers.

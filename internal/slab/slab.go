@@ -14,7 +14,8 @@ const (
 
 	// Slabs from one huge page up live outside the Go heap, where the
 	// collector would otherwise let as much garbage pile up beside them.
-	mapThreshold = 2 << 20
+	mapThreshold = hugePageSize
+	hugePageSize = 2 << 20
 )
 
 // The states of a page. It can be both: changed again while an image is read.
@@ -33,9 +34,10 @@ type Slab struct {
 	onePage  uint8 // see state
 	imaged   bool
 	released bool
+	gradual  bool // see warm
 }
 
-func newSlab(pool *Pool, size int) *Slab {
+func newSlab(pool *Pool, size int, gradual bool) *Slab {
 	s := &Slab{pool: pool}
 	// The allocator aligns whole lines, as its size classes are multiples of them.
 	room := roundUp(size, LineSize)
@@ -43,7 +45,7 @@ func newSlab(pool *Pool, size int) *Slab {
 		room += roundUp(pagesIn(size), LineSize)
 	}
 	if s.mapped(size) {
-		s.Bytes = mapBytes(size, room)
+		s.mapBytes(size, room, gradual)
 	} else {
 		s.Bytes = make([]byte, size, room)
 	}
@@ -82,6 +84,9 @@ func (s *Slab) firstTouch(offset uint64) {
 	page := int(offset / PageSize)
 	if *s.state(page)&frozen != 0 {
 		s.keepLine(page, int(offset%PageSize/LineSize))
+	}
+	if s.gradual && *s.state(page)&dirty == 0 {
+		s.warm(page)
 	}
 	s.markDirty(page)
 }

@@ -3,6 +3,7 @@ package slab
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"unsafe"
 
@@ -66,6 +67,30 @@ func TestImagesAreExactUnderWrites(t *testing.T) {
 			require.True(t, !succeeds || bytes.Equal(want, stored), "size %d, round %d", size, round)
 		}
 		require.Nil(t, s.Bytes)
+	}
+}
+
+func TestAGradualSlabKeepsItsBytesAndPages(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for _, size := range []int{100, hugePageSize, 3*hugePageSize - LineSize, 3*hugePageSize + 1} {
+		pool := &Pool{Limit: MaxSize}
+		s, err := pool.NewGradual(uint64(size))
+		require.NoError(t, err)
+		want := make([]byte, size)
+		for range 20 {
+			var pages []int
+			for range 30 {
+				at := rng.IntN(size)
+				want[at], pages = byte(rng.Uint32()), append(pages, at/PageSize)
+				s.Write(uint64(at), want[at:at+1])
+			}
+			slices.Sort(pages)
+			image := s.Freeze()
+			require.Equal(t, slices.Compact(pages), image.Pages)
+			image.Close(true)
+		}
+		require.True(t, bytes.Equal(want, s.Bytes), "size %d", size)
+		s.Release()
 	}
 }
 
