@@ -16,6 +16,7 @@ const (
 	bytesResident
 	seconds
 	latency // in seconds
+	shareOfCore
 )
 
 func (u unit) format(value float64) string {
@@ -26,6 +27,8 @@ func (u unit) format(value float64) string {
 		return fmt.Sprintf("%.3g s", value)
 	case u == latency:
 		return fmt.Sprintf("%.2f ms", value*1e3)
+	case u == shareOfCore:
+		return fmt.Sprintf("%.3f%% of a core", value*100)
 	case value < 1e4:
 		return fmt.Sprintf("%.1fk/s", value/1e3)
 	case value < 1e6:
@@ -100,7 +103,7 @@ func (r *row) compared() bool { return r.medians[ours].value > 0 && r.medians[ri
 
 // isCost reports whether a lower ratio is better, as for memory, or for weir's time beside its own.
 func (r *row) isCost() bool {
-	return r.unit == bytesResident || (r.unit != itemsPerSecond && r.reference != nil)
+	return r.unit == bytesResident || r.unit == shareOfCore || (r.unit != itemsPerSecond && r.reference != nil)
 }
 
 // ratio is how many times as fast as its rival weir is, or how many times as costly.

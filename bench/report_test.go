@@ -22,6 +22,7 @@ func TestVerdict(t *testing.T) {
 		{itemsPerSecond, sample{value: 30, p99: 2}, sample{value: 10, p99: 1}, target{ratio: 2, p99NoWorse: true}, "2x, p99 no worse: **missed**"},
 		{bytesResident, sample{value: 14}, sample{value: 10}, times(1.5), "at most 1.5x: met"},
 		{bytesResident, sample{value: 16}, sample{value: 10}, times(1.5), "at most 1.5x: **missed**"},
+		{shareOfCore, sample{value: 0.002}, sample{value: 0.001}, times(1), "at most 1x: **missed**"},
 		{seconds, sample{value: 1}, sample{value: 3}, target{ratio: 2, seconds: 2}, "2x, at most 2 s: met"},
 		{seconds, sample{value: 3}, sample{value: 9}, target{ratio: 2, seconds: 2}, "2x, at most 2 s: **missed**"},
 		{latency, sample{value: 0.004}, sample{value: 0.001}, target{seconds: 0.005}, "under 5 ms: met"},

@@ -98,7 +98,11 @@ func (p plan) rows() []*row {
 			work: footprint{crowd}, unit: bytesResident, goal: times(1.5), ownServers: true,
 		},
 		{
-			name: fmt.Sprintf("restart to first answer after `kill -9`, %s", large),
+			name: fmt.Sprintf("CPU while idle, %d connections, %s", unpipelined.connections, small),
+			work: resting{small}, unit: shareOfCore, goal: times(1), ownServers: true,
+		},
+		{
+			name: fmt.Sprintf("restart to first answer after `kill -9` under load, %s", large),
 			work: restart{large}, unit: seconds, goal: target{ratio: 2, seconds: 2}, early: true,
 		},
 		stallRow("is snapshotted", million, snapshotting{}),

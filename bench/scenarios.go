@@ -4,9 +4,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/weir/weir/bench/load"
+	"github.com/weir/weir/bench/rig"
 )
 
 // scenario is the work of a row. Runs are numbered from 1, which leaves 0 for warming up.
@@ -148,9 +150,32 @@ func (footprint) run(_ context.Context, s *subject, _ uint64) (sample, error) {
 	return sample{value: float64(resident)}, err
 }
 
+// resting is the CPU that a server uses while it holds a filter and connections, and gets no request.
+type resting struct{ filter filter }
+
+func (r resting) prepare(ctx context.Context, s *subject) error {
+	return s.fill(ctx, r.filter, r.filter.items)
+}
+
+func (r resting) run(ctx context.Context, s *subject, _ uint64) (sample, error) {
+	for range unpipelined.connections {
+		client := s.Client()
+		defer client.Close()
+		if err := client.Do(ctx, "BF.EXISTS", r.filter.key, load.Item(0)).Err(); err != nil {
+			return sample{}, err
+		}
+	}
+	time.Sleep(s.duration) // for whatever follows a request
+	before, errBefore := rig.CPUTime(s.PID())
+	start := time.Now()
+	time.Sleep(2 * s.duration)
+	after, errAfter := rig.CPUTime(s.PID())
+	return sample{value: float64(after-before) / float64(time.Since(start))}, errors.Join(errBefore, errAfter)
+}
+
 // restart adds the last tenth of a filter's items, a part in each run, so both
-// servers have the same writes to recover. It kills the server the moment the
-// part is acknowledged, and times how long it takes to answer a lookup again.
+// servers have the same writes to recover. It kills the server as the part
+// ends, with adds in flight, and times how long it takes to answer a lookup again.
 type restart struct{ filter filter }
 
 func (r restart) filledBy(s *subject, run uint64) uint64 {
@@ -167,10 +192,12 @@ func (r restart) prepare(ctx context.Context, s *subject) error {
 
 func (r restart) run(ctx context.Context, s *subject, number uint64) (sample, error) {
 	from, to := r.filledBy(s, number-1), r.filledBy(s, number)
-	if err := s.fill(ctx, r.filter, to); err != nil {
+	part := r.filter.filler(from, to)
+	part.Interrupt = s.Kill
+	result, err := s.send(ctx, part)
+	if err != nil {
 		return sample{}, err
 	}
-	s.Kill()
 	start := time.Now()
 	if err := s.Restart(); err != nil {
 		return sample{}, err
@@ -179,6 +206,11 @@ func (r restart) run(ctx context.Context, s *subject, number uint64) (sample, er
 		return sample{}, err
 	}
 	elapsed := time.Since(start)
+	// Only the adds from the first unanswered one on are sent again, so the rest must have survived.
+	if _, err := s.send(ctx, r.filter.filler(from+result.Items, to)); err != nil {
+		return sample{}, err
+	}
+	s.filled[r.filter.key] = to
 	recent := inOrder(r.filter.command("BF.MEXISTS", fillBatch, from, to-from))
-	return sample{value: elapsed.Seconds()}, s.requirePresent(ctx, shape{pipeline: 1, connections: 8}.workload(0, recent))
+	return sample{value: elapsed.Seconds()}, s.requirePresent(ctx, bulk.workload(0, recent))
 }

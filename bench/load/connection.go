@@ -48,6 +48,7 @@ type connection struct {
 	socket
 	stream    io.ReadWriter // the socket, or TLS over it
 	encrypted bool
+	pipeline  int // the number of the last one sent
 	linesLeft int
 	sentAt    time.Duration
 }

@@ -46,6 +46,10 @@ type Workload struct {
 	RESP3       bool
 	TLS         *tls.Config
 	Yes         byte // what Result.Ones counts in replies; by default '1', or in RESP3 't'
+
+	// Interrupt, if set, is called once the last in-order ids are sent, before their replies are read.
+	// The run then ends, and its result is only the Items before the first unanswered pipeline.
+	Interrupt func()
 }
 
 // Result is what a run measured.
@@ -65,7 +69,7 @@ func Run(ctx context.Context, addr string, w Workload) (Result, error) {
 		return Result{}, err
 	}
 	defer unix.Close(poller)
-	d := driver{request: newRequest(w), poller: poller, limit: w.Duration, buffer: make([]byte, 256<<10)}
+	d := driver{request: newRequest(w), poller: poller, limit: w.Duration, impatient: w.Interrupt != nil, buffer: make([]byte, 256<<10)}
 	defer d.hangUp()
 	for range w.Connections {
 		if err := d.dial(addr, w); err != nil {
@@ -74,6 +78,10 @@ func Run(ctx context.Context, addr string, w Workload) (Result, error) {
 	}
 	if err := d.run(ctx); err != nil {
 		return Result{}, err
+	}
+	if w.Interrupt != nil {
+		w.Interrupt()
+		return Result{Items: uint64(d.firstUnanswered()) * d.request.items}, nil
 	}
 	elapsed, rounds := time.Since(d.start), len(d.waits)
 	if rounds == 0 {
@@ -95,7 +103,9 @@ type driver struct {
 	buffer      []byte
 	start       time.Time
 	limit       time.Duration
-	waiting     int // connections with a request in flight
+	impatient   bool // it does not wait for the last replies
+	sent        int  // pipelines
+	waiting     int  // connections with a request in flight
 	ones        int
 	waits       []time.Duration
 }
@@ -116,6 +126,18 @@ func (d *driver) hangUp() {
 	}
 }
 
+func (d *driver) firstUnanswered() int {
+	first := d.sent
+	for _, c := range d.connections {
+		if c.linesLeft > 0 {
+			first = min(first, c.pipeline)
+		}
+	}
+	return first
+}
+
+func (d *driver) over() bool { return d.waiting == 0 || d.impatient && d.request.exhausted() }
+
 func (d *driver) run(ctx context.Context) error {
 	d.start = time.Now()
 	for _, c := range d.connections {
@@ -124,7 +146,7 @@ func (d *driver) run(ctx context.Context) error {
 		}
 	}
 	events := make([]unix.EpollEvent, len(d.connections))
-	for d.waiting > 0 && ctx.Err() == nil {
+	for !d.over() && ctx.Err() == nil {
 		ready, err := unix.EpollWait(d.poller, events, int(replyTimeout.Milliseconds()))
 		switch {
 		case errors.Is(err, unix.EINTR):
@@ -135,6 +157,9 @@ func (d *driver) run(ctx context.Context) error {
 			return fmt.Errorf("no reply for %s", replyTimeout)
 		}
 		for _, event := range events[:ready] {
+			if d.over() {
+				break
+			}
 			if err := d.receive(d.connections[event.Fd]); err != nil {
 				return err
 			}
@@ -149,7 +174,8 @@ func (d *driver) send(c *connection, now time.Duration) error {
 		return nil
 	}
 	d.waiting++
-	c.linesLeft, c.sentAt = d.request.replyLines, now
+	c.linesLeft, c.sentAt, c.pipeline = d.request.replyLines, now, d.sent
+	d.sent++
 	_, err := c.stream.Write(d.request.next())
 	return err
 }

@@ -4,6 +4,7 @@ package load_test
 
 import (
 	"context"
+	"maps"
 	"net"
 	"strings"
 	"sync"
@@ -161,4 +162,22 @@ func TestErrorReplyFailsARun(t *testing.T) {
 	_, run := start(t)
 	_, err := run(workload(1, load.Command{Words: "BF.EXISTS broken", Items: 1, Count: 10}))
 	require.ErrorContains(t, err, "ERR broken")
+}
+
+func TestAnInterruptedRunCountsOnlyWhatWasAnswered(t *testing.T) {
+	server, _ := start(t)
+	w := workload(1, load.Command{Words: "BF.MADD k", Items: 10, Count: 1000, InOrder: true})
+	var stored map[string]bool
+	w.Interrupt = func() {
+		server.Lock()
+		defer server.Unlock()
+		stored = maps.Clone(server.sets["k"])
+	}
+	result, err := load.Run(t.Context(), server.addr, w)
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, len(stored), 970)
+	assert.Less(t, result.Items, uint64(1000))
+	for id := range result.Items {
+		require.Contains(t, stored, load.Item(id))
+	}
 }

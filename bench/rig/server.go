@@ -22,11 +22,16 @@ type Server struct {
 	TLS       *tls.Config // how to connect to Addr, if that speaks TLS
 }
 
-// Do runs one command on a connection of its own.
-func (s *Server) Do(ctx context.Context, args ...any) *redis.Cmd {
-	client := redis.NewClient(&redis.Options{
+// Client returns a new client, which the caller must close.
+func (s *Server) Client() *redis.Client {
+	return redis.NewClient(&redis.Options{
 		Addr: s.Addr, TLSConfig: s.TLS, Protocol: 2, DisableIdentity: true, ReadTimeout: -1, MaxRetries: -1,
 	})
+}
+
+// Do runs one command on a connection of its own.
+func (s *Server) Do(ctx context.Context, args ...any) *redis.Cmd {
+	client := s.Client()
 	defer client.Close()
 	return client.Do(ctx, args...)
 }
