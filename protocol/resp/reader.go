@@ -36,6 +36,7 @@ type Reader struct {
 
 	buf   []byte
 	start int // of the first request not yet returned
+	last  int // the start of the one that Next last returned
 	args  [][]byte
 
 	// A request that came in part was checked up to start+checked, with this many arguments to go.
@@ -96,7 +97,7 @@ func (r *Reader) Next() ([][]byte, error) {
 			r.args = r.args[:first]
 			return nil, err
 		}
-		if r.start += size; len(r.args) > first {
+		if r.last, r.start = r.start, r.start+size; len(r.args) > first {
 			return r.args[first:], nil
 		}
 	}

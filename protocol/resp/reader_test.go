@@ -164,6 +164,51 @@ func FuzzWellFormed(f *testing.F) {
 	})
 }
 
+func TestRepeats(t *testing.T) {
+	long := strings.Repeat("$", 200)
+	stream := encode(nil, "GET", "a", "first")
+	for _, item := range []string{"again", "", long, "other"} {
+		stream = encode(stream, "GET", "a", item)
+	}
+	stream = encode(stream, "GET", "b", "other")
+	r := Reader{Limits: roomy}
+	require.NoError(t, r.Fill(bytes.NewReader(stream)))
+	args, err := r.Next()
+	require.NoError(t, err)
+	require.Equal(t, []string{"again", "", long, "other"}, texts(r.Repeats()))
+	require.Equal(t, []string{"GET", "a", "first"}, texts(args))
+	args, err = r.Next()
+	require.NoError(t, err)
+	require.Equal(t, []string{"GET", "b", "other"}, texts(args))
+	require.Empty(t, r.Repeats())
+}
+
+// FuzzRepeats checks that taking repeats makes no difference to what is read, or refused.
+func FuzzRepeats(f *testing.F) {
+	twice := strings.Repeat("*2\r\n$1\r\na\r\n$1\r\nb\r\n", 2)
+	for _, rest := range []string{"$1\r\nbc\r\n", "$2\r\nbc\r\n", "$1\r\nb", "$150\r\n", ":1\r\n", "$1\r\n$\r\na $\r\na $\r\n"} {
+		f.Add([]byte(twice+"*2\r\n$1\r\na\r\n"+rest+twice), uint64(1))
+	}
+	f.Fuzz(func(t *testing.T, data []byte, seed uint64) {
+		limits := Limits{Args: 4, ArgSize: 100, Size: 200, InlineSize: 100}
+		want, wantErr := readAll(bytes.NewReader(data), limits)
+		r, src := Reader{Limits: limits}, choppy{bytes.NewReader(data), rand.New(rand.NewPCG(seed, 0)), 200}
+		var got [][]string
+		var err error
+		for err == nil && r.Fill(src) == nil {
+			var args [][]byte
+			for args, err = r.Next(); args != nil; args, err = r.Next() {
+				got = append(got, texts(args))
+				for _, last := range r.Repeats() {
+					got = append(got, append(texts(args[:len(args)-1]), string(last)))
+				}
+			}
+		}
+		require.Equal(t, want, got)
+		require.Equal(t, wantErr, err)
+	})
+}
+
 // FuzzReader checks that how the bytes arrive makes no difference, whatever they are.
 func FuzzReader(f *testing.F) {
 	f.Add([]byte("*2\r\n$1\r\na\r\n$10\r\n0123456789\r\nx \"\\x41\" 'y'\r\n*1\r\n$-2\r\n"))
