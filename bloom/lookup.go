@@ -1,6 +1,8 @@
 package bloom
 
 import (
+	"unsafe"
+
 	"github.com/weir/weir/internal/prefetch"
 	"github.com/weir/weir/internal/slab"
 )
@@ -16,6 +18,9 @@ func (f *Filter) anyHas(layers []layer, h Hash) bool {
 	}
 	return false
 }
+
+// PrefetchHeader starts loading what Prefetch must read first.
+func (f *Filter) PrefetchHeader() { prefetch.At(unsafe.Pointer(f.newest().slab)) }
 
 // Prefetch starts loading the memory that item is most likely in. Calling it on
 // many filters before using any makes their waits for memory overlap.

@@ -25,12 +25,14 @@ func (v View) Prefetch(db uint8, probes []Probe) {
 		links[i] = x.chain(borrow(p.Name))
 		prefetch.At(unsafe.Pointer(links[i]))
 	}
-	if outgrowsCache := len(x.chains) > 1000; outgrowsCache {
-		prefetchChains(links[:len(probes)])
-	}
 	var filters [MaxProbes]*Filter
-	for i, p := range probes {
-		filters[i] = *follow(links[i], borrow(p.Name))
+	if outgrowsCache := len(x.chains) > 1000; outgrowsCache {
+		followTogether(filters[:], links[:], probes)
+		prefetchHeaders(filters[:len(probes)])
+	} else {
+		for i, p := range probes {
+			filters[i] = *follow(links[i], borrow(p.Name))
+		}
 	}
 	for i, p := range probes {
 		if f := filters[i]; f != nil {
@@ -39,28 +41,39 @@ func (v View) Prefetch(db uint8, probes []Probe) {
 	}
 }
 
-func prefetchChains(links []**Filter) {
-	var room [MaxProbes]*Filter
-	filters := room[:0]
-	keep := func(f *Filter) {
-		if f != nil {
-			prefetch.At(unsafe.Pointer(f))
-			prefetch.At(unsafe.Pointer(&f.rejected))
-			filters = append(filters, f)
+// followTogether sets filters[i] to the one that probes[i] names, in the chain at links[i].
+func followTogether(filters []*Filter, links []**Filter, probes []Probe) {
+	var room [MaxProbes]uint8
+	pending := room[:0]
+	visit := func(i uint8, f *Filter) {
+		if filters[i] = f; f != nil {
+			prefetch.Object(f)
+			pending = append(pending, i)
 		}
 	}
-	for _, link := range links {
-		keep(*link)
+	for i := range probes {
+		visit(uint8(i), *links[i])
 	}
-	for len(filters) > 0 {
-		level := filters
-		filters = filters[:0]
-		for _, f := range level {
-			prefetch.At(unsafe.Pointer(unsafe.StringData(f.key.Name)))
-			body := reflect.ValueOf(f.body).UnsafePointer()
-			prefetch.At(body)
-			prefetch.At(unsafe.Add(body, 63))
-			keep(f.next)
+	for len(pending) > 0 {
+		level := pending
+		for _, i := range level {
+			prefetch.At(unsafe.Pointer(unsafe.StringData(filters[i].key.Name)))
+		}
+		pending = pending[:0]
+		for _, i := range level {
+			if f := filters[i]; f.key.Name != borrow(probes[i].Name) {
+				visit(i, f.next)
+			} else {
+				prefetch.At(reflect.ValueOf(f.body).UnsafePointer())
+			}
+		}
+	}
+}
+
+func prefetchHeaders(filters []*Filter) {
+	for _, f := range filters {
+		if f.Is(Bloom) {
+			f.Bloom().PrefetchHeader()
 		}
 	}
 }
