@@ -17,6 +17,8 @@ const (
 	leastCapacity = 1024
 	// sliceItems are added between two yields, in about a tenth of a millisecond.
 	sliceItems = 4096
+	// Eight random items for each huge page leave one in 3,000 of those unwritten.
+	bytesPerSlowItem = 2 << 20 / 8
 	// trimItems, a megabyte of the journal, are worth a log entry to free.
 	trimItems = 64 << 10
 )
@@ -72,13 +74,14 @@ func (j *job) build() error {
 		return err
 	}
 	defer staged.Close()
-	if err := j.fill(staged, &j.source, j.carry); err != nil {
+	size, _ := settings.Size() // Stage has checked it
+	if err := j.fill(staged, size, &j.source, j.carry); err != nil {
 		return err
 	}
 	if err := j.carry(); err != nil {
 		return err
 	}
-	if err := j.fill(staged, &j.carried, j.interrupted); err != nil {
+	if err := j.fill(staged, size, &j.carried, j.interrupted); err != nil {
 		return err
 	}
 	return j.install(staged)
@@ -126,16 +129,17 @@ func errNoRoom(settings filter.Settings) error {
 		humanize.IBytes(size), settings.Capacity, filter.ErrNoMemory)
 }
 
-// fill adds a spool's hashes, and calls between before each slice of them.
-func (j *job) fill(staged *filter.Staged, from *spool, between func() error) error {
+// fill adds a spool's hashes to a filter of that size, and calls between before each slice of them.
+func (j *job) fill(staged *filter.Staged, size uint64, from *spool, between func() error) error {
 	buffer := make([]murmur.Hash, sliceItems)
 	for at := uint64(0); at < from.len(); {
 		j.jobs.yield()
 		if err := between(); err != nil {
 			return err
 		}
-		// The first items each fault in a huge page, which can take milliseconds, so slices start short.
-		hashes := buffer[:min(from.len()-at, sliceItems, 1+j.built.Load()/512)]
+		// The first items each fault in a huge page, which can take milliseconds, so they go one by one.
+		built := j.built.Load()
+		hashes := buffer[:min(from.len()-at, sliceItems, 1+built-min(built, size/bytesPerSlowItem))]
 		if err := from.read(hashes, at); err != nil {
 			return err
 		}

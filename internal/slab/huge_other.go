@@ -5,3 +5,5 @@ package slab
 func adviseHugePages([]byte) {}
 
 func collapse([]byte) bool { return false }
+
+func populate([]byte) {}

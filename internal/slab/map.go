@@ -33,10 +33,15 @@ func (s *Slab) warm(page int) {
 	if start < 0 || start+hugePageSize > len(s.Bytes) {
 		return
 	}
-	if count := &s.Bytes[:cap(s.Bytes)][len(s.Bytes)+start/hugePageSize]; *count < enough {
-		if *count++; *count == enough && !collapse(s.Bytes[start:start+hugePageSize]) {
-			s.wantHugePages() // which the kernel then makes in its own time
-		}
+	huge, count := s.Bytes[start:start+hugePageSize], &s.Bytes[:cap(s.Bytes)][len(s.Bytes)+start/hugePageSize]
+	if *count == enough {
+		return
+	}
+	switch *count++; {
+	case *count == 1 && !s.gradual:
+		populate(s.Page(page)[:1])
+	case *count == enough && s.gradual && !collapse(huge):
+		s.wantHugePages() // which the kernel then makes in its own time
 	}
 }
 

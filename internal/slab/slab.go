@@ -85,7 +85,7 @@ func (s *Slab) firstTouch(offset uint64) {
 	if *s.state(page)&frozen != 0 {
 		s.keepLine(page, int(offset%PageSize/LineSize))
 	}
-	if s.gradual && *s.state(page)&dirty == 0 {
+	if s.mapped(len(s.Bytes)) && *s.state(page)&dirty == 0 {
 		s.warm(page)
 	}
 	s.markDirty(page)

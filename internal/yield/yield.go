@@ -23,6 +23,7 @@ func (y *Yielder) Yield() {
 	// Without a pipe both calls fail at once, which costs only latency.
 	go func() { _, _ = y.writer.Write([]byte{0}) }()
 	_, _ = y.reader.Read(make([]byte, 1))
+	runtime.Gosched() // to those that the same poll woke
 }
 
 // YieldIfCrowded yields if that many long tasks could be taking every core.
