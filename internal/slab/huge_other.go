@@ -3,3 +3,7 @@
 package slab
 
 func adviseHugePages([]byte) {}
+
+func collapse([]byte) bool { return false }
+
+func populate([]byte) {}

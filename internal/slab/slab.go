@@ -14,7 +14,8 @@ const (
 
 	// Slabs from one huge page up live outside the Go heap, where the
 	// collector would otherwise let as much garbage pile up beside them.
-	mapThreshold = 2 << 20
+	mapThreshold = hugePageSize
+	hugePageSize = 2 << 20
 )
 
 // The states of a page. It can be both: changed again while an image is read.
@@ -33,9 +34,10 @@ type Slab struct {
 	onePage  uint8 // see state
 	imaged   bool
 	released bool
+	gradual  bool // see warm
 }
 
-func newSlab(pool *Pool, size int) *Slab {
+func newSlab(pool *Pool, size int, gradual bool) *Slab {
 	s := &Slab{pool: pool}
 	// The allocator aligns whole lines, as its size classes are multiples of them.
 	room := roundUp(size, LineSize)
@@ -43,7 +45,7 @@ func newSlab(pool *Pool, size int) *Slab {
 		room += roundUp(pagesIn(size), LineSize)
 	}
 	if s.mapped(size) {
-		s.Bytes = mapBytes(size, room)
+		s.mapBytes(size, room, gradual)
 	} else {
 		s.Bytes = make([]byte, size, room)
 	}
@@ -70,15 +72,21 @@ func (s *Slab) mapped(size int) bool { return s.pool != nil && size >= mapThresh
 
 // Touch announces a change to the line that holds the byte at offset.
 func (s *Slab) Touch(offset uint64) {
-	if *s.state(int(offset / PageSize)) != dirty {
+	if !s.Touched(offset) {
 		s.firstTouch(offset)
 	}
 }
+
+// Touched reports whether Touch would have nothing to do.
+func (s *Slab) Touched(offset uint64) bool { return *s.state(int(offset / PageSize)) == dirty }
 
 func (s *Slab) firstTouch(offset uint64) {
 	page := int(offset / PageSize)
 	if *s.state(page)&frozen != 0 {
 		s.keepLine(page, int(offset%PageSize/LineSize))
+	}
+	if s.mapped(len(s.Bytes)) && *s.state(page)&dirty == 0 {
+		s.warm(page)
 	}
 	s.markDirty(page)
 }
