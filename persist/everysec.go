@@ -33,6 +33,7 @@ func (s *Store) EverySecond() bool { return s.fs.deferring.Load() }
 type deferringFS struct {
 	vfs.FS
 	dir               directory
+	room              *room
 	fatal             func(format string, args ...any)
 	deferring         atomic.Bool
 	mayHaveLostWrites bool
@@ -43,23 +44,33 @@ func (fs *deferringFS) Unwrap() vfs.FS { return fs.FS }
 
 func (fs *deferringFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
-	return fs.wrap(name, file), err
+	if err != nil {
+		return nil, err
+	}
+	return fs.wrap(name, file, 0), nil
 }
 
 func (fs *deferringFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	info, err := fs.Stat(old)
+	if err != nil {
+		return nil, err
+	}
 	file, err := fs.FS.ReuseForWrite(old, name, category)
-	return fs.wrap(name, file), err
+	if err != nil {
+		return nil, err
+	}
+	return fs.wrap(name, file, info.Size()), nil
 }
 
-func (fs *deferringFS) wrap(name string, file vfs.File) vfs.File {
-	if file == nil || !strings.HasSuffix(name, ".log") {
+func (fs *deferringFS) wrap(name string, file vfs.File, size int64) vfs.File {
+	if !strings.HasSuffix(name, ".log") {
 		return file
 	}
-	return &walFile{File: file, fs: fs}
+	return &walFile{paddedFile: paddedFile{File: file, room: fs.room, size: size}, fs: fs}
 }
 
 type walFile struct {
-	vfs.File
+	paddedFile
 	fs     *deferringFS
 	owed   atomic.Bool
 	mu     sync.Mutex // keeps a deferred fsync and Close apart
@@ -70,6 +81,7 @@ func (f *walFile) Sync() error { return f.SyncData() }
 
 func (f *walFile) SyncData() error {
 	if !f.fs.deferring.Load() {
+		f.pad()
 		return f.File.SyncData()
 	}
 	if !f.owed.Swap(true) {

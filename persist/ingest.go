@@ -174,7 +174,7 @@ func (t *tables) start() error {
 	if err != nil {
 		return err
 	}
-	writable := objstorageprovider.NewFileWritable(vfs.NewSyncingFile(politeFile{file, &t.store.yielder}, vfs.SyncingFileOptions{BytesPerSync: writeBackSize}))
+	writable := objstorageprovider.NewFileWritable(vfs.NewSyncingFile(newTableFile(file, &t.store.yielder), vfs.SyncingFileOptions{BytesPerSync: writeBackSize}))
 	t.writer = sstable.NewWriter(writable, t.store.options.MakeWriterOptions(0, t.store.db.TableFormat()))
 	t.paths = append(t.paths, path)
 	return nil

@@ -93,7 +93,7 @@ func (s *Store) write(durable chan<- []*request) {
 	batch := s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(maxGroupSize))
 	for first := range s.queue {
 		s.gather()
-		var group []*request
+		group := make([]*request, 0, 1+len(s.queue))
 		for r := first; r != nil; r = s.nextInGroup(len(group), batch.Len()) {
 			s.lastIndex++
 			r.index, group = s.lastIndex, append(group, r)
@@ -135,7 +135,10 @@ func (s *Store) must(err error) {
 
 func (s *Store) apply(durable <-chan []*request) {
 	for group := range durable {
-		for _, r := range group {
+		for i, r := range group {
+			if i%filter.MaxProbes == 0 {
+				s.prefetch(group[i:min(len(group), i+filter.MaxProbes)])
+			}
 			s.keyspace.Apply(r.index, r.entry, r.observe)
 			s.logSize.Add(int64(len(r.value)) + entryOverhead)
 			r.done <- struct{}{}

@@ -47,14 +47,13 @@ func (fs pebbleFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 		file, err = fs.FS.Create(name, category)
 		return err
 	})
-	if strings.HasSuffix(name, ".sst") {
-		file = politeFile{file, fs.yielder}
-	}
 	switch {
 	case err != nil:
 		return nil, err
 	case category == compactionCategory:
-		return compactionFile{rationedFile{file, fs.room, forCompaction}}, nil
+		return newTableFile(compactionFile{rationedFile{file, fs.room, forCompaction}}, fs.yielder), nil
+	case strings.HasSuffix(name, ".sst"):
+		return newTableFile(patientFile{file, fs.room}, fs.yielder), nil
 	default:
 		return patientFile{file, fs.room}, nil
 	}
@@ -66,17 +65,6 @@ func (fs pebbleFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategor
 		return nil, err
 	}
 	return patientFile{file, fs.room}, nil
-}
-
-// politeFile is a table, which takes long to write. On a single core, lookups would wait behind that.
-type politeFile struct {
-	vfs.File
-	yielder *yield.Yielder
-}
-
-func (f politeFile) Write(data []byte) (int, error) {
-	f.yielder.YieldIfCrowded(1)
-	return f.File.Write(data)
 }
 
 type compactionFile struct{ rationedFile }

@@ -84,7 +84,7 @@ func newStore(options Options) *Store {
 	}
 	s.snapshots.nudge = make(chan struct{}, 1)
 	s.room = &room{dir: s.dir, logger: s.logger}
-	s.fs = &deferringFS{FS: pebbleFS{options.FS, s.room, &s.yielder}, dir: s.dir, fatal: pebbleLogger{s.logger}.Fatalf}
+	s.fs = &deferringFS{FS: pebbleFS{options.FS, s.room, &s.yielder}, dir: s.dir, room: s.room, fatal: pebbleLogger{s.logger}.Fatalf}
 	s.fs.deferring.Store(options.EverySecond)
 	return s
 }

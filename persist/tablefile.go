@@ -1,0 +1,51 @@
+package persist
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"io"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/weir/weir/internal/yield"
+)
+
+// tablePiece is how much of a table is written at once. The kernel takes
+// Pebble's writes, of 4 KiB and up, at several times the cost per byte.
+const tablePiece = 256 << 10
+
+// tableFile gathers writes into pieces, so an error may come from a later Write or from Sync.
+type tableFile struct {
+	vfs.File
+	piece *bufio.Writer
+}
+
+func newTableFile(file vfs.File, yielder *yield.Yielder) vfs.File {
+	return tableFile{file, bufio.NewWriterSize(politeWriter{file, yielder}, tablePiece)}
+}
+
+func (f tableFile) Write(data []byte) (int, error) { return f.piece.Write(data) }
+
+func (f tableFile) Sync() error { return cmp.Or(f.piece.Flush(), f.File.Sync()) }
+
+func (f tableFile) SyncData() error { return cmp.Or(f.piece.Flush(), f.File.SyncData()) }
+
+// SyncTo leaves the last piece to fill, and so is never a full sync.
+func (f tableFile) SyncTo(length int64) (fullSync bool, err error) {
+	_, err = f.File.SyncTo(length)
+	return false, err
+}
+
+func (f tableFile) Close() error { return errors.Join(f.piece.Flush(), f.File.Close()) }
+
+// A table takes long to write. On a single core, lookups would wait behind that.
+type politeWriter struct {
+	io.Writer
+	yielder *yield.Yielder
+}
+
+func (w politeWriter) Write(data []byte) (int, error) {
+	w.yielder.YieldIfCrowded(1)
+	return w.Writer.Write(data)
+}
