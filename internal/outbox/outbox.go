@@ -17,7 +17,10 @@ import (
 // ErrStalled means that the peer has stopped reading.
 var ErrStalled = errors.New("the peer does not read its replies")
 
-const blockSize = 32 << 10
+const (
+	blockSize = 32 << 10
+	noFD      = -1
+)
 
 // Socket is a TCP or Unix connection.
 type Socket interface {
@@ -34,41 +37,51 @@ type Conn struct {
 	total    *atomic.Int64
 	progress chan struct{}
 
-	mu       sync.Mutex
-	unsent   []byte // what tryWrite works on
-	tryWrite func(fd uintptr) bool
-	queue    [][]byte
-	err      error
+	mu    sync.Mutex
+	fd    int // while Receive keeps it open, and otherwise noFD
+	queue [][]byte
+	err   error
 }
 
 // New wraps a socket. Queued bytes are counted in total while they last.
 func New(socket Socket, total *atomic.Int64) (*Conn, error) {
 	raw, err := socket.SyscallConn()
-	c := &Conn{Socket: socket, raw: raw, total: total, progress: make(chan struct{}, 1)}
-	c.tryWrite = func(fd uintptr) bool {
-		// Whatever the error, drain will meet it again.
-		if n, err := write(int(fd), c.unsent); err == nil {
-			c.unsent = c.unsent[n:]
-		}
-		return true
-	}
-	return c, err
+	return &Conn{Socket: socket, raw: raw, total: total, progress: make(chan struct{}, 1), fd: noFD}, err
 }
 
 // Write sends or queues all of data. It is safe for concurrent use.
 func (c *Conn) Write(data []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.unsent = data; c.err == nil && c.Pending() == 0 {
-		c.err = c.raw.Write(c.tryWrite)
+	sent := 0
+	switch {
+	case c.err != nil || c.Pending() > 0:
+	case c.fd != noFD:
+		sent = send(c.fd, data)
+	default:
+		sent, c.err = c.sendIfOpen(data)
 	}
-	if c.err == nil && len(c.unsent) > 0 {
-		c.enqueue(c.unsent)
-	}
-	if c.unsent = nil; c.err != nil {
+	if c.err != nil {
 		return 0, c.err
 	}
+	if sent < len(data) {
+		c.enqueue(data[sent:])
+	}
 	return len(data), nil
+}
+
+func (c *Conn) sendIfOpen(data []byte) (sent int, err error) {
+	err = c.raw.Write(func(fd uintptr) bool {
+		sent = send(int(fd), data)
+		return true
+	})
+	return sent, err
+}
+
+// send writes what the kernel will take now. Whatever the error, drain will meet it again.
+func send(fd int, data []byte) int {
+	n, _ := write(fd, data)
+	return max(n, 0)
 }
 
 func (c *Conn) enqueue(data []byte) {
@@ -131,7 +144,22 @@ func (c *Conn) Await(most int, patience time.Duration) error {
 // After a short read it waits at once, where Read would spend a system call on
 // learning that nothing more has come. The price is that an end of input that
 // came with the last bytes is noticed only by the next call, so set a deadline.
-func (c *Conn) Receive(handle func(io.Reader) error) error {
+func (c *Conn) Receive(handle func(io.Reader) error) (err error) {
+	closedErr := c.raw.Control(func(fd uintptr) {
+		c.setFD(int(fd))
+		defer c.setFD(noFD)
+		err = c.receive(handle)
+	})
+	return cmp.Or(closedErr, err)
+}
+
+func (c *Conn) setFD(fd int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.fd = fd
+}
+
+func (c *Conn) receive(handle func(io.Reader) error) error {
 	var input rawInput
 	var err error
 	waitErr := c.raw.Read(func(fd uintptr) bool {
