@@ -81,7 +81,7 @@ func (v View) Changed(watches []Watch) bool {
 func (tx *Tx) wrote(f *Filter) {
 	f.version = tx.Index()
 	tx.ks.unsaved.add(f)
-	tx.ks.listener.Changed(f.key)
+	tx.ks.listener.Changed(f.Key())
 }
 
 func (tx *Tx) put(key Key, f *Filter) {
@@ -92,8 +92,8 @@ func (tx *Tx) put(key Key, f *Filter) {
 
 func (tx *Tx) unname(f *Filter) {
 	tx.ks.unname(f)
-	tx.ks.listener.Changed(f.key)
-	tx.ks.listener.Replaced(f.key)
+	tx.ks.listener.Changed(f.Key())
+	tx.ks.listener.Replaced(f.Key())
 }
 
 func (tx *Tx) remove(f *Filter) {

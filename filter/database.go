@@ -4,13 +4,13 @@ package filter
 // share of a snapshot while one is taken. A test holds these to the real cost.
 // They decide which writes pass the memory limit, in a replay too.
 const (
-	bloomOverhead  = 384
-	cuckooOverhead = 512
+	bloomOverhead  = 368
+	cuckooOverhead = 496
 	keyOverhead    = max(bloomOverhead, cuckooOverhead)
 )
 
 func (f *Filter) overhead() int64 {
-	return [...]int64{Bloom: bloomOverhead, Cuckoo: cuckooOverhead}[f.kind] + int64(len(f.key.Name))
+	return [...]int64{Bloom: bloomOverhead, Cuckoo: cuckooOverhead}[f.kind] + int64(len(f.name()))
 }
 
 // A database keeps its filters in slots as well as by name, for SCAN. A scan
@@ -37,7 +37,8 @@ func (ks *Keyspace) put(key Key, f *Filter) {
 		f.slot = int32(len(db.slots))
 		db.slots = append(db.slots, nil)
 	}
-	f.key, db.slots[f.slot] = key, f
+	f.setKey(key)
+	db.slots[f.slot] = f
 	db.byName.add(f)
 	ks.overhead += f.overhead()
 	ks.enqueue(f)
@@ -45,14 +46,14 @@ func (ks *Keyspace) put(key Key, f *Filter) {
 
 // unname takes f out of its database, whole.
 func (ks *Keyspace) unname(f *Filter) {
-	db := &ks.databases[f.key.DB]
+	db := &ks.databases[f.db]
 	if top := pop(&db.slots); top != f {
 		top.slot, db.slots[f.slot] = f.slot, top
 	}
 	db.byName.remove(f)
 	ks.overhead -= f.overhead()
 	ks.dequeue(f)
-	*ks.header.removal(f.key) = ks.header.index
+	*ks.header.removal(f.Key()) = ks.header.index
 }
 
 // destroy frees a filter that has no name, in memory now and on disk at the next snapshot.

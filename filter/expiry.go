@@ -143,7 +143,7 @@ func (ks *Keyspace) enqueue(f *Filter) {
 		return
 	}
 	heap.Push(&ks.deadlines, f)
-	ks.databases[f.key.DB].expiring++
+	ks.databases[f.db].expiring++
 	if f.deadlineSlot == 0 {
 		select {
 		case ks.earlier <- struct{}{}:
@@ -155,7 +155,7 @@ func (ks *Keyspace) enqueue(f *Filter) {
 func (ks *Keyspace) dequeue(f *Filter) {
 	if f.deadline != 0 {
 		heap.Remove(&ks.deadlines, int(f.deadlineSlot))
-		ks.databases[f.key.DB].expiring--
+		ks.databases[f.db].expiring--
 	}
 }
 

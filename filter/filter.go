@@ -2,6 +2,7 @@ package filter
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/weir/weir/bloom"
 	"github.com/weir/weir/cuckoo"
@@ -50,7 +51,9 @@ type Filter struct {
 	trusted  bool // known to hold every id that exists
 	addedTo  bool // since its last rebuild began
 	unsaved  bool // listed for the next snapshot
-	key      Key
+	db       uint8
+	nameSize uint16 // see longName
+	nameData unsafe.Pointer
 	deadline int64  // Unix milliseconds, or 0
 	version  uint64 // the entry that last wrote to it
 	id       uint64 // what its record is stored under, or 0
@@ -139,9 +142,6 @@ func (f *Filter) Bloom() *bloom.Filter { return f.body.(*bloom.Filter) }
 
 // Cuckoo returns a cuckoo filter's tables, for reading.
 func (f *Filter) Cuckoo() *cuckoo.Filter { return f.body.(*cuckoo.Filter) }
-
-// Key is the filter's name.
-func (f *Filter) Key() Key { return f.key }
 
 // Kind is Bloom or Cuckoo.
 func (f *Filter) Kind() Kind { return f.kind }

@@ -36,7 +36,7 @@ func (x *index) chain(name string) **Filter {
 func (x *index) place(name string) **Filter { return follow(x.chain(name), name) }
 
 func follow(link **Filter, name string) **Filter {
-	for *link != nil && (*link).key.Name != name {
+	for *link != nil && (*link).name() != name {
 		link = &(*link).next
 	}
 	return link
@@ -57,7 +57,7 @@ func (x *index) add(f *Filter) {
 }
 
 func (x *index) remove(f *Filter) {
-	*x.place(f.key.Name), f.next = f.next, nil
+	*x.place(f.name()), f.next = f.next, nil
 	x.link(pop(&x.chains))
 }
 
@@ -65,7 +65,7 @@ func (x *index) remove(f *Filter) {
 func (x *index) link(f *Filter) {
 	for f != nil {
 		rest := f.next
-		*x.place(f.key.Name), f.next = f, nil
+		*x.place(f.name()), f.next = f, nil
 		f = rest
 	}
 }

@@ -19,7 +19,8 @@ func TestIndexAgreesWithMap(t *testing.T) {
 			f := model[name]
 			require.Same(t, f, x.find(name))
 			if add := rng.Float64() < addShare; add && f == nil {
-				model[name] = &Filter{key: Key{Name: name}}
+				model[name] = new(Filter)
+				model[name].setKey(Key{Name: name})
 				x.add(model[name])
 			} else if !add && f != nil {
 				delete(model, name)

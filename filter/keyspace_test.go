@@ -78,7 +78,7 @@ func TestScanMeetsEveryLastingKey(t *testing.T) {
 		ks.Read(func(v View) {
 			filters, next := v.Scan(0, cursor, 5)
 			for f := range filters {
-				seen[f.key.Name] = true
+				seen[f.name()] = true
 			}
 			cursor = next
 		})

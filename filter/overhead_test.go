@@ -3,7 +3,9 @@ package filter
 import (
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 )
@@ -35,5 +37,15 @@ func TestUsedMemoryIsWhatSmallFiltersCost(t *testing.T) {
 			t.Logf("bytes a filter: %d counted, %d while saving, %d at rest", ks.UsedMemory()/filters, saving/filters, (liveHeap()-before)/filters)
 			require.InEpsilon(t, saving, ks.UsedMemory(), 0.05)
 		})
+	}
+}
+
+func TestAFilterKeepsAnyKeyInItsSizeClass(t *testing.T) {
+	require.LessOrEqual(t, unsafe.Sizeof(Filter{}), uintptr(96))
+	var f Filter
+	for _, size := range []int{0, 1, longName - 1, longName, longName + 1, 1 << 20, 2} {
+		f.setKey(Key{Databases - 1, strings.Repeat("n", size)})
+		runtime.GC()
+		require.Equal(t, Key{Databases - 1, strings.Repeat("n", size)}, f.Key())
 	}
 }

@@ -56,7 +56,7 @@ func prefetchChains(links []**Filter) {
 		level := filters
 		filters = filters[:0]
 		for _, f := range level {
-			prefetch.At(unsafe.Pointer(unsafe.StringData(f.key.Name)))
+			prefetch.At(f.nameData)
 			body := reflect.ValueOf(f.body).UnsafePointer()
 			prefetch.At(body)
 			prefetch.At(unsafe.Add(body, 63))

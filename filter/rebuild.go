@@ -217,7 +217,7 @@ func (ks *Keyspace) AbandonRebuilds() error {
 	var entry Entry
 	ks.Each(func(_ View, f *Filter) {
 		if j := f.readRare().journal; j != nil && j.rebuild != 0 {
-			entry.Mutations = append(entry.Mutations, &EndRebuild{Rebuild{f.key, j.rebuild}})
+			entry.Mutations = append(entry.Mutations, &EndRebuild{Rebuild{f.Key(), j.rebuild}})
 		}
 	})
 	for _, staged := range ks.staged {

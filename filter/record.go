@@ -50,7 +50,10 @@ type record struct {
 
 func (r *record) code(c *codec.Codec) {
 	c.Bool(&r.staged)
-	r.key.code(c)
+	key := r.Key()
+	if key.code(c); c.Decoding() {
+		r.setKey(key)
+	}
 	r.kind.code(c)
 	if codec.Int(c, &r.state); r.state > Loading {
 		c.Fail(codec.ErrMalformed)

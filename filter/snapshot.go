@@ -182,7 +182,7 @@ func (ks *Keyspace) Restore(stored Record, fill func(*slab.Slab) error) error {
 	if r.staged {
 		ks.staged[r.id] = &Staged{ks: ks, filter: r.Filter, pool: pool}
 	} else {
-		ks.put(r.key, r.Filter)
+		ks.put(r.Key(), r.Filter)
 	}
 	for i, s := range r.slabs() {
 		s.ID = r.slabIDs[i]
