@@ -55,3 +55,26 @@ func TestAPeerThatNeverReads(t *testing.T) {
 	_, err = conn.Write([]byte("more"))
 	require.ErrorIs(t, err, net.ErrClosed)
 }
+
+func TestWritesWithinReceiveQueueTooAndItsEndGivesUpTheDescriptor(t *testing.T) {
+	conn, peer := pair(t)
+	want := bytes.Repeat([]byte("0123456"), 4<<20)
+	_, err := peer.Write([]byte("?"))
+	require.NoError(t, err)
+	require.ErrorIs(t, conn.Receive(func(io.Reader) error {
+		_, err := conn.Write(want)
+		require.NoError(t, err)
+		return io.EOF
+	}), io.EOF)
+	require.Positive(t, conn.Pending())
+	got := make([]byte, len(want))
+	_, err = io.ReadFull(peer, got)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(want, got))
+	require.NoError(t, conn.Await(0, time.Minute))
+
+	require.NoError(t, conn.Close())
+	_, err = conn.Write([]byte("more"))
+	require.ErrorIs(t, err, net.ErrClosed)
+	require.ErrorIs(t, conn.Receive(nil), net.ErrClosed)
+}
