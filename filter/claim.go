@@ -73,7 +73,7 @@ func (f *Filter) Claim() (Claim, bool) {
 	if j == nil || j.claim == nil {
 		return Claim{}, false
 	}
-	return Claim{Rebuild{f.key, j.rebuild}, j.claim.member, j.claim.job}, true
+	return Claim{Rebuild{f.Key(), j.rebuild}, j.claim.member, j.claim.job}, true
 }
 
 // Claims lists the rebuilds that are running in the group.
@@ -99,7 +99,7 @@ func (ks *Keyspace) noteClaim(f *Filter) {
 		_, claimed := ks.find(key).Claim()
 		return !claimed
 	})
-	ks.claims[f.key] = struct{}{}
+	ks.claims[f.Key()] = struct{}{}
 }
 
 // ClaimRebuild is BeginRebuild, unless another member is rebuilding the key.

@@ -57,11 +57,11 @@ func followTogether(filters []*Filter, links []**Filter, probes []Probe) {
 	for len(pending) > 0 {
 		level := pending
 		for _, i := range level {
-			prefetch.At(unsafe.Pointer(unsafe.StringData(filters[i].key.Name)))
+			prefetch.At(filters[i].nameData)
 		}
 		pending = pending[:0]
 		for _, i := range level {
-			if f := filters[i]; f.key.Name != borrow(probes[i].Name) {
+			if f := filters[i]; f.name() != borrow(probes[i].Name) {
 				visit(i, f.next)
 			} else {
 				prefetch.At(reflect.ValueOf(f.body).UnsafePointer())
