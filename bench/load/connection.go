@@ -86,10 +86,17 @@ func (c *connection) greet(w Workload) error {
 			return err
 		}
 	}
-	if !w.RESP3 {
+	var greeting []byte
+	if w.RESP3 {
+		greeting = appendCommand(greeting, "HELLO", "3")
+	}
+	if w.ReadOnly {
+		greeting = appendCommand(greeting, "READONLY")
+	}
+	if greeting == nil {
 		return nil
 	}
-	_, err := c.stream.Write(appendCommand(appendCommand(nil, "HELLO", "3"), "PING"))
+	_, err := c.stream.Write(appendCommand(greeting, "PING"))
 	var replies []byte
 	for buffer := make([]byte, 1024); err == nil && !bytes.HasSuffix(replies, []byte("+PONG\r\n")); {
 		if bytes.HasPrefix(replies, []byte("-")) {

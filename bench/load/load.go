@@ -44,6 +44,8 @@ type Workload struct {
 
 	Transaction bool // MULTI and EXEC enclose each pipeline
 	RESP3       bool
+	ReadOnly    bool   // each connection starts with READONLY
+	Then        string // a command after each pipeline, such as WAIT or WAITAOF
 	TLS         *tls.Config
 	Yes         byte // what Result.Ones counts in replies; by default '1', or in RESP3 't'
 

@@ -79,6 +79,12 @@ func newRequest(w Workload) *request {
 		r.replyLines += 1 + w.Pipeline // OK, and each QUEUED
 		r.expectArray(w.Pipeline)
 	}
+	if words := strings.Fields(w.Then); len(words) > 0 {
+		r.bytes = appendCommand(r.bytes, words...)
+		if r.replyLines++; words[0] == "WAITAOF" { // an array of two
+			r.replyLines += 2
+		}
+	}
 	return r
 }
 

@@ -17,12 +17,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// claimCores pins this process to the first core that it may use, and returns the last.
+// claimCores pins this process to the first core that it may use, and gives servers the last.
 // On most machines those two are not threads of one physical core.
-func claimCores() (serverCore int, err error) {
+func claimCores() (claimed [2]int, err error) {
 	var allowed, client unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		return 0, err
+		return claimed, err
 	}
 	var cores []int
 	for core := 0; len(cores) < allowed.Count(); core++ {
@@ -31,7 +31,7 @@ func claimCores() (serverCore int, err error) {
 		}
 	}
 	if len(cores) < 2 {
-		return 0, errors.New("the benchmarks need two cores")
+		return claimed, errors.New("the benchmarks need two cores")
 	}
 	client.Set(cores[0])
 	threads, err := os.ReadDir("/proc/self/task")
@@ -39,7 +39,7 @@ func claimCores() (serverCore int, err error) {
 		id, _ := strconv.Atoi(thread.Name())
 		err = errors.Join(err, unix.SchedSetaffinity(id, &client))
 	}
-	return cores[len(cores)-1], err
+	return [2]int{ServerCore: cores[len(cores)-1], ClientCore: cores[0]}, err
 }
 
 // CPUTime returns the user and system time that a process's threads have used.

@@ -40,11 +40,11 @@ type Config struct {
 
 // Rig owns the running servers.
 type Rig struct {
-	config     Config
-	dir        string
-	baseline   string
-	serverCore int
-	servers    []*Server
+	config   Config
+	dir      string
+	baseline string
+	cores    [2]int
+	servers  []*Server
 }
 
 // New builds the Go servers, and then pins this process to its core.
@@ -59,7 +59,7 @@ func New(config Config) (*Rig, error) {
 	}
 	r := &Rig{config: config, dir: dir, baseline: filepath.Join(dir, "baseline")}
 	if err = r.build(); err == nil {
-		r.serverCore, err = claimCores()
+		r.cores, err = claimCores()
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
@@ -82,18 +82,40 @@ func (r *Rig) Start(contender Contender) (*Server, error) { return r.StartOn(con
 
 // StartOn is Start for a server that clients reach in a given way.
 func (r *Rig) StartOn(contender Contender, transport Transport) (*Server, error) {
+	return r.StartWith(contender, Placement{Transport: transport})
+}
+
+// Core is one of the two that a benchmark uses.
+type Core int
+
+// The cores.
+const (
+	ServerCore Core = iota
+	ClientCore
+)
+
+// Placement says where and how a server runs. The zero value is Start's.
+type Placement struct {
+	Transport Transport
+	Core      Core
+	Args      []string
+	Program   string // another weir
+}
+
+// StartWith is Start for any placement.
+func (r *Rig) StartWith(contender Contender, p Placement) (*Server, error) {
 	server := &Server{Contender: contender}
-	args, err := server.listenOn(transport, r.dir)
+	args, err := server.listenOn(p.Transport, r.dir)
 	if err != nil {
 		return nil, err
 	}
 	options := launch.Options{
-		Args: args, Wrapper: []string{"taskset", "--cpu-list", strconv.Itoa(r.serverCore)}, TempDir: r.dir, TLS: server.TLS,
+		Args: append(args, p.Args...), Wrapper: []string{"taskset", "--cpu-list", strconv.Itoa(r.cores[p.Core])}, TempDir: r.dir, TLS: server.TLS,
 	}
 	start := launch.Weir
 	switch contender {
 	case Weir:
-		options.Program = r.config.Weir
+		options.Program = cmp.Or(p.Program, r.config.Weir)
 	case Baseline:
 		options.Program = r.baseline
 	case RedisBloom:

@@ -55,8 +55,13 @@ func (s *Server) DeferFsync(ctx context.Context) error {
 }
 
 // ResidentBytes returns the memory that the server's process occupies.
-func (s *Server) ResidentBytes() (uint64, error) {
-	kibibytes, err := strconv.ParseUint(procField(fmt.Sprintf("/proc/%d/status", s.PID()), `VmRSS:\s*(\d+) kB`), 10, 64)
+func (s *Server) ResidentBytes() (uint64, error) { return s.memory("VmRSS") }
+
+// PeakResidentBytes returns the most that it has occupied.
+func (s *Server) PeakResidentBytes() (uint64, error) { return s.memory("VmHWM") }
+
+func (s *Server) memory(name string) (uint64, error) {
+	kibibytes, err := strconv.ParseUint(procField(fmt.Sprintf("/proc/%d/status", s.PID()), name+`:\s*(\d+) kB`), 10, 64)
 	return kibibytes << 10, err
 }
 

@@ -1,0 +1,105 @@
+//go:build linux
+
+// Command group measures what replication costs, and prints Markdown tables against weir's targets.
+//
+//	go run ./bench/group --redisbloom /path/to/redisbloom.so
+//
+// Every node is a process on this machine. The one being measured has a core,
+// and the rest share another with the client.
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/bench/rig"
+)
+
+func main() {
+	rig.Main(&cli.Command{
+		Name:  "group",
+		Usage: "measure a group against a lone server and against Redis with replicas",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "redisbloom", Usage: "`PATH` of the RedisBloom module", Required: true},
+			&cli.StringFlag{Name: "redis-server", Usage: "`PATH` of redis-server", Value: "redis-server"},
+			&cli.StringFlag{Name: "weir", Usage: "`PATH` of the weir to measure", DefaultText: "built from source"},
+			&cli.StringFlag{Name: "earlier", Usage: "`PATH` of another weir, to compare the lone server with"},
+			&cli.StringFlag{Name: "dir", Usage: "`DIR` for the data, on a real disk", Value: os.TempDir()},
+			&cli.StringSliceFlag{Name: "parts", Usage: "`PARTS` to run", Value: []string{"lookups", "writes", "lone", "failover", "join", "sidecars"}},
+			&cli.IntFlag{Name: "runs", Usage: "`N` alternating runs for each figure", Value: 5},
+			&cli.DurationFlag{Name: "time", Usage: "`LENGTH` of a run", Value: time.Second},
+		},
+		Action: run,
+	})
+}
+
+type bench struct {
+	rig     *rig.Rig
+	earlier string
+	runs    int
+	length  time.Duration
+	out     io.Writer
+}
+
+func run(ctx context.Context, cmd *cli.Command) (err error) {
+	if err := os.Setenv("WEIR_GROUP_SECRET", rand.Text()); err != nil {
+		return err
+	}
+	b := bench{earlier: cmd.String("earlier"), runs: max(1, cmd.Int("runs")), length: cmd.Duration("time"), out: cmd.Writer}
+	b.rig, err = rig.New(rig.Config{
+		Weir: cmd.String("weir"), RedisServer: cmd.String("redis-server"), RedisBloom: cmd.String("redisbloom"), TempDir: cmd.String("dir"),
+	})
+	if err != nil {
+		return err
+	}
+	defer b.rig.Close()
+	machine, err := b.rig.Describe(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(b.out, machine)
+	parts := map[string]func(context.Context) error{
+		"lookups": b.lookups, "writes": b.writes, "lone": b.lone, "failover": b.failover, "join": b.join, "sidecars": b.sidecars,
+	}
+	for _, name := range cmd.StringSlice("parts") {
+		if parts[name] == nil {
+			return fmt.Errorf("there is no part %q", name)
+		}
+		if err := parts[name](ctx); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		for _, server := range b.rig.Servers() {
+			if err := b.rig.Stop(server); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b bench) table(headings ...string) {
+	fmt.Fprintln(b.out)
+	b.row(headings...)
+	fmt.Fprintln(b.out, "|"+strings.Repeat("---|", len(headings)))
+}
+
+func (b bench) row(cells ...string) { fmt.Fprintf(b.out, "| %s |\n", strings.Join(cells, " | ")) }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func rate(perSecond float64) string {
+	if perSecond >= 1e6 {
+		return fmt.Sprintf("%.2fM/s", perSecond/1e6)
+	}
+	return fmt.Sprintf("%.1fk/s", perSecond/1e3)
+}
+
+func millis(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1e3) }
