@@ -14,6 +14,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "weir at {{ $labels.instance }} is still loading its data, and refuses lookups."
+      - alert: WeirBehindItsGroup
+        expr: weir_group_current == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "weir at {{ $labels.instance }} is cut off from its group, or still catching up."
+          description: "It cannot say that an item is absent. `weir group status` shows every member."
       - alert: WeirMemoryNearLimit
         expr: weir_memory_used_bytes / weir_memory_max_bytes > 0.9
         for: 10m
