@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/grouptest"
 	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/nodetest"
 	"github.com/weir/weir/internal/transcript"
@@ -103,7 +104,9 @@ func TestGuardSeriesAppearOnceAKeyIsChecked(t *testing.T) {
 }
 
 func TestShippedFilesNameOnlyRealMetrics(t *testing.T) {
-	n := nodetest.StartWith(t, config(t))
+	n := grouptest.New(t, 0).Prepare(false) // a member has every metric
+	n.Config.MetricsAddr = "127.0.0.1:0"
+	n.Start()
 	c := transcript.Dial(t, n.Addr())
 	for _, action := range []string{"BEGIN job", "ADD job 0 alice", "COMMIT job 1"} {
 		c.Expect("BF.REBUILD users "+action, "?")
