@@ -156,6 +156,20 @@ func TestWritesApplyOnceOverALossyNetworkAndAFailover(t *testing.T) {
 	}
 }
 
+func TestAWriteResentToANewLeaderAppliesOnce(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 3, 1)
+	leader, sidecar := g.Settle(), g.Members[3]
+	g.Cut(leader.Name, sidecar.Name)
+	c := sidecar.Dial()
+	c.Send("CF.ADD", "c", "x")
+	awaitReply(g, leader.Dial(), "CF.COUNT c x", ":1")
+	leader.Stop()
+	c.ExpectReply(":1")
+	g.Settle()
+	c.Expect("CF.COUNT c x", ":1")
+}
+
 func TestALoneVoterKnowsItsLastWriteAfterAPowerCut(t *testing.T) {
 	t.Parallel()
 	g := grouptest.Start(t, 1, 0)
