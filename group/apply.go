@@ -67,7 +67,8 @@ func (g *Group) applyProposal(data []byte) error {
 	var admitted bool
 	var own *batch
 	g.drive(func() {
-		if admitted = g.state.admit(&p); admitted {
+		if admitted = g.state.admits(&p); admitted {
+			g.state.find(p.member).last = p.serial
 			own = g.land(&p)
 		}
 	})

@@ -150,15 +150,14 @@ func (g *Group) Start(ctx context.Context, listener net.Listener) (err error) {
 	if err != nil {
 		return err
 	}
-	if g.sidecar != g.Sidecar {
-		return fmt.Errorf("the directory belongs to a %s; a node changes its role by joining anew, with an empty one",
-			map[bool]string{false: "voter, so leave out --sidecar", true: "sidecar, so give --sidecar"}[g.sidecar])
+	if err := g.checkFlags(); err != nil {
+		return err
 	}
 	s.dirty = true // the count of its starts
 	s.finish()
 	committed := s.self.commit
 	g.started.Store(true)
-	for _, run := range []func(){s.run, g.runApplier, g.runClock, g.keepEnrolled} {
+	for _, run := range []func(){s.run, g.runApplier, g.runClock, g.checkJoin, g.keepEnrolled} {
 		g.workers.Go(run)
 	}
 	if err := g.await(ctx, func() bool { return g.state.index >= committed }); err != nil {

@@ -74,7 +74,7 @@ func (g *Group) checkUnexpected(ctx context.Context) error {
 func (g *Group) findGroup(ctx context.Context) (id uint64, err error) {
 	patience, cancel := context.WithTimeout(ctx, g.duration(joinPatience))
 	defer cancel()
-	if !slices.ContainsFunc(g.Join, func(address string) bool { return address != g.Address }) {
+	if len(g.others(g.Join)) == 0 {
 		return 0, errors.New("--join names this node itself; the first node of a group starts without it")
 	}
 	for attempt := 0; ; attempt++ {
@@ -92,20 +92,57 @@ func (g *Group) findGroup(ctx context.Context) (id uint64, err error) {
 	}
 }
 
+// checkFlags refuses those that the directory contradicts.
+func (g *Group) checkFlags() error {
+	switch {
+	case g.sidecar && !g.Sidecar:
+		return errors.New("the directory is a sidecar's, so give --sidecar; to make it a voter, join anew with an empty one")
+	case g.Sidecar && !g.sidecar:
+		return errors.New("the directory is a voter's, so leave out --sidecar; to make it a sidecar, join anew with an empty one")
+	case len(g.others(g.Join)) > 0 && len(g.state.members) == 1 && len(g.state.removed) == 0:
+		return errors.New("the directory holds a group of its own; " + adviceOnJoining)
+	}
+	return nil
+}
+
+const adviceOnJoining = "to join another, give an empty --dir, and to stay, leave out --join"
+
+// checkJoin stops a member that was told to join another group than its own.
+func (g *Group) checkJoin() {
+	var foreign string
+	for _, address := range g.others(g.Join) {
+		var reply report
+		if g.client.Call(g.ctx, address, statusPath, wire.Route{}, nil, &reply) != nil {
+			continue
+		}
+		if reply.Group == g.group {
+			return
+		}
+		foreign = address
+	}
+	if foreign != "" {
+		g.fail(fmt.Errorf("the directory belongs to another group than that of %s; %s", foreign, adviceOnJoining))
+	}
+}
+
+func (g *Group) others(addresses []string) []string {
+	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == g.Address })
+}
+
 // keepEnrolled tells the group of this node: when it is new, when its profile
 // has changed, and when it is cut off, as it may have been dropped or removed.
 func (g *Group) keepEnrolled() {
 	var warned string
 	for attempt := 0; attempt == 0 || g.pause(helloEvery); attempt++ {
 		me := g.profile(g.identity)
-		var known, current bool
-		g.drive(func() { known, current = g.knows(me), g.current })
+		var known, inside bool
+		g.drive(func() { known, inside = g.knows(me), g.current && g.state.find(g.id) != nil })
 		if known && !g.cutOff.Load() {
 			warned = ""
 			continue
 		}
 		var err error
-		if current {
+		if inside {
 			err = g.enrol(g.ctx, me)
 		} else {
 			err = g.sayHello(me, attempt)
@@ -133,7 +170,7 @@ func (g *Group) sayHello(me profile, attempt int) error {
 			addresses = append(addresses, m.Address)
 		}
 	}
-	if addresses = slices.DeleteFunc(addresses, func(address string) bool { return address == g.Address }); len(addresses) == 0 {
+	if addresses = g.others(addresses); len(addresses) == 0 {
 		return nil
 	}
 	address := addresses[attempt%len(addresses)]

@@ -39,6 +39,48 @@ func fill(t *testing.T, m *grouptest.Member) {
 	m.Node = nil
 }
 
+// refusal starts a member if it is down, and returns why it stops.
+func refusal(g *grouptest.Group, m *grouptest.Member) error {
+	if m.Node == nil {
+		if err := m.TryStart(); err != nil {
+			return err
+		}
+	}
+	g.Await("it fails", func() bool { return m.Failure() != nil })
+	defer m.Stop()
+	return m.Failure()
+}
+
+func TestAGroupOfOneCannotJoinAnother(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 1, 0)
+	m := g.Prepare(false)
+	join := m.Config.Group.Join
+	m.Config.Group.Join = nil
+	m.Start().Stop()
+	m.Config.Group.Join = join
+	require.ErrorContains(t, m.TryStart(), "a group of its own")
+}
+
+func TestAWriteAppliesOnceAlthoughItsNodeIsDroppedMeanwhile(t *testing.T) {
+	t.Parallel()
+	g := grouptest.New(t, 0)
+	g.Configure = func(c *node.Config) { c.Group.DropAfter = time.Millisecond }
+	g.Grow(1, 1)
+	voter, sidecar := g.Members[0], g.Members[1]
+	g.Cut(voter.Name, sidecar.Name)
+	c := sidecar.Dial()
+	c.Send("CF.ADD", "c", "x")
+	awaitReply(g, voter.Dial(), "CF.COUNT c x", ":1")
+	g.Isolate(sidecar)
+	g.Await("it is dropped", func() bool { return voter.Group.Status().Sidecars == 0 })
+	g.Heal()
+	c.Receive()
+	g.Settle()
+	c.Expect("CF.ADD c y", ":1")
+	c.Expect("CF.COUNT c x", ":1")
+}
+
 func TestALoneServersDataStartsAGroup(t *testing.T) {
 	t.Parallel()
 	g := grouptest.New(t, 0)
@@ -144,14 +186,8 @@ func TestARemovedMemberStopsAndStaysOut(t *testing.T) {
 		leader := g.Settle()
 		c.Expect("WEIR.GROUP REMOVE "+leader.Name, `+"OK"`)
 		for range 2 {
-			g.Await("it learns of it", func() bool { return leader.Failure() != nil })
-			require.ErrorContains(t, leader.Failure(), "was removed")
-			leader.Stop()
-			if leader.TryStart() != nil {
-				break
-			}
+			require.ErrorContains(t, refusal(g, leader), "was removed")
 		}
-		leader.Crash(0)
 	}
 	c.Expect("WEIR.GROUP REMOVE "+g.Settle().Group.Status().ID, `-"ERR that is the group's only voter"`)
 	c.Expect("BF.ADD k x", ":1")
@@ -272,8 +308,7 @@ func TestAGroupThatLostItsMajorityHasAWayBack(t *testing.T) {
 
 	survivor.Config.Group.Join, survivor.Config.Group.Sidecar = nil, false
 	survivor.Start()
-	other.Start().Dial().Expect("BF.EXISTS k y", down) // it is still in the old group
-	other.Stop()
+	require.ErrorContains(t, refusal(g, other), "another group")
 	other.Config.FS = crashfs.New()
 	c = other.Start().Dial()
 	g.Settle()

@@ -150,11 +150,6 @@ func (g *Group) install(a *arrival) error {
 		g.drive(func() {
 			g.state = a.state
 			g.log.reset(a.state.index, a.state.term)
-			// The snapshot may hold the batch in flight, but not its replies.
-			if m := g.state.find(g.id); m != nil && g.flying != nil && !g.flying.serial.after(m.last) {
-				g.abandonBatch()
-				g.proposeNext()
-			}
 			g.finishRounds()
 		})
 		return nil

@@ -33,8 +33,9 @@ type profile struct {
 
 type member struct {
 	profile
-	votes bool
-	last  serial // of its last proposal that applied
+	votes  bool
+	joined uint64 // the entry that last added it
+	last   serial // of its last proposal that applied
 }
 
 // A serial orders one member's proposals, across its restarts.
@@ -62,6 +63,7 @@ func (s *state) code(c *codec.Codec) {
 	codec.List(c, &s.members, func(m *member) {
 		m.profile.code(c)
 		c.Bool(&m.votes)
+		codec.Int(c, &m.joined)
 		m.last.code(c)
 	})
 	codec.List(c, &s.removed, c.Word)
@@ -102,14 +104,11 @@ func (s *state) memoryLimit() int64 {
 	return limit
 }
 
-// admit reports whether a proposal is to apply: it is a member's, and later than that member's last.
-func (s *state) admit(p *proposal) bool {
+// admits reports whether a proposal is to apply: it is a member's, and later than that member's last.
+// A node that is dropped loses its last, so nothing that it proposed before then may apply.
+func (s *state) admits(p *proposal) bool {
 	m := s.find(p.member)
-	if m == nil || !p.serial.after(m.last) {
-		return false
-	}
-	m.last = p.serial
-	return true
+	return m != nil && p.joined == m.joined && p.serial.after(m.last)
 }
 
 // A change to the membership can be proposed any number of times.
@@ -141,7 +140,7 @@ func (s *state) apply(ch change) *raftpb.ConfChangeType {
 	case ch.action == enrol && m != nil:
 		m.profile = ch.profile
 	case ch.action == enrol && !slices.Contains(s.removed, ch.ID) && len(s.members) < maxMembers:
-		s.members = append(s.members, member{profile: ch.profile})
+		s.members = append(s.members, member{profile: ch.profile, joined: s.index + 1})
 		return raftpb.ConfChangeAddLearnerNode.Enum()
 	case m == nil:
 	case ch.action == promote && !m.votes && !m.Sidecar:

@@ -28,8 +28,8 @@ var errTooLarge = errors.New("the write is too large for a group's log")
 
 // A proposal is the data of an entry in Raft's log.
 type proposal struct {
-	member uint64
-	serial serial
+	member, joined uint64
+	serial         serial
 	// The leader sets the time, so that no other node's clock can expire a filter,
 	// and takes out the entries if they are not essential and its disk is nearly full.
 	time               int64
@@ -39,6 +39,7 @@ type proposal struct {
 
 func (p *proposal) code(c *codec.Codec) {
 	c.Word(&p.member)
+	codec.Int(c, &p.joined)
 	p.serial.code(c)
 	codec.Int(c, &p.time)
 	c.Flags(&p.essential, &p.refused)
@@ -61,7 +62,7 @@ type write struct {
 }
 
 type batch struct {
-	serial      serial
+	proposal
 	writes      []*write
 	data        []byte
 	began, sent ticks
@@ -97,14 +98,18 @@ func (g *Group) proposeNext() {
 	if g.flying != nil || len(g.waiting) == 0 || g.cutOff.Load() {
 		return
 	}
+	me := g.state.find(g.id)
+	if me == nil {
+		return
+	}
 	g.batches++
-	p := proposal{member: g.id, serial: serial{g.boot, g.batches}, essential: true}
+	p := proposal{member: g.id, joined: me.joined, serial: serial{g.boot, g.batches}, essential: true}
 	for size := 0; len(p.entries) < len(g.waiting) && size < maxBatchSize; {
 		w := g.waiting[len(p.entries)]
 		p.entries, p.essential = append(p.entries, w.encoded), p.essential && w.entry.Essential()
 		size += len(w.encoded)
 	}
-	g.flying = &batch{serial: p.serial, writes: slices.Clone(g.waiting[:len(p.entries)]), data: p.encode(), began: g.now}
+	g.flying = &batch{proposal: p, writes: slices.Clone(g.waiting[:len(p.entries)]), data: p.encode(), began: g.now}
 	g.waiting = slices.Delete(g.waiting, 0, len(p.entries))
 	g.propose()
 }
@@ -150,7 +155,8 @@ func (g *Group) tendWrites() {
 	case g.outOfPatience():
 		g.failWrites()
 	case b == nil:
-	case g.now-b.began >= batchPatience:
+		g.proposeNext()
+	case g.now-b.began >= batchPatience || !g.state.admits(&b.proposal): // a snapshot may hold it, but not its replies
 		g.abandonBatch()
 		g.proposeNext()
 	case g.now-b.sent >= resendEvery*ticks(1+len(b.data)/maxBatchSize):

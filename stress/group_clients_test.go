@@ -202,3 +202,9 @@ func (h *groupHistory) abortAny(node int, key string) {
 		h.do(node, "BF.REBUILD", key, "ABORT", status[3])
 	}
 }
+
+func (h *groupHistory) sawEveryCall() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !slices.ContainsFunc([]string{"add", "absent", "commit", "count", "delete a copy"}, func(verb string) bool { return h.outcomes[verb] == 0 })
+}

@@ -138,7 +138,7 @@ func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
 		tr.revive(node)
 	}
 	tr.settle()
-	require.Zero(t, tr.do(0, "CF.RESERVE", "counts", 1000, "ERROR", 1e-7))
+	require.Eventually(t, func() bool { return tr.do(0, "CF.INSERT", "counts", "ITEMS", "first") >= 0 }, time.Minute, time.Millisecond)
 	busy, stop := context.WithCancel(t.Context())
 	var clients sync.WaitGroup
 	for client := range uint64(7) {
@@ -160,6 +160,7 @@ func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
 	}
 	tr.mend()
 	tr.settle()
+	require.Eventually(t, tr.sawEveryCall, time.Minute, 10*time.Millisecond)
 	stop()
 	clients.Wait()
 	tr.check()
@@ -255,9 +256,6 @@ func (tr groupTrial) check() {
 		}, time.Minute, time.Millisecond)
 	}
 	t.Log(tr.outcomes, "ledger:", len(tr.acked))
-	for _, verb := range []string{"add", "absent", "commit", "count", "delete a copy"} {
-		assert.Positive(t, tr.outcomes[verb], verb)
-	}
 	var digests []map[filter.Key]string
 	for node := range groupSize {
 		report, err := persist.Check(t.Context(), tr.stop(node))
