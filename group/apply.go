@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/codec"
@@ -102,12 +101,8 @@ func (g *Group) applyProposal(data []byte) error {
 }
 
 func (g *Group) applyChange(entry *raftpb.Entry) error {
-	var envelope raftpb.ConfChange
-	var ch change
-	if err := proto.Unmarshal(entry.GetData(), &envelope); err != nil {
-		return err
-	}
-	if err := codec.Decode(envelope.GetContext(), ch.code); err != nil {
+	ch, err := decodeChange(entry)
+	if err != nil {
 		return err
 	}
 	g.drive(func() {

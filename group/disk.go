@@ -16,13 +16,14 @@ type self struct {
 type identity struct {
 	group, id uint64
 	sidecar   bool
-	boot      uint64 // counts its starts
+	bornEmpty bool   // it started its group without any filter
+	boot      uint64 // grows with each start
 }
 
 func (s *self) code(c *codec.Codec) {
 	c.Word(&s.group)
 	c.Word(&s.id)
-	c.Bool(&s.sidecar)
+	c.Flags(&s.sidecar, &s.bornEmpty)
 	codec.Int(c, &s.boot)
 	codec.Int(c, &s.term)
 	c.Word(&s.vote)
@@ -40,11 +41,12 @@ type diskJob struct {
 // on meanwhile, so a slow disk holds up neither heartbeats nor lookups.
 type scribe struct {
 	*Group
-	batch persist.Batch
-	self  self
-	last  uint64 // of the log, with the batch
-	dirty bool   // something must be synced before the next reply
-	jobs  []diskJob
+	batch  persist.Batch
+	self   self
+	last   uint64 // of the log, with the batch
+	dirty  bool   // something must be synced before the next reply
+	jobs   []diskJob
+	buffer []byte
 }
 
 func (s *scribe) run() {
@@ -74,7 +76,7 @@ func (s *scribe) add(job diskJob) error {
 	}
 	if entries := m.GetEntries(); len(entries) > 0 {
 		for _, entry := range entries {
-			storeEntry(s.batch, entry)
+			s.storeEntry(entry)
 		}
 		last := entries[len(entries)-1].GetIndex()
 		for stale := last + 1; stale <= s.last; stale++ {
@@ -86,6 +88,14 @@ func (s *scribe) add(job diskJob) error {
 	s.self.commit = max(s.self.commit, m.GetCommit())
 	s.jobs, s.dirty = append(s.jobs, job), s.dirty || job.synced != nil
 	return nil
+}
+
+func (s *scribe) storeEntry(entry *raftpb.Entry) {
+	stored := storedEntry{entry.GetTerm(), uint8(entry.GetType()), entry.GetData()}
+	s.buffer = codec.Append(s.buffer[:0], stored.code)
+	if s.batch.SetEntry(entry.GetIndex(), s.buffer); len(s.buffer) > 2*maxBatchSize {
+		s.buffer = nil
+	}
 }
 
 func (s *scribe) finish() {

@@ -5,3 +5,10 @@ func (g *Group) LogEntries() (count int) {
 	g.drive(func() { count = len(g.log.marks) - 1 })
 	return count
 }
+
+// QueuedWrites counts what waits for the node's disk.
+func (g *Group) QueuedWrites() int {
+	g.toDisk.mu.Lock()
+	defer g.toDisk.mu.Unlock()
+	return len(g.toDisk.items)
+}

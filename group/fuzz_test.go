@@ -20,7 +20,7 @@ func FuzzRecords(f *testing.F) {
 		&state{index: 5, term: 2, members: []member{{profile: node, votes: true, last: serial{1, 2}}}, removed: []uint64{9}},
 		&change{remove, node},
 		&proposal{member: 7, serial: serial{1, 3}, time: 1e12, essential: true, entries: [][]byte{{1, 2}, {}}},
-		&self{identity: identity{1, 2, true, 3}, term: 4, vote: 5, commit: 6},
+		&self{identity: identity{1, 2, true, false, 3}, term: 4, vote: 5, commit: 6},
 		&storedEntry{term: 2, kind: 1, data: []byte("data")},
 	} {
 		f.Add(uint8(kind), codec.Append(nil, record.code))

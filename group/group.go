@@ -83,7 +83,7 @@ type Group struct {
 	workers   sync.WaitGroup
 	started   atomic.Bool
 	cutOff    atomic.Bool
-	callers   chan string // members that call before it has started
+	callers   chan wire.Route // members that call before it has started
 	toDisk    *queue[diskJob]
 	toApply   *queue[*raftpb.Message]
 	sending   chan struct{} // holds a token for each snapshot being sent
@@ -123,7 +123,7 @@ func New(config Config) *Group {
 	}
 	g := &Group{
 		Config: config, client: wire.Client{Credentials: config.Credentials, Dial: config.Dial},
-		callers: make(chan string, 1), toDisk: newQueue[diskJob](), toApply: newQueue[*raftpb.Message](),
+		callers: make(chan wire.Route, 1), toDisk: newQueue[diskJob](), toApply: newQueue[*raftpb.Message](),
 		sending: make(chan struct{}, maxSending), stopLeading: func() {},
 		peers: map[uint64]peer{}, heartbeats: map[uint64]*raftpb.Message{},
 	}
@@ -140,11 +140,14 @@ func (g *Group) Start(ctx context.Context, listener net.Listener) (err error) {
 		Handlers: map[string]wire.Handler{statusPath: g.answerStatus, helloPath: g.answerHello, snapshotPath: g.receiveSnapshot},
 	}
 	g.workers.Go(func() { server.Serve(g.ctx, listener) })
-	if g.disk, err = g.Store.RecoverMember(ctx, g.Keyspace); err == nil && g.disk.Self == nil {
-		err = g.enlist(ctx)
-	}
-	if err != nil {
+	if g.disk, err = g.Store.RecoverMember(ctx, g.Keyspace); err != nil {
 		return err
+	}
+	isNew := g.disk.Self == nil
+	if isNew {
+		if err := g.enlist(ctx); err != nil {
+			return err
+		}
 	}
 	s, err := g.load(ctx)
 	if err != nil {
@@ -153,7 +156,12 @@ func (g *Group) Start(ctx context.Context, listener net.Listener) (err error) {
 	if err := g.checkFlags(); err != nil {
 		return err
 	}
-	s.dirty = true // the count of its starts
+	if !isNew && g.mayBeStray() {
+		if err := g.checkUnexpected(ctx); err != nil {
+			return err
+		}
+	}
+	s.dirty = true // its boot
 	s.finish()
 	committed := s.self.commit
 	g.started.Store(true)
@@ -183,7 +191,7 @@ func (g *Group) load(ctx context.Context) (s *scribe, err error) {
 	if g.log, err = loadLog(g.disk, &g.state); err != nil {
 		return nil, err
 	}
-	s.self.boot++
+	s.self.boot = max(s.self.boot+1, uint64(time.Now().UnixMilli())) // new even if the directory is an older copy
 	s.self.commit, s.last, g.identity = max(s.self.commit, g.state.index), g.log.last(), s.self.identity
 	if s.self.commit > s.last {
 		return nil, fmt.Errorf("%w: the log ends at entry %d, but had reached %d", persist.ErrDamaged, s.last, s.self.commit)
@@ -230,9 +238,7 @@ func (g *Group) Close() {
 }
 
 // pause waits, and reports whether to go on.
-func (g *Group) pause(n ticks) bool { return g.pauseUnless(g.ctx, n) }
-
-func (g *Group) pauseUnless(ctx context.Context, n ticks) bool {
+func (g *Group) pause(ctx context.Context, n ticks) bool {
 	select {
 	case <-time.After(g.duration(n)):
 		return true

@@ -9,9 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
-	"time"
 
-	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group/wire"
 	"github.com/weir/weir/internal/codec"
 )
@@ -20,8 +18,6 @@ const (
 	// joinPatience lets the nodes of a new group start in any order.
 	joinPatience ticks = 1200
 	helloEvery   ticks = 10
-	// foundingWait is several heartbeats, in which a group that has a member at this address calls it.
-	foundingWait ticks = 10
 
 	errRemoved = wire.Refusal("this node was removed from its group; to join again, start it with an empty directory")
 )
@@ -39,7 +35,7 @@ func (g *Group) enlist(ctx context.Context) (err error) {
 	case g.Sidecar:
 		return errors.New("a new sidecar needs --join")
 	default:
-		if empty {
+		if me.bornEmpty = empty; empty {
 			err = g.checkUnexpected(ctx)
 		}
 		// The log starts after 0, so that every other node gets the filters as a snapshot.
@@ -59,18 +55,6 @@ func (g *Group) profile(me identity) profile {
 	return profile{ID: me.id, Address: g.Address, Sidecar: me.sidecar, MaxMemory: g.Keyspace.MaxMemory()}
 }
 
-// checkUnexpected keeps a first member that has lost its disk from coming back as an empty group, where all is absent.
-func (g *Group) checkUnexpected(ctx context.Context) error {
-	select {
-	case caller := <-g.callers:
-		return fmt.Errorf("the directory is empty, but a group has a member at this address; to take its place, add --join %s", caller)
-	case <-time.After(g.duration(foundingWait)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func (g *Group) findGroup(ctx context.Context) (id uint64, err error) {
 	patience, cancel := context.WithTimeout(ctx, g.duration(joinPatience))
 	defer cancel()
@@ -86,7 +70,7 @@ func (g *Group) findGroup(ctx context.Context) (id uint64, err error) {
 		if attempt < len(g.Join) && !errors.Is(err, wire.ErrStranger) {
 			g.Logger.Warn("waiting for the member to join through", "address", address, "error", err)
 		}
-		if errors.Is(err, wire.ErrStranger) || !g.pauseUnless(patience, tendEvery) {
+		if errors.Is(err, wire.ErrStranger) || !g.pause(patience, tendEvery) {
 			return 0, cmp.Or(ctx.Err(), fmt.Errorf("cannot join through %s: %w", address, err))
 		}
 	}
@@ -99,7 +83,7 @@ func (g *Group) checkFlags() error {
 		return errors.New("the directory is a sidecar's, so give --sidecar; to make it a voter, join anew with an empty one")
 	case g.Sidecar && !g.sidecar:
 		return errors.New("the directory is a voter's, so leave out --sidecar; to make it a sidecar, join anew with an empty one")
-	case len(g.others(g.Join)) > 0 && len(g.state.members) == 1 && len(g.state.removed) == 0:
+	case len(g.others(g.Join)) > 0 && g.state.untouched():
 		return errors.New("the directory holds a group of its own; " + adviceOnJoining)
 	}
 	return nil
@@ -133,7 +117,7 @@ func (g *Group) others(addresses []string) []string {
 // has changed, and when it is cut off, as it may have been dropped or removed.
 func (g *Group) keepEnrolled() {
 	var warned string
-	for attempt := 0; attempt == 0 || g.pause(helloEvery); attempt++ {
+	for attempt := 0; attempt == 0 || g.pause(g.ctx, helloEvery); attempt++ {
 		me := g.profile(g.identity)
 		var known, inside bool
 		g.drive(func() { known, inside = g.knows(me), g.current && g.state.find(g.id) != nil })
@@ -214,30 +198,4 @@ func (g *Group) enrol(ctx context.Context, p profile) error {
 		return refusal != nil || g.knows(p)
 	})
 	return errors.Join(err, refusal)
-}
-
-// admit comes before each request from another node.
-func (g *Group) admit(path string, route wire.Route) (err error) {
-	if !g.started.Load() {
-		if path == wire.MessagesPath {
-			select {
-			case g.callers <- route.Address:
-			default:
-			}
-		}
-		return filter.ErrCutOff
-	}
-	switch {
-	case route.Group != 0 && route.Group != g.group:
-		return errors.New("it is in another group; if this node's was recovered or replaced, start this node with an empty directory")
-	case route.To != 0 && route.To != g.id:
-		return errors.New("another member has that address")
-	}
-	g.drive(func() {
-		// Its messages are still heard, as a leader that removes itself has to tell the others.
-		if path == helloPath && slices.Contains(g.state.removed, route.From) {
-			err = errRemoved
-		}
-	})
-	return err
 }

@@ -34,7 +34,7 @@ type mark struct {
 	end  uint64 // the size of the log up to here, from no start in particular
 }
 
-// storedEntry is an entry's form on disk, where its data comes last.
+// storedEntry is an entry's form on disk.
 type storedEntry struct {
 	term uint64
 	kind uint8
@@ -45,16 +45,6 @@ func (e *storedEntry) code(c *codec.Codec) {
 	codec.Int(c, &e.term)
 	codec.Int(c, &e.kind)
 	c.Bytes(&e.data)
-}
-
-func storeEntry(batch persist.Batch, entry *raftpb.Entry) {
-	size := len(entry.GetData())
-	head := codec.Append(nil, func(c *codec.Codec) { // all of a storedEntry but a copy of its data
-		codec.Int(c, new(entry.GetTerm()))
-		codec.Int(c, new(uint8(entry.GetType())))
-		codec.Int(c, &size)
-	})
-	batch.SetEntry(entry.GetIndex(), head, entry.GetData())
 }
 
 func (l *log) read(from, end uint64, visit func(index uint64, entry storedEntry) error) error {

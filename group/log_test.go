@@ -73,7 +73,7 @@ func TestTheLogAgreesWithRaftsOwn(t *testing.T) {
 func TestAGapInTheLogIsDamage(t *testing.T) {
 	s := newScribe(t)
 	for _, index := range []uint64{1, 2, 4} {
-		storeEntry(s.batch, &raftpb.Entry{Index: &index})
+		s.storeEntry(&raftpb.Entry{Index: &index})
 	}
 	s.batch.Commit()
 	_, err := loadLog(s.disk, new(state))

@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group/wire"
@@ -84,11 +85,12 @@ func (g *Group) tendMembers() {
 	maps.DeleteFunc(g.peers, func(id uint64, p peer) bool { return g.now-p.heard > claimPatience && g.state.find(id) == nil })
 	var next *change
 	g.eachFollower(func(id uint64, progress tracker.Progress) {
+		g.term.lagging[id] = progress.Match < g.term.commit
 		switch m := g.state.find(id); {
 		case m == nil:
 		case g.isGone(m):
 			next = &change{drop, m.profile}
-		case !m.votes && !m.Sidecar && g.silence(id) < electionAfter && g.term.commit > 0 && progress.Match >= g.term.commit:
+		case !m.votes && !m.Sidecar && g.silence(id) < electionAfter && g.term.commit > 0 && !g.term.lagging[id]:
 			next = &change{promote, m.profile}
 		}
 	})
@@ -109,7 +111,27 @@ func (g *Group) isGone(m *member) bool {
 
 // proposeChange leaves it to [state.apply] to say what Raft makes of the change.
 func (g *Group) proposeChange(ch change) {
-	_ = g.node.ProposeConfChange(&raftpb.ConfChange{Type: raftpb.ConfChangeUpdateNode.Enum(), Context: codec.Append(nil, ch.code)})
+	data, _ := proto.Marshal(&raftpb.ConfChange{Type: raftpb.ConfChangeUpdateNode.Enum(), Context: codec.Append(nil, ch.code)}) // it has no field that can fail
+	g.stepProposal(&raftpb.Entry{Type: raftpb.EntryConfChange.Enum(), Data: data})
+}
+
+func decodeChange(entry *raftpb.Entry) (ch change, _ error) {
+	var envelope raftpb.ConfChange
+	if err := proto.Unmarshal(entry.GetData(), &envelope); err != nil {
+		return ch, err
+	}
+	err := codec.Decode(envelope.GetContext(), ch.code)
+	return ch, err
+}
+
+// acceptChange runs on the leader, which leaves its own removal to the next. Otherwise it
+// could stop before the others knew that it was committed, while they still needed its vote.
+func (g *Group) acceptChange(m *raftpb.Message) {
+	if ch, err := decodeChange(m.GetEntries()[0]); err == nil && ch.action == remove && ch.ID == g.id {
+		g.handOver()
+	} else if err == nil {
+		_ = g.node.Step(m)
+	}
 }
 
 func (g *Group) logChange(ch change) {
@@ -158,7 +180,11 @@ func (g *Group) Remove(ctx context.Context, which string) error {
 	case found[0].votes && 2*answers <= votes:
 		return fmt.Errorf("the group would have no majority: of the other %d voters, %d answer", votes, answers)
 	}
-	return g.change(ctx, change{remove, found[0].profile}, func() bool { return g.state.find(found[0].ID) == nil })
+	err := g.change(ctx, change{remove, found[0].profile}, func() bool { return slices.Contains(g.state.removed, found[0].ID) })
+	if found[0].ID == g.id && errors.Is(context.Cause(g.ctx), errRemoved) { // it heard so, and is stopping
+		return nil
+	}
+	return err
 }
 
 func (g *Group) members() (members []member) {

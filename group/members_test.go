@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -143,7 +144,7 @@ func TestAFirstMemberThatLostItsDiskDoesNotStartAnEmptyGroup(t *testing.T) {
 	first.Stop()
 	g.Settle()
 	first.Config.FS = crashfs.New()
-	require.ErrorContains(t, first.TryStart(), "add --join node")
+	require.ErrorContains(t, first.TryStart(), "--join node")
 
 	first.Config.Group.Join = []string{g.Members[1].Name}
 	first.Start()
@@ -151,6 +152,39 @@ func TestAFirstMemberThatLostItsDiskDoesNotStartAnEmptyGroup(t *testing.T) {
 		return len(first.Group.Members(t.Context())) == 3 && first.Group.Status().Role == "follower"
 	})
 	first.Dial().Expect("BF.MEXISTS k x y", "[ :1 :0 ]")
+}
+
+func TestAFirstMemberThatLostItsDiskStopsOnceItsGroupCalls(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 3, 0)
+	first := g.Members[0]
+	g.Isolate(first)
+	first.Crash(0)
+	first.Config.FS = crashfs.New()
+	first.Start()
+	g.Heal()
+	for range 2 {
+		require.ErrorContains(t, refusal(g, first), "another group has a member at this address")
+	}
+}
+
+func TestAnOlderCopyOfADirectoryStopsOrCatchesUp(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 1, 1)
+	voter, sidecar := g.Members[0], g.Members[1]
+	sidecar.Stop()
+	older := sidecar.Config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
+	sidecar.Start().Dial().Expect("BF.ADD k first", ":1")
+	sidecar.Stop()
+	sidecar.Config.FS = older
+	require.ErrorContains(t, refusal(g, sidecar), "an older copy")
+
+	voter.Stop() // a new leader does not know what the sidecar once had
+	c := sidecar.Start().Dial()
+	c.Send("BF.ADD", "k", "second")
+	voter.Start()
+	c.ExpectReply(":1")
+	voter.Dial().Expect("BF.MEXISTS k first second", "[ :1 :1 ]")
 }
 
 func TestAMemberMayMoveToAnotherAddress(t *testing.T) {
@@ -184,7 +218,7 @@ func TestARemovedMemberStopsAndStaysOut(t *testing.T) {
 	c.Expect("WEIR.GROUP REMOVE nobody", `-"ERR no member has"...`)
 	for range 2 {
 		leader := g.Settle()
-		c.Expect("WEIR.GROUP REMOVE "+leader.Name, `+"OK"`)
+		leader.Dial().Expect("WEIR.GROUP REMOVE "+leader.Name, `+"OK"`)
 		for range 2 {
 			require.ErrorContains(t, refusal(g, leader), "was removed")
 		}

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -77,8 +78,8 @@ func (g *Group) drive(act func()) {
 	g.ticking = false
 }
 
-// route sends Raft's messages, less some heartbeats. A read-index makes one for
-// every member, but needs only the voters' replies, and only to the last.
+// route sends Raft's messages, less some heartbeats. A read-index makes one for every member,
+// but needs replies only to the last, and from voters. Each reply of one that lags would cost a resend of entries.
 func (g *Group) route(messages []*raftpb.Message) {
 	for _, m := range messages {
 		switch m.GetType() {
@@ -98,7 +99,7 @@ func (g *Group) route(messages []*raftpb.Message) {
 		return
 	}
 	for i := range g.state.members {
-		if to := &g.state.members[i]; g.heartbeats[to.ID] != nil && (to.votes || g.ticking) {
+		if to := &g.state.members[i]; g.heartbeats[to.ID] != nil && (to.votes && !g.term.lagging[to.ID] || g.ticking) {
 			g.links.Send(g.ctx, g.heartbeats[to.ID])
 		}
 	}
@@ -117,21 +118,36 @@ func (g *Group) deliver(messages []*raftpb.Message) {
 }
 
 func (g *Group) receive(route wire.Route, messages []*raftpb.Message) {
+	var forgot bool
 	g.drive(func() {
 		g.hear(route)
 		for _, m := range messages {
+			// A heartbeat commits only what this node has said that it stored. Raft would panic.
+			if forgot = m.GetType() == raftpb.MsgHeartbeat && m.GetCommit() > g.log.last() && m.GetTerm() >= g.node.BasicStatus().GetTerm(); forgot {
+				return
+			}
 			g.step(m)
 		}
 	})
+	if forgot {
+		g.fail(errors.New("this node lacks entries that it had stored, as when its directory is an older copy; join again with an empty one"))
+	}
 }
 
 // step ignores Raft's refusals, which mean the same as a lost message.
 func (g *Group) step(m *raftpb.Message) {
-	if m.GetType() == raftpb.MsgProp && g.node.BasicStatus().RaftState == raft.StateLeader {
-		g.acceptProposal(m)
-	} else {
+	switch {
+	case m.GetType() != raftpb.MsgProp || g.node.BasicStatus().RaftState != raft.StateLeader:
 		_ = g.node.Step(m)
+	case isChange(m.GetEntries()[0]):
+		g.acceptChange(m)
+	default:
+		g.acceptProposal(m)
 	}
+}
+
+func (g *Group) stepProposal(entry *raftpb.Entry) {
+	g.step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(g.id), Entries: []*raftpb.Entry{entry}})
 }
 
 func (g *Group) leads() bool { return g.leader == g.id }
@@ -156,7 +172,7 @@ func (g *Group) follow(leader uint64) {
 
 // lead makes this node the one that logs the passing of deadlines, and minds the membership.
 func (g *Group) lead() {
-	g.term = term{began: g.now, accepted: map[uint64]serial{}}
+	g.term = term{began: g.now, accepted: map[uint64]serial{}, lagging: map[uint64]bool{}}
 	var ctx context.Context
 	ctx, g.stopLeading = context.WithCancel(g.ctx)
 	g.workers.Go(func() { g.Keyspace.RunExpiry(ctx) })
@@ -165,8 +181,9 @@ func (g *Group) lead() {
 // term is what a leader remembers.
 type term struct {
 	began    ticks
-	accepted map[uint64]serial // each member's last proposal
+	accepted map[uint64]serial // each member's last proposal, so that a resend takes no room in the log
 	commit   uint64            // when it last tended the membership
+	lagging  map[uint64]bool   // who then lacked what was committed the time before
 }
 
 func (g *Group) runClock() {

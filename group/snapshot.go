@@ -75,7 +75,7 @@ func (g *Group) sendSnapshot(m *raftpb.Message) {
 	outcome := raft.SnapshotFinish
 	if err == nil {
 		g.Logger.Info("sent a snapshot", "to", address, "took", time.Since(began).Round(time.Millisecond))
-	} else if outcome = raft.SnapshotFailure; g.pause(electionAfter) {
+	} else if outcome = raft.SnapshotFailure; g.pause(g.ctx, electionAfter) {
 		g.Logger.Warn("could not send a snapshot", "to", address, "error", err)
 	}
 	g.drive(func() { g.node.ReportSnapshot(m.GetTo(), outcome) })

@@ -142,6 +142,8 @@ func (s *state) apply(ch change) *raftpb.ConfChangeType {
 	case ch.action == enrol && !slices.Contains(s.removed, ch.ID) && len(s.members) < maxMembers:
 		s.members = append(s.members, member{profile: ch.profile, joined: s.index + 1})
 		return raftpb.ConfChangeAddLearnerNode.Enum()
+	case ch.action == remove && m == nil && !slices.Contains(s.removed, ch.ID):
+		s.ban(ch.ID)
 	case m == nil:
 	case ch.action == promote && !m.votes && !m.Sidecar:
 		m.votes = true
@@ -149,9 +151,16 @@ func (s *state) apply(ch change) *raftpb.ConfChangeType {
 	case ch.action >= drop && !(m.votes && len(s.configuration().Voters) == 1):
 		s.members = slices.DeleteFunc(s.members, func(m member) bool { return m.ID == ch.ID })
 		if ch.action == remove {
-			s.removed = append(s.removed[max(0, len(s.removed)+1-maxRemoved):], ch.ID)
+			s.ban(ch.ID)
 		}
 		return raftpb.ConfChangeRemoveNode.Enum()
 	}
 	return nil
 }
+
+func (s *state) ban(id uint64) {
+	s.removed = append(s.removed[max(0, len(s.removed)+1-maxRemoved):], id)
+}
+
+// untouched is true of a group of one that no member has been removed from.
+func (s *state) untouched() bool { return len(s.members) == 1 && len(s.removed) == 0 }

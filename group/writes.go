@@ -55,10 +55,11 @@ func (p *proposal) encode() []byte {
 }
 
 type write struct {
-	entry   *filter.Entry
-	observe func(*filter.Tx)
-	encoded []byte
-	done    chan error
+	entry     *filter.Entry
+	observe   func(*filter.Tx)
+	encoded   []byte
+	essential bool
+	done      chan error
 }
 
 type batch struct {
@@ -78,7 +79,7 @@ type writes struct {
 
 // Append implements [filter.Appender]. It returns once a majority has the entry on disk, and it has applied here.
 func (g *Group) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
-	w := &write{entry: entry, observe: observe, encoded: entry.Append(nil), done: make(chan error, 1)}
+	w := &write{entry: entry, observe: observe, encoded: entry.Append(nil), essential: entry.Essential(), done: make(chan error, 1)}
 	if len(w.encoded) > wire.MaxMessageSize/2+maxBatchSize {
 		return errTooLarge
 	}
@@ -103,33 +104,34 @@ func (g *Group) proposeNext() {
 		return
 	}
 	g.batches++
-	p := proposal{member: g.id, joined: me.joined, serial: serial{g.boot, g.batches}, essential: true}
-	for size := 0; len(p.entries) < len(g.waiting) && size < maxBatchSize; {
-		w := g.waiting[len(p.entries)]
-		p.entries, p.essential = append(p.entries, w.encoded), p.essential && w.entry.Essential()
-		size += len(w.encoded)
-	}
-	g.flying = &batch{proposal: p, writes: slices.Clone(g.waiting[:len(p.entries)]), data: p.encode(), began: g.now}
-	g.waiting = slices.Delete(g.waiting, 0, len(p.entries))
+	b := &batch{proposal: proposal{member: g.id, joined: me.joined, serial: serial{g.boot, g.batches}, essential: g.waiting[0].essential}, began: g.now}
+	size := 0
+	g.waiting = slices.DeleteFunc(g.waiting, func(w *write) bool {
+		taken := size < maxBatchSize && w.essential == b.essential // or a full disk would refuse a DEL with the adds beside it
+		if taken {
+			b.writes, b.entries, size = append(b.writes, w), append(b.entries, w.encoded), size+len(w.encoded)
+		}
+		return taken
+	})
+	b.data, g.flying = b.encode(), b
 	g.propose()
 }
 
 func (g *Group) propose() {
 	if b := g.flying; b != nil && g.leader != 0 {
 		b.sent, b.left = g.now, true
-		g.step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(g.id), Entries: []*raftpb.Entry{{Data: b.data}}})
+		g.stepProposal(&raftpb.Entry{Data: b.data})
 	}
 }
 
 // acceptProposal runs on the leader.
 func (g *Group) acceptProposal(m *raftpb.Message) {
 	var p proposal
-	if entry := m.GetEntries()[0]; entry.GetType() != raftpb.EntryNormal {
-		_ = g.node.Step(m)
+	data := m.GetEntries()[0].GetData()
+	if codec.Decode(data, p.code) != nil || !p.serial.after(g.term.accepted[p.member]) {
 		return
-	} else if codec.Decode(entry.GetData(), p.code) != nil || !p.serial.after(g.term.accepted[p.member]) {
-		return
-	} else if g.disk.Admit(len(entry.GetData()), p.essential) != nil {
+	}
+	if g.disk.Admit(len(data), p.essential) != nil {
 		p.refused, p.entries = true, nil
 	}
 	p.time = g.Clock().UnixMilli()

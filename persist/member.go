@@ -155,9 +155,10 @@ func (m *Member) NewBatch() Batch {
 // SetSelf replaces the node's own record.
 func (b Batch) SetSelf(self []byte) { b.set(key(selfPrefix), self) }
 
-// SetEntry stores the parts, end to end, as the entry at index.
-func (b Batch) SetEntry(index uint64, parts ...[]byte) {
-	b.store.logSize.Add(int64(b.set(key(groupLogPrefix, index), parts...)) + entryOverhead)
+// SetEntry stores an entry.
+func (b Batch) SetEntry(index uint64, entry []byte) {
+	b.set(key(groupLogPrefix, index), entry)
+	b.store.logSize.Add(int64(len(entry)) + entryOverhead)
 }
 
 // DeleteEntry removes an entry.
@@ -165,18 +166,11 @@ func (b Batch) DeleteEntry(index uint64) {
 	b.store.must(b.batch.Delete(key(groupLogPrefix, index), nil))
 }
 
-func (b Batch) set(key []byte, parts ...[]byte) (size int) {
-	for _, part := range parts {
-		size += len(part)
-	}
-	op := b.batch.SetDeferred(len(key), 1+size)
+func (b Batch) set(key, fields []byte) {
+	op := b.batch.SetDeferred(len(key), 1+len(fields))
 	copy(op.Key, key)
-	value := newValue(op.Value)
-	for _, part := range parts {
-		value = append(value, part...)
-	}
+	copy(op.Value[len(newValue(op.Value)):], fields)
 	b.store.must(op.Finish())
-	return size
 }
 
 // Commit makes the batch durable. If that fails, the process ends.

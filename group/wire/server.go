@@ -50,7 +50,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	switch err := s.answer(w, r); {
+	answered := make(chan error)
+	go func() { answered <- s.answer(w, r) }() // net/http would swallow a panic, and leave Raft half changed
+	switch err := <-answered; {
 	case errors.As(err, new(Refusal)):
 		http.Error(w, err.Error(), http.StatusGone)
 	case err != nil:

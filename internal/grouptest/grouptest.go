@@ -43,7 +43,9 @@ type Member struct {
 	*node.Node // nil while it is down
 	Name       string
 	Config     node.Config
-	group      *Group
+	// Disk, if set, wraps the member's file system.
+	Disk  func(vfs.FS) vfs.FS
+	group *Group
 }
 
 // New returns a group without members, which stop when the test ends.
@@ -146,6 +148,9 @@ func (m *Member) Start() *Member {
 func (m *Member) TryStart() error {
 	var n *node.Node
 	config := m.Config
+	if m.Disk != nil {
+		config.FS = m.Disk(config.FS)
+	}
 	if config.Group != nil {
 		config.Group = new(*config.Group)
 		config.Group.Dial = func(ctx context.Context, network, to string) (net.Conn, error) {
