@@ -2,6 +2,7 @@ package slab
 
 import (
 	"fmt"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -47,7 +48,13 @@ func (s *Slab) warm(page int) {
 
 // unmapBytes returns at once: a gigabyte takes milliseconds, and the caller holds up readers.
 func unmapBytes(bytes []byte) {
+	const step = 32 * hugePageSize
 	go func() {
+		// On a single core, readers run only in the pauses.
+		for rest := bytes; len(rest) > step; rest = rest[step:] {
+			_ = unix.Madvise(rest[:step], unix.MADV_DONTNEED) // Munmap frees whatever this does not
+			time.Sleep(time.Millisecond)
+		}
 		if err := unix.Munmap(bytes[:cap(bytes)]); err != nil {
 			panic(fmt.Sprintf("unmapping a filter: %v", err))
 		}
