@@ -12,8 +12,9 @@ import (
 )
 
 // tablePiece is how much of a table is written at once. The kernel takes
-// Pebble's writes, of 4 KiB and up, at several times the cost per byte.
-const tablePiece = 256 << 10
+// Pebble's writes, of 4 KiB and up, at about twice the cost per byte.
+// Larger pieces save little more, and keep lookups waiting.
+const tablePiece = 64 << 10
 
 // tableFile gathers writes into pieces, so an error may come from a later Write or from Sync.
 type tableFile struct {

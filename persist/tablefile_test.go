@@ -30,7 +30,7 @@ func TestSyncingATableStoresItsLastPieceOrFails(t *testing.T) {
 			require.NoError(t, err)
 		}
 		require.NoError(t, sync(table))
-		require.True(t, string(want) == contents(t, disk.CrashClone(vfs.CrashCloneCfg{}), pebbleDir)["1.sst"])
+		require.Equal(t, string(want), contents(t, disk.CrashClone(vfs.CrashCloneCfg{}), pebbleDir)["1.sst"])
 
 		full.on.Store(true)
 		_, err = table.Write([]byte("more"))
