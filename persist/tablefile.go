@@ -11,9 +11,8 @@ import (
 	"github.com/weir/weir/internal/yield"
 )
 
-// tablePiece is how much of a table is written at once. The kernel takes
-// Pebble's writes, of 4 KiB and up, at about twice the cost per byte.
-// Larger pieces save little more, and keep lookups waiting.
+// tablePiece is how much of a table is written at once. Pebble's own writes,
+// of 4 KiB and up, each cost a system call and a yield. Larger pieces keep lookups waiting.
 const tablePiece = 64 << 10
 
 // tableFile gathers writes into pieces, so an error may come from a later Write or from Sync.
