@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/weir/weir/bench/rig"
 )
 
 // unit is what a row measures.
@@ -132,8 +134,5 @@ func (r *row) verdict(t target) string {
 	} else if t.seconds > 0 {
 		text, met = fmt.Sprintf("%s, at most %g s", text, t.seconds), met && weir.value <= t.seconds
 	}
-	if met {
-		return text + ": met"
-	}
-	return text + ": **missed**"
+	return rig.Verdict(text, met)
 }

@@ -59,6 +59,12 @@ func (fs pebbleFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 	}
 }
 
+// Open yields because an ingest reads all of its tables in one go.
+func (fs pebbleFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+	fs.yielder.YieldIfCrowded(1)
+	return fs.FS.Open(name, options...)
+}
+
 func (fs pebbleFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.ReuseForWrite(old, name, category)
 	if err != nil {

@@ -60,7 +60,18 @@ func (c *client) accept(args [][]byte) {
 	default:
 		if c.addStep(cmd, args); cmd.flags&affectsNext != 0 {
 			c.run()
+		} else if cmd.flags&perItem != 0 {
+			c.mergeRepeats()
 		}
+	}
+}
+
+// mergeRepeats does what addStep would for the requests that follow with only another item.
+func (c *client) mergeRepeats() {
+	if items := c.in.Repeats(); len(items) > 0 {
+		last := &c.steps[len(c.steps)-1]
+		last.args, last.merged = append(last.args, items...), true
+		c.accepted += int64(len(items))
 	}
 }
 

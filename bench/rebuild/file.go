@@ -39,7 +39,7 @@ func (b bench) fromFile(ctx context.Context, weir *rig.Server) error {
 	}
 	ratio := peer.Seconds() / took.Seconds()
 	b.print(humanize.Comma(int64(b.keys))+" keys from a file", seconds(took),
-		seconds(peer)+", `redis-cli --pipe` of `BF.MADD` into RedisBloom", fmt.Sprintf("%.1fx the rate", ratio), verdict("at least 4x", ratio >= 4))
+		seconds(peer)+", `redis-cli --pipe` of `BF.MADD` into RedisBloom", fmt.Sprintf("%.1fx the rate", ratio), rig.Verdict("at least 4x", ratio >= 4))
 	return b.lookUpMeanwhile(ctx, weir, b.rebuild(ctx, weir, "keys", "--from", path))
 }
 

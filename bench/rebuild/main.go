@@ -16,10 +16,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -29,8 +27,7 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := (&cli.Command{
+	rig.Main(&cli.Command{
 		Name:  "rebuild",
 		Usage: "time rebuilds against RedisBloom and the databases' own clients",
 		Flags: []cli.Flag{
@@ -41,12 +38,7 @@ func main() {
 			&cli.Uint64Flag{Name: "rows", Usage: "`N` rows in each table", DefaultText: "a tenth of --keys"},
 		},
 		Action: run,
-	}).Run(ctx, os.Args)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
+	})
 }
 
 type bench struct {
@@ -105,13 +97,6 @@ func (b bench) measure(ctx context.Context, tempDir string) error {
 }
 
 func (b bench) print(cells ...string) { fmt.Fprintf(b.out, "| %s |\n", strings.Join(cells, " | ")) }
-
-func verdict(target string, met bool) string {
-	if met {
-		return target + ": met"
-	}
-	return target + ": **missed**"
-}
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
 

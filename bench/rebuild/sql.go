@@ -78,6 +78,6 @@ func (b bench) fromDatabase(ctx context.Context, weir *rig.Server, db database, 
 	took, printed := ours[sqlRuns/2], theirs[sqlRuns/2]
 	ratio := took.Seconds() / printed.Seconds()
 	b.print(fmt.Sprintf("%s rows from %s, `--settle 0s`, median of %d", humanize.Comma(int64(b.rows)), db.name, sqlRuns), seconds(took),
-		fmt.Sprintf("%s, `%s` to /dev/null", seconds(printed), db.client), fmt.Sprintf("%.2fx the time", ratio), verdict("at most 1.3x", ratio <= 1.3))
+		fmt.Sprintf("%s, `%s` to /dev/null", seconds(printed), db.client), fmt.Sprintf("%.2fx the time", ratio), rig.Verdict("at most 1.3x", ratio <= 1.3))
 	return nil
 }

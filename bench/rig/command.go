@@ -1,8 +1,7 @@
-//go:build linux
-
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -15,7 +14,11 @@ import (
 // Main runs a benchmark's command until it ends or is interrupted.
 func Main(cmd *cli.Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := cmd.Run(ctx, os.Args)
+	// weir is built as for a release, without cgo, which puts Pebble's memtables on the Go heap.
+	err := os.Setenv("CGO_ENABLED", cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
+	if err == nil {
+		err = cmd.Run(ctx, os.Args)
+	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)

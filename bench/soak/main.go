@@ -10,33 +10,23 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/weir/weir/bench/rig"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/memory"
 )
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := command().Run(ctx, os.Args)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "soak:", err)
-		os.Exit(1)
-	}
-}
+func main() { rig.Main(command()) }
 
 func command() *cli.Command {
 	return &cli.Command{
@@ -112,10 +102,6 @@ func serverOptions(cmd *cli.Command, dir string) (launch.Options, error) {
 	}
 	if options.Program != "" {
 		return options, nil
-	}
-	// Releases have no cgo, which puts Pebble's memtables on the Go heap.
-	if err := os.Setenv("CGO_ENABLED", cmp.Or(os.Getenv("CGO_ENABLED"), "0")); err != nil {
-		return options, err
 	}
 	options.Program = filepath.Join(dir, "weir")
 	return options, launch.Build(launch.WeirPackage, options.Program)
