@@ -17,7 +17,8 @@ func claimSteps(t require.TestingT) []Mutation {
 	rebuild := Rebuild{claimedKey, 2}
 	built, err := Settings{Kind: Bloom, Capacity: 1000, ErrorRate: 1e-9, Expansion: 2}.create(nil)
 	require.NoError(t, err)
-	built.Bloom().Add([]byte("source"))
+	_, err = built.Bloom().Add([]byte("source"))
+	require.NoError(t, err)
 	return []Mutation{
 		&Add{Key: claimedKey, Settings: smallBloom, Items: [][]byte{[]byte("old")}},
 		&ClaimRebuild{BeginRebuild: BeginRebuild{Key: claimedKey, Settings: smallBloom}, Member: 1, Job: "job"},

@@ -69,7 +69,7 @@ func (g *Group) drive(act func()) {
 		ready := g.node.Ready()
 		g.route(ready.Messages)
 		if ready.SoftState != nil {
-			g.follow(ready.SoftState.Lead)
+			g.follow(ready.Lead)
 		}
 		for _, answer := range ready.ReadStates {
 			g.takeReadIndex(answer)

@@ -61,7 +61,7 @@ func (s *state) code(c *codec.Codec) {
 	codec.Int(c, &s.index)
 	codec.Int(c, &s.term)
 	codec.List(c, &s.members, func(m *member) {
-		m.profile.code(c)
+		m.code(c)
 		c.Bool(&m.votes)
 		codec.Int(c, &m.joined)
 		m.last.code(c)
@@ -148,7 +148,7 @@ func (s *state) apply(ch change) *raftpb.ConfChangeType {
 	case ch.action == promote && !m.votes && !m.Sidecar:
 		m.votes = true
 		return raftpb.ConfChangeAddNode.Enum()
-	case ch.action >= drop && !(m.votes && len(s.configuration().Voters) == 1):
+	case ch.action >= drop && (!m.votes || len(s.configuration().Voters) > 1):
 		s.members = slices.DeleteFunc(s.members, func(m member) bool { return m.ID == ch.ID })
 		if ch.action == remove {
 			s.ban(ch.ID)

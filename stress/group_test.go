@@ -166,7 +166,9 @@ func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
 	tr.check()
 }
 
-func (tr groupTrial) revive(node int) { tr.lives[node].Store(&incarnation{client: dial(tr.t, tr.addr(node))}) }
+func (tr groupTrial) revive(node int) {
+	tr.lives[node].Store(&incarnation{client: dial(tr.t, tr.addr(node))})
+}
 
 func (tr groupTrial) isDown(node int) bool { return tr.lives[node].Load().dead.Load() }
 
