@@ -151,7 +151,7 @@ func build(pool *slab.Pool, config Config, origin *origin, shapes ...shape) (*Fi
 		f.stack = &stack{f.first[:], origin}
 	}
 	for _, s := range shapes[1:] {
-		if err := f.push(s, (*slab.Pool).New); err != nil {
+		if err := f.push(s); err != nil {
 			f.Release()
 			return nil, err
 		}
@@ -159,8 +159,8 @@ func build(pool *slab.Pool, config Config, origin *origin, shapes ...shape) (*Fi
 	return f, nil
 }
 
-func (f *Filter) push(s shape, allocate func(*slab.Pool, uint64) (*slab.Slab, error)) error {
-	memory, err := allocate(f.newest().slab.Pool(), s.size)
+func (f *Filter) push(s shape) error {
+	memory, err := f.newest().slab.Pool().New(s.size)
 	if err == nil {
 		f.stack = &stack{append(f.layers(), layer{memory, s.geometry}), f.origin()}
 	}
@@ -188,7 +188,7 @@ func (f *Filter) grow() error {
 	if err != nil {
 		return err
 	}
-	return f.push(next, (*slab.Pool).NewGradual)
+	return f.push(next)
 }
 
 // Slabs returns the memory of each layer, oldest first.

@@ -179,7 +179,7 @@ func (f *Filter) growImported(capacity uint64) error {
 		return ErrNoMemory
 	}
 	rounds := uint16(math.Ceil(0.693147180559945 * bitsPerItem))
-	if err := f.push(shape{geometry{capacity: capacity, rounds: rounds, probes: 1}, uint64(size)}, (*slab.Pool).NewGradual); err != nil {
+	if err := f.push(shape{geometry{capacity: capacity, rounds: rounds, probes: 1}, uint64(size)}); err != nil {
 		return err
 	}
 	f.origin().layers = append(f.origin().layers, originLayer{rate, bitsPerItem})

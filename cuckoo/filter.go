@@ -189,7 +189,7 @@ func (f *Filter) grow() error {
 	if err != nil {
 		return err
 	}
-	if next.slab, err = f.pool.NewGradual(next.size()); err != nil {
+	if next.slab, err = f.pool.New(next.size()); err != nil {
 		return err
 	}
 	f.tables = append(f.tables, next)

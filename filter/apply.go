@@ -61,6 +61,7 @@ func (tx *Tx) Next() Result {
 	m := tx.pending[0]
 	tx.pending, tx.applying = tx.pending[1:], true
 	tx.ks.pool.Limit = tx.entry.MemoryLimit - tx.ks.overhead - keyOverhead
+	tx.ks.pool.Gradual = m.op() == opAdd || m.op() == opCreate // the others fill what they allocate
 	result := m.apply(tx)
 	tx.applying = false
 	return result

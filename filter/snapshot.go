@@ -175,7 +175,7 @@ func (ks *Keyspace) Restore(stored Record, fill func(*slab.Slab) error) error {
 	if r.staged {
 		pool = new(slab.Pool)
 	}
-	pool.Limit = math.MaxInt64
+	pool.Limit, pool.Gradual = math.MaxInt64, false
 	if err := r.allocate(pool); err != nil {
 		return err
 	}

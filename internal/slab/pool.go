@@ -15,6 +15,9 @@ var ErrNoMemory = errors.New("not enough memory")
 type Pool struct {
 	// Limit is the most bytes that may be in use. Lowering it frees nothing.
 	Limit int64
+	// Gradual suits new slabs that are written here and there, after Touch, while others wait. Clearing a huge
+	// page takes up to milliseconds, and each of the first writes would clear one. These get them one by one, as they fill.
+	Gradual bool
 
 	used     int64
 	dirty    int64
@@ -31,21 +34,14 @@ type Extent struct {
 }
 
 // New returns size zeroed bytes.
-func (p *Pool) New(size uint64) (*Slab, error) { return p.allocate(size, false) }
-
-// NewGradual is New for a slab that is written only after Touch, while others
-// wait. Clearing a huge page takes up to milliseconds, and each of the first
-// writes would clear one. This slab gets them one by one, as they fill.
-func (p *Pool) NewGradual(size uint64) (*Slab, error) { return p.allocate(size, true) }
-
-func (p *Pool) allocate(size uint64, gradual bool) (*Slab, error) {
+func (p *Pool) New(size uint64) (*Slab, error) {
 	if size > MaxSize {
 		return nil, ErrNoMemory
 	}
 	if err := p.Charge(int64(size)); err != nil {
 		return nil, err
 	}
-	return newSlab(p, int(size), gradual), nil
+	return newSlab(p, int(size), p != nil && p.root().Gradual), nil
 }
 
 // Charge counts memory held outside slabs. A negative size gives it back.

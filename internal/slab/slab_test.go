@@ -73,8 +73,8 @@ func TestImagesAreExactUnderWrites(t *testing.T) {
 func TestAGradualSlabKeepsItsBytesAndPages(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 4))
 	for _, size := range []int{100, hugePageSize, 3*hugePageSize - LineSize, 3*hugePageSize + 1} {
-		pool := &Pool{Limit: MaxSize}
-		s, err := pool.NewGradual(uint64(size))
+		pool := &Pool{Limit: MaxSize, Gradual: true}
+		s, err := pool.New(uint64(size))
 		require.NoError(t, err)
 		want := make([]byte, size)
 		for range 20 {
