@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/bench/rig"
@@ -96,10 +97,8 @@ func (b bench) row(cells ...string) { fmt.Fprintf(b.out, "| %s |\n", strings.Joi
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func rate(perSecond float64) string {
-	if perSecond >= 1e6 {
-		return fmt.Sprintf("%.2fM/s", perSecond/1e6)
-	}
-	return fmt.Sprintf("%.1fk/s", perSecond/1e3)
+	value, prefix := humanize.ComputeSI(perSecond)
+	return fmt.Sprintf("%.3g%s/s", value, prefix)
 }
 
 func millis(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1e3) }

@@ -121,7 +121,12 @@ func (b bench) lookups(ctx context.Context) error {
 	return nil
 }
 
-const writtenCapacity, allIDs = 100_000_000, 1<<32 - 1
+const (
+	writtenCapacity = 100_000_000
+	// warmItems reach every page, so that no run pays for the first touch of a filter's memory.
+	warmItems = 1_000_000
+	allIDs    = 1<<32 - 1
+)
 
 // writes puts all three nodes of each side on one core.
 func (b bench) writes(ctx context.Context) error {
@@ -137,7 +142,7 @@ func (b bench) writes(ctx context.Context) error {
 		{Server: primary, key: "a", then: "WAIT 1 0"}, {Server: primary, key: "b", then: "WAITAOF 1 1 0"},
 	}
 	for _, c := range contestants {
-		if err := fill(ctx, c.key, writtenCapacity, 0, c.Server); err != nil {
+		if err := fill(ctx, c.key, writtenCapacity, warmItems, c.Server); err != nil {
 			return err
 		}
 	}
@@ -161,7 +166,7 @@ func (b bench) lone(ctx context.Context) error {
 		return err
 	}
 	const items = 1_000_000
-	if err := errors.Join(fill(ctx, "read", items, items, now, earlier), fill(ctx, "written", 4*writtenCapacity, 0, now, earlier)); err != nil {
+	if err := errors.Join(fill(ctx, "read", items, items, now, earlier), fill(ctx, "written", 4*writtenCapacity, warmItems, now, earlier)); err != nil {
 		return err
 	}
 	b.table("a lone server", "this weir", "the earlier one", "ratio")

@@ -22,7 +22,7 @@ const (
 	MaxMessageSize = 1 << 30
 
 	upgrade    = "weir-raft"
-	pulseEvery = 250 * time.Millisecond
+	pulseEvery = 500 * time.Millisecond
 	silence    = 2 * time.Second
 	bufferSize = 32 << 10
 )
