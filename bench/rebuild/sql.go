@@ -63,7 +63,7 @@ func (b bench) fromDatabase(ctx context.Context, weir *rig.Server, db database, 
 	if err := cmp.Or(execute(client(fmt.Sprintf(db.fill, b.rows))), execute(client(query))); err != nil {
 		return err
 	}
-	var ours, theirs [sqlRuns]time.Duration
+	var ours, theirs, tenths [sqlRuns]time.Duration
 	for i := range sqlRuns {
 		if theirs[i], err = b.timed(ctx, client(query)); err != nil {
 			return err
@@ -72,12 +72,20 @@ func (b bench) fromDatabase(ctx context.Context, weir *rig.Server, db database, 
 		if err := cmp.Or(err, checkCount(ctx, weir, db.name, b.rows)); err != nil {
 			return err
 		}
+		tenth := fmt.Sprint(query, " LIMIT ", b.rows/10)
+		tenths[i], err = b.timed(ctx, b.rebuild(ctx, weir, db.name+"-tenth", "--from", server.URL, "--query", tenth, "--settle", "0s"))
+		if err := cmp.Or(err, checkCount(ctx, weir, db.name+"-tenth", b.rows/10)); err != nil {
+			return err
+		}
 	}
+	slices.Sort(tenths[:])
 	slices.Sort(ours[:])
 	slices.Sort(theirs[:])
 	took, printed := ours[sqlRuns/2], theirs[sqlRuns/2]
 	ratio := took.Seconds() / printed.Seconds()
 	b.print(fmt.Sprintf("%s rows from %s, `--settle 0s`, median of %d", humanize.Comma(int64(b.rows)), db.name, sqlRuns), seconds(took),
 		fmt.Sprintf("%s, `%s` to /dev/null", seconds(printed), db.client), fmt.Sprintf("%.2fx the time", ratio), rig.Verdict("at most 1.3x", ratio <= 1.3))
+	ratio = took.Seconds() / tenths[sqlRuns/2].Seconds()
+	b.print("the same", seconds(took), seconds(tenths[sqlRuns/2])+", a tenth of the rows", fmt.Sprintf("%.1fx the time", ratio), rig.Verdict("at most 12x", ratio <= 12))
 	return nil
 }
