@@ -2,6 +2,7 @@ package filter
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 
@@ -76,6 +77,14 @@ func (f *Filter) Claim() (Claim, bool) {
 	return Claim{Rebuild{f.Key(), j.rebuild}, j.claim.member, j.claim.job}, true
 }
 
+// LastClaimed is when that last happened, in Unix milliseconds, or 0. A rebuild that succeeds resets it, and so may a restart.
+func (f *Filter) LastClaimed() int64 {
+	if f == nil {
+		return 0
+	}
+	return f.readRare().claimed
+}
+
 // Claims lists the rebuilds that are running in the group.
 func (ks *Keyspace) Claims() (claims []Claim) {
 	ks.Read(func(v View) {
@@ -124,7 +133,7 @@ func (m *ClaimRebuild) code(c *codec.Codec) {
 func (m *ClaimRebuild) apply(tx *Tx) Result {
 	f := tx.At(m.Key)
 	if other, claimed := f.Claim(); claimed && other.Member != m.Member {
-		return Result{Err: ErrClaimed}
+		return Result{Err: fmt.Errorf("%w: member %s has job %q", ErrClaimed, MemberName(other.Member), other.Job)}
 	}
 	if f != nil && m.UnlessSince != 0 {
 		if last, _ := f.Rebuilt(); last.Time >= m.UnlessSince {
@@ -134,7 +143,7 @@ func (m *ClaimRebuild) apply(tx *Tx) Result {
 	result := m.BeginRebuild.apply(tx)
 	if result.Err == nil {
 		f = tx.At(m.Key)
-		f.rare.journal.claim = &claim{member: m.Member, job: m.Job}
+		f.rare.journal.claim, f.rare.claimed = &claim{member: m.Member, job: m.Job}, tx.now
 		tx.ks.noteClaim(f)
 	}
 	return result

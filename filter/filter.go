@@ -69,6 +69,7 @@ type rare struct {
 	journal *journal
 	load    *load
 	rebuilt *Rebuilt
+	claimed int64 // when a member of a group last began to rebuild it; not stored
 }
 
 func (f *Filter) readRare() rare {

@@ -23,6 +23,8 @@ type MemberStatus struct {
 	Address string
 	// Role is leader, follower, joining (it will vote once it has caught up), sidecar, or starting.
 	Role string
+	// MaxMemory limits the whole group, if the member votes.
+	MaxMemory int64
 	// Reachable is false for another member that did not answer. Nothing below is known of it.
 	Reachable bool
 	// Current means that it can answer "absent".

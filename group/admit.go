@@ -7,29 +7,28 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group/wire"
 )
 
 // admit comes before each request from another node.
-func (g *Group) admit(path string, route wire.Route) error {
+func (g *Group) admit(route wire.Route) error {
 	if !g.started.Load() {
-		if path == wire.MessagesPath {
+		if route.Expected {
 			select {
 			case g.callers <- route:
 			default:
 			}
 		}
-		return filter.ErrCutOff
+		return errors.New("it is still starting")
 	}
 	var stray, removed bool
 	g.drive(func() { stray, removed = g.mayBeStray(), slices.Contains(g.state.removed, route.From) })
 	switch {
 	case route.Group != 0 && route.Group != g.group:
-		if stray && path == wire.MessagesPath {
+		if stray && route.Expected {
 			g.fail(errExpected(route))
 		}
-		return errors.New("it is in another group; if this node's was recovered or replaced, start this node with an empty directory")
+		return errors.New("it is in another group; if that was recovered from this node's, join it with an empty directory")
 	case route.To != 0 && route.To != g.id:
 		return errors.New("another member has that address")
 	case removed:
@@ -39,7 +38,7 @@ func (g *Group) admit(path string, route wire.Route) error {
 }
 
 // A first member that has lost its disk, and starts with its usual flags, would be an empty
-// group in which all is absent. Its old group gives it away, by sending messages to its address.
+// group in which all is absent. Its old group gives it away, by calling its address.
 
 // foundingWait outlasts an election.
 const foundingWait = 2*electionAfter + 3*heartbeatEvery
@@ -62,6 +61,6 @@ func (g *Group) checkUnexpected(ctx context.Context) error {
 }
 
 func errExpected(caller wire.Route) error {
-	return fmt.Errorf("another group has a member at this address; to take its place, give an empty --dir and --join %s, "+
-		"or to start anew, stop that group's nodes", caller.Address)
+	return fmt.Errorf(`this node started with no data, but the group of %s has a member at its address; to take that one's place, `+
+		`give an empty --dir and --join; if the group has no majority left, see "weir group recover --help"`, caller.Address)
 }

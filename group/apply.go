@@ -8,7 +8,6 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/persist"
 )
 
 func (g *Group) runApplier() {
@@ -50,7 +49,7 @@ func (g *Group) apply(entries []*raftpb.Entry, responses []*raftpb.Message) erro
 			return g.torn
 		}
 		g.drive(func() {
-			g.state.index, g.state.term = entry.GetIndex(), entry.GetTerm()
+			g.state.index, g.state.term, g.applyingSince = entry.GetIndex(), entry.GetTerm(), 0
 			g.finishRounds()
 		})
 	}
@@ -63,20 +62,13 @@ func (g *Group) applyProposal(data []byte) error {
 	if err := codec.Decode(data, p.code); err != nil {
 		return err
 	}
-	var admitted bool
-	var own *batch
+	var entries [][]byte
+	var own []*write
 	g.drive(func() {
-		if admitted = g.state.admits(&p); admitted {
-			g.state.find(p.member).last = p.serial
-			own = g.land(&p)
+		if g.state.admits(&p) {
+			entries, own, g.applyingSince = g.state.find(p.member).take(&p), g.land(&p), g.now
 		}
 	})
-	if !admitted {
-		return nil
-	}
-	if own != nil && p.refused {
-		finish(own.writes, persist.ErrDiskFull)
-	}
 	var index uint64
 	g.Keyspace.Read(func(v filter.View) { index = v.Index() })
 	limit := g.state.memoryLimit()
@@ -85,10 +77,10 @@ func (g *Group) applyProposal(data []byte) error {
 		entry.Time, entry.MemoryLimit = p.time, min(entry.MemoryLimit, limit)
 		g.Keyspace.Apply(index, entry, observe)
 	}
-	for i, data := range p.entries {
+	for i, data := range entries {
 		if own != nil {
-			run(own.writes[i].entry, own.writes[i].observe)
-			own.writes[i].done <- nil
+			run(own[i].entry, own[i].observe)
+			own[i].done <- nil
 			continue
 		}
 		entry, err := filter.DecodeEntry(data)
@@ -109,7 +101,9 @@ func (g *Group) applyChange(entry *raftpb.Entry) error {
 		// Raft takes its configuration from a snapshot at once, while older entries may still be applying.
 		if kind := g.state.apply(ch); kind != nil && entry.GetIndex() > g.restoring {
 			g.node.ApplyConfChange(&raftpb.ConfChange{Type: kind, NodeId: &ch.ID})
-			g.logChange(ch)
+			if entry.GetIndex() > g.replayed {
+				g.logChange(ch)
+			}
 		}
 	})
 	return nil

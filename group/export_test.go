@@ -12,3 +12,9 @@ func (g *Group) QueuedWrites() int {
 	defer g.toDisk.mu.Unlock()
 	return len(g.toDisk.items)
 }
+
+// Ticks is the node's clock.
+func (g *Group) Ticks() (now int64) {
+	g.drive(func() { now = int64(g.now) })
+	return now
+}

@@ -91,9 +91,10 @@ type Group struct {
 	enrolling sync.Mutex
 
 	// Changing the state takes both applier and mu, in that order, so reading it takes either.
-	applier sync.Mutex
-	state   state
-	torn    error // why the state and the keyspace no longer belong together
+	applier  sync.Mutex
+	state    state
+	replayed uint64 // what it knew to be committed when it started
+	torn     error  // why the state and the keyspace no longer belong together
 
 	mu          sync.Mutex
 	node        *raft.RawNode
@@ -101,6 +102,7 @@ type Group struct {
 	now         ticks
 	ticking     bool
 	leader      uint64
+	ledAt       ticks // its last heartbeat
 	term        term
 	stopLeading func()
 	peers       map[uint64]peer
@@ -163,12 +165,12 @@ func (g *Group) Start(ctx context.Context, listener net.Listener) (err error) {
 	}
 	s.dirty = true // its boot
 	s.finish()
-	committed := s.self.commit
+	g.replayed = s.self.commit
 	g.started.Store(true)
 	for _, run := range []func(){s.run, g.runApplier, g.runClock, g.checkJoin, g.keepEnrolled} {
 		g.workers.Go(run)
 	}
-	if err := g.await(ctx, func() bool { return g.state.index >= committed }); err != nil {
+	if err := g.await(ctx, func() bool { return g.state.index >= g.replayed }); err != nil {
 		return err
 	}
 	g.drive(func() {

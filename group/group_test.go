@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/grouptest"
 	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/transcript"
@@ -168,6 +169,40 @@ func TestAWriteResentToANewLeaderAppliesOnce(t *testing.T) {
 	c.ExpectReply(":1")
 	g.Settle()
 	c.Expect("CF.COUNT c x", ":1")
+}
+
+func TestAWriteInPartsAppliesWholeThroughAFailoverAndASnapshot(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 3, 1)
+	leader, writer := g.Settle(), g.Members[3]
+	words := []string{"CF.INSERT", "c", "ITEMS"}
+	for i := range 40 {
+		words = append(words, fmt.Sprint(i, strings.Repeat("x", 1<<20)))
+	}
+	c, before := writer.Dial(), writer.Group.Status().Applied
+	c.Send(words...)
+	g.Await("a part applies", func() bool { return writer.Group.Status().Applied > before })
+	g.Cut(writer.Name, leader.Name)
+	late := g.Prepare(true).Start()
+	g.Await("it has a snapshot", func() bool { return late.Group.Status().Current })
+	leader.Stop()
+	c.ExpectReply("[" + strings.Repeat(" :1", 40) + " ]")
+	g.Heal()
+	leader.Start()
+	requireIdentical(t, g)
+	assert.Equal(t, ":1", late.Dial().Do("CF.COUNT", "c", words[len(words)-1]))
+}
+
+func TestALongEntryIsAPauseAndNotAnOutage(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 3, 0)
+	leader := g.Settle()
+	require.NoError(t, leader.Keyspace.Commit(&filter.Entry{}, func(*filter.Tx) {
+		since := leader.Group.Ticks()
+		g.Await("longer than a lookup waits", func() bool { return leader.Group.Ticks() > since+60 })
+		assert.False(t, leader.Group.CutOff())
+	}))
+	assert.Same(t, leader, g.Settle())
 }
 
 func TestALoneVoterKnowsItsLastWriteAfterAPowerCut(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/weir/weir/group/wire"
 	"github.com/weir/weir/internal/codec"
 )
@@ -67,7 +69,7 @@ func (g *Group) findGroup(ctx context.Context) (id uint64, err error) {
 		if err = g.client.Call(patience, address, statusPath, wire.Route{}, nil, &reply); err == nil {
 			return reply.Group, nil
 		}
-		if attempt < len(g.Join) && !errors.Is(err, wire.ErrStranger) {
+		if attempt < len(g.Join) && address != g.Address && !errors.Is(err, wire.ErrStranger) {
 			g.Logger.Warn("waiting for the member to join through", "address", address, "error", err)
 		}
 		if errors.Is(err, wire.ErrStranger) || !g.pause(patience, tendEvery) {
@@ -91,11 +93,15 @@ func (g *Group) checkFlags() error {
 
 const adviceOnJoining = "to join another, give an empty --dir, and to stay, leave out --join"
 
-// checkJoin stops a member that was told to join another group than its own.
+// checkJoin stops a member that was told to join another group than its own. A stranger
+// at a member's address is not that: it has lost its disk, or has been recovered.
 func (g *Group) checkJoin() {
 	var foreign string
 	for _, address := range g.others(g.Join) {
 		var reply report
+		if g.isMembers(address) {
+			return
+		}
 		if g.client.Call(g.ctx, address, statusPath, wire.Route{}, nil, &reply) != nil {
 			continue
 		}
@@ -109,6 +115,10 @@ func (g *Group) checkJoin() {
 	}
 }
 
+func (g *Group) isMembers(address string) bool {
+	return slices.ContainsFunc(g.members(), func(m member) bool { return m.Address == address })
+}
+
 func (g *Group) others(addresses []string) []string {
 	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == g.Address })
 }
@@ -116,26 +126,25 @@ func (g *Group) others(addresses []string) []string {
 // keepEnrolled tells the group of this node: when it is new, when its profile
 // has changed, and when it is cut off, as it may have been dropped or removed.
 func (g *Group) keepEnrolled() {
-	var warned string
+	told := map[string]bool{}
 	for attempt := 0; attempt == 0 || g.pause(g.ctx, helloEvery); attempt++ {
 		me := g.profile(g.identity)
 		var known, inside bool
 		g.drive(func() { known, inside = g.knows(me), g.current && g.state.find(g.id) != nil })
-		if known && !g.cutOff.Load() {
-			warned = ""
-			continue
-		}
 		var err error
-		if inside {
-			err = g.enrol(g.ctx, me)
-		} else {
-			err = g.sayHello(me, attempt)
-		}
 		switch {
-		case errors.As(err, new(wire.Refusal)):
-			g.fail(err)
-		case err != nil && warned == "" && g.ctx.Err() == nil:
-			warned = err.Error()
+		case !inside:
+			err = g.sayHello(me, attempt)
+		case !known:
+			err = g.enrol(g.ctx, me)
+		default:
+			clear(told)
+		}
+		const mostTold = 20
+		if refusal, refused := errors.AsType[wire.Refusal](err); refused {
+			g.fail(refusal)
+		} else if err != nil && g.cutOff.Load() && g.ctx.Err() == nil && !told[err.Error()] && len(told) < mostTold {
+			told[err.Error()] = true
 			g.Logger.Warn("cannot report to the group", "error", err)
 		}
 	}
@@ -160,8 +169,10 @@ func (g *Group) sayHello(me profile, attempt int) error {
 	address := addresses[attempt%len(addresses)]
 	ctx, cancel := context.WithTimeout(g.ctx, g.duration(writePatience))
 	defer cancel()
-	if err := g.client.Call(ctx, address, helloPath, g.routeTo(0), me, new(any)); err != nil {
-		return fmt.Errorf("%s answers: %w", address, err)
+	route := g.routeTo(0)
+	route.Expected = g.isMembers(address)
+	if err := g.client.Call(ctx, address, helloPath, route, me, new(any)); err != nil {
+		return fmt.Errorf("%s: %w", address, err)
 	}
 	return nil
 }
@@ -171,13 +182,19 @@ func (g *Group) answerHello(ctx context.Context, route wire.Route, body io.Reade
 	if err := json.NewDecoder(body).Decode(&p); err != nil {
 		return nil, err
 	}
-	var known bool
+	var known, isNew bool
 	g.drive(func() {
-		known = g.knows(p)
+		known, isNew = g.knows(p), g.state.find(p.ID) == nil
 		g.hear(route) // if its address has changed, there may be no majority until this node uses the new one
 	})
-	if err := g.Confirm(); err != nil || known {
-		return nil, err
+	if g.Confirm() != nil {
+		return nil, errors.New("it is cut off or catching up too")
+	}
+	if known {
+		return nil, nil
+	}
+	if used := g.Keyspace.UsedMemory(); isNew && used > p.MaxMemory {
+		return nil, wire.Refusal(fmt.Sprintf("the group's filters take %s, which is more than this node's --maxmemory", humanize.IBytes(uint64(used))))
 	}
 	if err := g.client.Call(ctx, p.Address, statusPath, g.routeTo(p.ID), nil, new(report)); err != nil {
 		return nil, fmt.Errorf("it cannot reach this node at %s, so --group-advertise may be needed: %w", p.Address, err)

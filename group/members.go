@@ -57,7 +57,7 @@ func (g *Group) locate(id uint64) (address string, _ wire.Route) {
 }
 
 func (g *Group) routeTo(id uint64) wire.Route {
-	return wire.Route{Group: g.group, From: g.id, To: id, Address: g.Address}
+	return wire.Route{Group: g.group, From: g.id, To: id, Address: g.Address, Expected: id != 0}
 }
 
 func (g *Group) lose(id uint64, cause error) {

@@ -144,7 +144,7 @@ func TestAFirstMemberThatLostItsDiskDoesNotStartAnEmptyGroup(t *testing.T) {
 	first.Stop()
 	g.Settle()
 	first.Config.FS = crashfs.New()
-	require.ErrorContains(t, first.TryStart(), "--join node")
+	require.ErrorContains(t, first.TryStart(), "--dir and --join")
 
 	first.Config.Group.Join = []string{g.Members[1].Name}
 	first.Start()
@@ -164,8 +164,44 @@ func TestAFirstMemberThatLostItsDiskStopsOnceItsGroupCalls(t *testing.T) {
 	first.Start()
 	g.Heal()
 	for range 2 {
-		require.ErrorContains(t, refusal(g, first), "another group has a member at this address")
+		require.ErrorContains(t, refusal(g, first), "has a member at its address")
 	}
+}
+
+func TestASidecarExposesAVoterThatLostItsDiskAndStaysUp(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 1, 1)
+	voter, sidecar := g.Members[0], g.Members[1]
+	sidecar.Dial().Expect("BF.ADD k x", ":1")
+	sidecar.Stop()
+	voter.Crash(0)
+	voter.Config.FS = crashfs.New()
+	voter.Start()
+	sidecar.Start()
+	require.ErrorContains(t, refusal(g, voter), "weir group recover")
+	require.NoError(t, sidecar.Failure())
+	sidecar.Dial().Expect("BF.EXISTS k x", ":1")
+}
+
+func TestAMemberOfOneGroupCannotJoinAnother(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 1, 1)
+	stranger, sidecar := g.Prepare(false), g.Members[1]
+	stranger.Config.Group.Join = nil
+	stranger.Start()
+	sidecar.Stop()
+	sidecar.Config.Group.Join = []string{stranger.Name}
+	require.ErrorContains(t, refusal(g, sidecar), "belongs to another group")
+	require.NoError(t, stranger.Failure())
+}
+
+func TestANodeWithTooLittleMemoryIsRefused(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 1, 0)
+	g.Members[0].Dial().Expect("BF.RESERVE k 0.01 10000000", `+"OK"`)
+	m := g.Prepare(false)
+	m.Config.MaxMemory = 1 << 20
+	require.ErrorContains(t, refusal(g, m), "more than this node's --maxmemory")
 }
 
 func TestAnOlderCopyOfADirectoryStopsOrCatchesUp(t *testing.T) {
@@ -342,7 +378,8 @@ func TestAGroupThatLostItsMajorityHasAWayBack(t *testing.T) {
 
 	survivor.Config.Group.Join, survivor.Config.Group.Sidecar = nil, false
 	survivor.Start()
-	require.ErrorContains(t, refusal(g, other), "another group")
+	other.Start().Dial().Expect("BF.EXISTS k y", down) // it is still in the old group
+	other.Stop()
 	other.Config.FS = crashfs.New()
 	c = other.Start().Dial()
 	g.Settle()

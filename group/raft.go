@@ -126,7 +126,13 @@ func (g *Group) receive(route wire.Route, messages []*raftpb.Message) {
 			if forgot = m.GetType() == raftpb.MsgHeartbeat && m.GetCommit() > g.log.last() && m.GetTerm() >= g.node.BasicStatus().GetTerm(); forgot {
 				return
 			}
-			g.step(m)
+			switch g.step(m); m.GetType() {
+			case raftpb.MsgHeartbeat:
+				g.ledAt = g.now
+			case raftpb.MsgApp:
+				g.newest = max(g.newest, m.GetCommit())
+			default:
+			}
 		}
 	})
 	if forgot {

@@ -2,6 +2,7 @@ package group
 
 import (
 	"bytes"
+	"log/slog"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -14,8 +15,9 @@ const (
 	// readPatience outlasts an election. A node that cannot confirm a read in that time is cut off.
 	readPatience ticks = 30
 	// An idle node confirms a read this often, to know whether it is.
-	probeEvery ticks = 10
-	askEvery   ticks = 4
+	probeEvery   ticks = 10
+	askEvery     ticks = 4
+	longestEntry ticks = 400
 )
 
 // A round is one read-index, for all the lookups that arrived before it was asked for.
@@ -33,9 +35,10 @@ type reads struct {
 	applying          []*round
 	rounds            uint64
 	askedAt           ticks
-	current           bool  // the last round succeeded
-	confirmedAt       ticks // when the last one that did began
-	newest            uint64
+	current           bool   // the last round succeeded
+	confirmedAt       ticks  // when the last one that did began
+	newest            uint64 // the furthest commit that it has heard of
+	applyingSince     ticks  // when the applier began its entry, or 0
 }
 
 // Confirm returns once this node has applied every write that was acknowledged
@@ -89,7 +92,7 @@ func (g *Group) takeReadIndex(answer raft.ReadState) {
 	// A lone voter answers even before it knows what it had committed when it crashed.
 	// The first entry of its new term comes after all of that.
 	r.index, r.term = answer.Index, g.node.BasicStatus().GetTerm()
-	g.asking, g.applying, g.newest = nil, append(g.applying, r), answer.Index
+	g.asking, g.applying, g.newest = nil, append(g.applying, r), max(g.newest, answer.Index)
 	g.finishRounds()
 	g.nextRound()
 }
@@ -118,6 +121,10 @@ func (g *Group) tendReads() {
 		if !g.current || g.now-g.confirmedAt >= probeEvery {
 			g.joinRound()
 		}
+	case len(g.applying) > 0 && g.current && g.inLongEntry():
+		for _, r := range rounds {
+			r.began++
+		}
 	case g.now-rounds[0].began >= readPatience:
 		g.giveUp(rounds)
 	case g.now-g.askedAt >= askEvery:
@@ -125,15 +132,22 @@ func (g *Group) tendReads() {
 	}
 }
 
+// inLongEntry is true during a large COPY, say. Every node pauses for that, as a lone server does, and none is behind.
+func (g *Group) inLongEntry() bool {
+	return g.applyingSince != 0 && g.now-g.applyingSince > heartbeatEvery && g.now-g.applyingSince < longestEntry
+}
+
 func (g *Group) giveUp(rounds []*round) {
 	g.applying, g.asking, g.gathering, g.current = nil, nil, nil, false
 	if !g.cutOff.Swap(true) {
-		g.Logger.Warn(filter.ErrCutOff.Error())
+		g.Logger.Log(g.ctx, map[bool]slog.Level{true: slog.LevelWarn}[g.state.index > 0], filter.ErrCutOff.Error()) // a new node is expected to be
 		g.OnCutOff()
 	}
 	for _, r := range rounds {
 		r.err = filter.ErrCutOff
 		close(r.done)
 	}
-	g.handOver() // a leader whose disk has stalled can still send heartbeats
+	if g.log.last() < g.term.commit { // a leader whose disk has stalled can still send heartbeats
+		g.handOver()
+	}
 }

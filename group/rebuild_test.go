@@ -94,11 +94,11 @@ func TestARebuildEndsWithItsMember(t *testing.T) {
 	}
 }
 
-func TestADeclaredFilterIsBuiltOnceForTheGroup(t *testing.T) {
-	t.Parallel()
+// declare starts five nodes that all have the filter "ids" in their configuration, and counts the runs of its source.
+func declare(t *testing.T, command string) (_ *grouptest.Group, runs func() int) {
 	dir := t.TempDir()
-	runs, path := filepath.Join(dir, "runs"), filepath.Join(dir, "weir.toml")
-	text := fmt.Sprintf("[[filter]]\nkey = 'ids'\nevery = '24h'\nsource-is-current = true\nexec = 'echo run >> %s; seq 100'\n", runs)
+	log, path := filepath.Join(dir, "runs"), filepath.Join(dir, "weir.toml")
+	text := fmt.Sprintf("[[filter]]\nkey = 'ids'\nevery = '24h'\nsource-is-current = true\nexec = 'echo run >> %s; %s'\n", log, command)
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	g := grouptest.New(t, 0)
 	g.Configure = func(c *node.Config) {
@@ -107,12 +107,29 @@ func TestADeclaredFilterIsBuiltOnceForTheGroup(t *testing.T) {
 		require.NoError(t, err)
 	}
 	g.Grow(3, 2)
+	return g, func() int {
+		text, _ := os.ReadFile(log)
+		return strings.Count(string(text), "run")
+	}
+}
+
+func TestADeclaredFilterIsBuiltOnceForTheGroup(t *testing.T) {
+	t.Parallel()
+	g, runs := declare(t, "seq 100")
 	c := g.Members[4].Dial()
 	for built := 1; built <= 3; built++ {
 		awaitReply(g, c, "BF.MEXISTS ids 100 101", "[ :1 :0 ]")
-		log, err := os.ReadFile(runs)
-		require.NoError(t, err)
-		require.Equal(t, built, strings.Count(string(log), "run"))
+		require.Equal(t, built, runs())
 		c.Expect("DEL ids", ":1") // which makes it due on every node
 	}
+}
+
+func TestTheGroupBacksOffFromASourceThatFails(t *testing.T) {
+	t.Parallel()
+	g, runs := declare(t, "exit 1")
+	g.Await("the first attempt", func() bool { return runs() > 0 })
+	first := g.Members[0]
+	since, before := first.Group.Ticks(), runs()
+	g.Await("every node has looked twice", func() bool { return first.Group.Ticks() > since+100 })
+	assert.LessOrEqual(t, runs(), before+2)
 }

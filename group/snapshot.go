@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -108,7 +109,7 @@ func (g *Group) receiveSnapshot(_ context.Context, route wire.Route, body io.Rea
 	defer g.receiving.Unlock()
 	g.Logger.Info("receiving a snapshot", "from", route.Address)
 	input, m, a := bufio.NewReader(body), new(raftpb.Message), new(arrival)
-	err := protodelim.UnmarshalFrom(input, m)
+	err := protodelim.UnmarshalOptions{MaxSize: math.MaxInt32}.UnmarshalFrom(input, m) // the state may hold parts of large writes
 	if err == nil {
 		err = codec.Decode(m.GetSnapshot().GetData(), a.state.code)
 	}

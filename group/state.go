@@ -36,6 +36,22 @@ type member struct {
 	votes  bool
 	joined uint64 // the entry that last added it
 	last   serial // of its last proposal that applied
+	// partial is what has arrived of a write that is too large for one proposal.
+	partial []byte
+}
+
+// take follows admits, and returns the entries that are now to apply.
+func (m *member) take(p *proposal) [][]byte {
+	partial := m.partial
+	if m.last, m.partial = p.serial, nil; !p.isPart() || p.refused {
+		return p.entries
+	}
+	partial = append(slices.Grow(partial[:p.before], len(p.entries[0])+p.after), p.entries[0]...)
+	if p.after == 0 {
+		return [][]byte{partial}
+	}
+	m.partial = partial
+	return nil
 }
 
 // A serial orders one member's proposals, across its restarts.
@@ -65,6 +81,7 @@ func (s *state) code(c *codec.Codec) {
 		c.Bool(&m.votes)
 		codec.Int(c, &m.joined)
 		m.last.code(c)
+		c.Bytes(&m.partial)
 	})
 	codec.List(c, &s.removed, c.Word)
 }
@@ -108,7 +125,7 @@ func (s *state) memoryLimit() int64 {
 // A node that is dropped loses its last, so nothing that it proposed before then may apply.
 func (s *state) admits(p *proposal) bool {
 	m := s.find(p.member)
-	return m != nil && p.joined == m.joined && p.serial.after(m.last)
+	return m != nil && p.joined == m.joined && p.serial.after(m.last) && p.before <= len(m.partial)
 }
 
 // A change to the membership can be proposed any number of times.

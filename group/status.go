@@ -29,7 +29,9 @@ func (g *Group) Status() (status filter.MemberStatus) {
 		status.Reachable, status.Current = true, g.current
 		status.Applied, status.Staleness = g.state.index, g.duration(g.now-g.confirmedAt)
 		status.Lag = max(g.newest, g.node.BasicStatus().GetCommit(), g.state.index) - g.state.index
-		status.Leader = g.address(g.leader)
+		if g.leads() || g.now-g.ledAt < silentAfter { // a sidecar holds no election, and would remember its last for ever
+			status.Leader = g.address(g.leader)
+		}
 		for _, m := range g.state.members {
 			if m.votes {
 				status.Voters++
@@ -42,7 +44,7 @@ func (g *Group) Status() (status filter.MemberStatus) {
 }
 
 func describe(m member, leads bool) filter.MemberStatus {
-	status := filter.MemberStatus{ID: filter.MemberName(m.ID), Address: m.Address, Role: "joining"}
+	status := filter.MemberStatus{ID: filter.MemberName(m.ID), Address: m.Address, Role: "joining", MaxMemory: m.MaxMemory}
 	switch {
 	case m.Sidecar:
 		status.Role = "sidecar"

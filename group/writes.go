@@ -1,14 +1,13 @@
 package group
 
 import (
-	"errors"
 	"slices"
 
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/group/wire"
 	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/persist"
 )
 
 // A node has one batch of writes in flight, and those that come meanwhile make
@@ -20,45 +19,14 @@ const (
 	// batchPatience is for a batch that gets nowhere although reads do.
 	batchPatience ticks = 1200
 	resendEvery   ticks = 6
-
-	maxBatchSize = 4 << 20
 )
-
-var errTooLarge = errors.New("the write is too large for a group's log")
-
-// A proposal is the data of an entry in Raft's log.
-type proposal struct {
-	member, joined uint64
-	serial         serial
-	// The leader sets the time, so that no other node's clock can expire a filter,
-	// and takes out the entries if they are not essential and its disk is nearly full.
-	time               int64
-	essential, refused bool
-	entries            [][]byte // of package filter
-}
-
-func (p *proposal) code(c *codec.Codec) {
-	c.Word(&p.member)
-	codec.Int(c, &p.joined)
-	p.serial.code(c)
-	codec.Int(c, &p.time)
-	c.Flags(&p.essential, &p.refused)
-	c.Items(&p.entries)
-}
-
-func (p *proposal) encode() []byte {
-	size := 64
-	for _, entry := range p.entries {
-		size += 5 + len(entry)
-	}
-	return codec.Append(make([]byte, 0, size), p.code)
-}
 
 type write struct {
 	entry     *filter.Entry
 	observe   func(*filter.Tx)
 	encoded   []byte
 	essential bool
+	landed    int // so many of those bytes are in the log
 	done      chan error
 }
 
@@ -80,9 +48,6 @@ type writes struct {
 // Append implements [filter.Appender]. It returns once a majority has the entry on disk, and it has applied here.
 func (g *Group) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
 	w := &write{entry: entry, observe: observe, encoded: entry.Append(nil), essential: entry.Essential(), done: make(chan error, 1)}
-	if len(w.encoded) > wire.MaxMessageSize/2+maxBatchSize {
-		return errTooLarge
-	}
 	g.drive(func() {
 		if g.waiting = append(g.waiting, w); g.stopped || g.outOfPatience() {
 			g.failWrites()
@@ -104,17 +69,28 @@ func (g *Group) proposeNext() {
 		return
 	}
 	g.batches++
-	b := &batch{proposal: proposal{member: g.id, joined: me.joined, serial: serial{g.boot, g.batches}, essential: g.waiting[0].essential}, began: g.now}
-	size := 0
-	g.waiting = slices.DeleteFunc(g.waiting, func(w *write) bool {
-		taken := size < maxBatchSize && w.essential == b.essential // or a full disk would refuse a DEL with the adds beside it
+	b := &batch{proposal: proposal{member: g.id, joined: me.joined, serial: serial{g.boot, g.batches}}, began: g.now}
+	g.waiting = b.fill(g.waiting)
+	b.data, g.flying = b.encode(), b
+	g.propose()
+}
+
+// fill takes the first write and those that can go with it, and returns the rest.
+func (b *batch) fill(waiting []*write) []*write {
+	first, size := waiting[0], 0
+	if b.essential = first.essential; len(first.encoded) > maxBatchSize {
+		rest := first.encoded[first.landed:]
+		part := rest[:min(len(rest), maxBatchSize)]
+		b.writes, b.entries, b.before, b.after = []*write{first}, [][]byte{part}, first.landed, len(rest)-len(part)
+		return slices.Delete(waiting, 0, 1)
+	}
+	return slices.DeleteFunc(waiting, func(w *write) bool {
+		taken := size+len(w.encoded) <= maxBatchSize && w.essential == b.essential // or a full disk would refuse a DEL with the adds beside it
 		if taken {
 			b.writes, b.entries, size = append(b.writes, w), append(b.entries, w.encoded), size+len(w.encoded)
 		}
 		return taken
 	})
-	b.data, g.flying = b.encode(), b
-	g.propose()
 }
 
 func (g *Group) propose() {
@@ -141,15 +117,22 @@ func (g *Group) acceptProposal(m *raftpb.Message) {
 	}
 }
 
-// land returns the batch in flight if that is the proposal which is about to apply.
-func (g *Group) land(p *proposal) *batch {
-	b := g.flying
-	if b == nil || p.member != g.id || p.serial != b.serial {
+// land returns the writes that a proposal is about to apply, if it is this node's batch in flight.
+func (g *Group) land(p *proposal) (applying []*write) {
+	switch b := g.flying; {
+	case b == nil || p.member != g.id || p.serial != b.serial:
 		return nil
+	case p.refused:
+		finish(b.writes, persist.ErrDiskFull)
+	case p.after > 0:
+		b.writes[0].landed += len(p.entries[0])
+		g.waiting = slices.Insert(g.waiting, 0, b.writes[0])
+	default:
+		applying = b.writes
 	}
 	g.flying = nil
 	g.proposeNext()
-	return b
+	return applying
 }
 
 func (g *Group) tendWrites() {
@@ -161,7 +144,7 @@ func (g *Group) tendWrites() {
 	case g.now-b.began >= batchPatience || !g.state.admits(&b.proposal): // a snapshot may hold it, but not its replies
 		g.abandonBatch()
 		g.proposeNext()
-	case g.now-b.sent >= resendEvery*ticks(1+len(b.data)/maxBatchSize):
+	case g.now-b.sent >= resendEvery:
 		g.propose()
 	}
 }
@@ -175,7 +158,7 @@ func (g *Group) failWrites() {
 func (g *Group) abandonBatch() {
 	switch b := g.flying; {
 	case b == nil:
-	case b.left:
+	case b.left && b.after == 0:
 		finish(b.writes, filter.ErrUnconfirmed)
 	default:
 		finish(b.writes, filter.ErrCutOff)

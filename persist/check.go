@@ -1,6 +1,7 @@
 package persist
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,9 +23,10 @@ type Report struct {
 	// MayHaveLostWrites means that the last run deferred its fsyncs and did not stop cleanly.
 	MayHaveLostWrites bool
 	// Member means that it is a group's, and that the keyspace is as at its last snapshot.
-	Member    bool
-	LastIndex uint64
-	DiskSize  int64
+	Member bool
+	// LastIndex is the keyspace's position. A member's log, in which an entry is a batch, ends at GroupIndex, or is empty.
+	LastIndex, GroupIndex uint64
+	DiskSize              int64
 }
 
 // Check loads a stopped server's data as a start would, and reads the parts of
@@ -35,8 +37,14 @@ func Check(ctx context.Context, options Options) (Report, error) {
 		return Report{}, err
 	}
 	s.keyspace, s.admitsMember = filter.New(s, math.MaxInt64, time.Now), true
-	err = s.read(ctx, func(db *pebble.DB) error { return db.CheckLevels(nil) })
-	report := Report{s.keyspace, s.seal != nil, s.fs.mayHaveLostWrites, s.member != nil, s.lastIndex, s.dir.size()}
+	var groupIndex uint64
+	err = s.read(ctx, func(db *pebble.DB) error {
+		return cmp.Or(db.CheckLevels(nil), scan(ctx, db, bounds(groupLogPrefix), func(key, _ []byte) error {
+			groupIndex = lastNumber(key)
+			return nil
+		}))
+	})
+	report := Report{s.keyspace, s.seal != nil, s.fs.mayHaveLostWrites, s.member != nil, s.lastIndex, groupIndex, s.dir.size()}
 	if err := errors.Join(err, s.lock.Close()); err != nil {
 		s.keyspace.Close()
 		return Report{}, err

@@ -56,6 +56,7 @@ func groupStatus(c *client, _ [][]byte) error {
 			resp.Field{Name: "state", Value: m.State()},
 			resp.Field{Name: "applied", Value: m.Applied},
 			resp.Field{Name: "lag", Value: m.Lag},
+			resp.Field{Name: "maxmemory", Value: m.MaxMemory},
 		)
 	}
 	return nil

@@ -118,6 +118,9 @@ func statusPage(c *client, args [][]byte) error {
 	if len(pattern) > maxPatternSize {
 		return errPatternSize
 	}
+	if err := c.confirm(); err != nil {
+		return err
+	}
 	matcher := glob.New(string(pattern))
 	page, next := c.server.statuses(c.db, cursor, min(count, pageSize), func(f *filter.Filter) bool {
 		return matcher.Match(f.Key().Name) && (!onlyFlagged || c.server.glance(f).Problems != [ProblemCount]bool{})

@@ -53,7 +53,10 @@ func printCheck(out io.Writer, dir string, report persist.Report) error {
 	fmt.Fprintf(table, "%s: no damage found; filters: %d, log position: %d, on disk: %s\n",
 		dir, len(filters), report.LastIndex, humanize.IBytes(uint64(report.DiskSize)))
 	if report.Member {
-		fmt.Fprintln(table, "this is a member of a group, and its filters are shown as they were at its last snapshot")
+		fmt.Fprintln(table, "this is a member of a group: its filters are shown as they were at its last snapshot, without the writes since")
+	}
+	if report.GroupIndex > 0 {
+		fmt.Fprintf(table, "its copy of the group's log ends at entry %d\n", report.GroupIndex)
 	}
 	switch {
 	case report.MayHaveLostWrites:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"text/tabwriter"
 
+	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/group"
@@ -52,14 +53,16 @@ func groupStatus(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	table, led := tabwriter.NewWriter(cmd.Root().Writer, 0, 0, 2, ' ', 0), false
-	fmt.Fprintln(table, "ID\tADDRESS\tROLE\tSTATE\tAPPLIED\tLAG")
+	fmt.Fprintln(table, "ID\tADDRESS\tROLE\tSTATE\tAPPLIED\tLAG\tMAXMEMORY")
 	for _, member := range members {
 		m, _ := member.(map[any]any)
 		if m["state"] == "unreachable" {
 			m["applied"], m["lag"] = "-", "-"
 		}
 		led = led || m["role"] == "leader" && m["state"] == "current"
-		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\n", m["id"], protocol.DisplayName(fmt.Sprint(m["address"])), m["role"], m["state"], m["applied"], m["lag"])
+		limit, _ := m["maxmemory"].(int64)
+		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\t%s\n", m["id"], protocol.DisplayName(fmt.Sprint(m["address"])),
+			m["role"], m["state"], m["applied"], m["lag"], humanize.IBytes(uint64(limit)))
 	}
 	if err := table.Flush(); err != nil || led {
 		return err

@@ -35,6 +35,8 @@ type Route struct {
 	Group, From, To uint64
 	// Address is where From listens.
 	Address string
+	// Expected means that From's group has a member at the address that is being called.
+	Expected bool
 }
 
 // Dial opens a TCP connection.

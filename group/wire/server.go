@@ -20,7 +20,7 @@ type Server struct {
 	Credentials
 	Logger *slog.Logger
 	// Admit comes before every request, and may refuse it.
-	Admit    func(path string, route Route) error
+	Admit    func(Route) error
 	Handlers map[string]Handler
 	// Receive takes what the other members' Links send.
 	Receive Receiver
@@ -68,10 +68,10 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 	if err := json.Unmarshal([]byte(r.Header.Get(routeHeader)), &route); err != nil {
 		return err
 	}
-	if err := s.Admit(r.URL.Path, route); err != nil {
+	if err := s.Admit(route); err != nil {
 		return err
 	}
-	if r.URL.Path == MessagesPath {
+	if r.URL.Path == messagesPath {
 		return s.receiveStream(w, r, route)
 	}
 	handle := s.Handlers[r.URL.Path]

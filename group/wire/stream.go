@@ -16,10 +16,8 @@ import (
 // after its length. The other way goes a byte now and then, so that the sender
 // dials again after a partition, and does not wait out TCP's retransmissions.
 const (
-	// MessagesPath is where streams are opened.
-	MessagesPath = "/v1/messages"
-	// MaxMessageSize is well above what the largest request and transaction make together.
-	MaxMessageSize = 1 << 30
+	messagesPath   = "/v1/messages"
+	maxMessageSize = 64 << 20
 
 	upgrade    = "weir-raft"
 	pulseEvery = 500 * time.Millisecond
@@ -45,7 +43,7 @@ func (s *Server) receiveStream(w http.ResponseWriter, r *http.Request, route Rou
 	input := bufio.NewReaderSize(conn, bufferSize)
 	for messages := []*raftpb.Message(nil); ; {
 		m := new(raftpb.Message)
-		if (protodelim.UnmarshalOptions{MaxSize: MaxMessageSize}).UnmarshalFrom(input, m) != nil {
+		if (protodelim.UnmarshalOptions{MaxSize: maxMessageSize}).UnmarshalFrom(input, m) != nil {
 			return nil //nolint:nilerr // the sender will dial again
 		}
 		if messages = append(messages, m); input.Buffered() == 0 || len(m.GetEntries()) > 0 {
@@ -74,7 +72,7 @@ type stream struct {
 }
 
 func (c Client) openStream(ctx context.Context, address string, route Route) (*stream, error) {
-	request, err := newRequest(address, MessagesPath, route, nil)
+	request, err := newRequest(address, messagesPath, route, nil)
 	if err != nil {
 		return nil, err
 	}

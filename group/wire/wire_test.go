@@ -33,7 +33,7 @@ func serve(t *testing.T) *fixture {
 	f := &fixture{client: Client{credentials, new(net.Dialer).DialContext}, address: listener.Addr().String(), received: make(chan *raftpb.Message, 1000)}
 	server := &Server{
 		Credentials: credentials, Logger: slog.New(slog.DiscardHandler),
-		Admit: func(_ string, route Route) error {
+		Admit: func(route Route) error {
 			if f.admitted.Add(1); route.From == 13 {
 				return Refusal("never")
 			}

@@ -65,8 +65,9 @@ type keeper struct {
 	turns    chan struct{}     // holds a token for each scheduled rebuild that is running
 	requests chan chan<- error // each is told whether the job began
 
-	backoff  time.Duration // zero unless the last attempt failed
-	failedAt time.Time
+	backoff     time.Duration // zero unless the last attempt failed
+	failedAt    time.Time
+	lastClaimed int64 // the attempt that it has backed off from
 }
 
 func (k *keeper) request(ctx context.Context, kind filter.Kind) error {
@@ -93,7 +94,7 @@ func (k *keeper) run(ctx context.Context) {
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		// If that fails so will the rebuild, which reports it.
-		if last, _ := k.inspect(); k.isDue(last) && !k.isClaimed() {
+		if last, _ := k.inspect(); k.isDue(last) && !k.leavesToOthers() {
 			select {
 			case k.turns <- struct{}{}:
 				k.rebuild(ctx, make(chan error, 1), last.Time+1)
@@ -128,10 +129,21 @@ func (k *keeper) inspect() (last filter.Rebuilt, err error) {
 	return last, err
 }
 
-// isClaimed spares a group's log the attempts of all its members while one rebuilds.
-func (k *keeper) isClaimed() (claimed bool) {
-	k.Keyspace.Read(func(v filter.View) { _, claimed = v.At(k.Key).Claim() })
-	return claimed
+// leavesToOthers is true while another member of a group rebuilds the filter. It also takes
+// another's failure for its own, or a source that is down would get an attempt from each.
+func (k *keeper) leavesToOthers() (leave bool) {
+	k.Keyspace.Read(func(v filter.View) {
+		f := v.At(k.Key)
+		if _, leave = f.Claim(); !leave && f.LastClaimed() != 0 && f.LastClaimed() != k.lastClaimed {
+			k.lastClaimed, leave = f.LastClaimed(), true
+			k.backOff()
+		}
+	})
+	return leave
+}
+
+func (k *keeper) backOff() {
+	k.backoff, k.failedAt = min(max(2*k.backoff, firstRetry), lastRetry), time.Now()
 }
 
 func (k *keeper) isDue(last filter.Rebuilt) bool {
@@ -155,7 +167,8 @@ func (k *keeper) rebuild(ctx context.Context, began chan<- error, unlessSince in
 	case err == nil:
 		k.backoff = 0
 	case !errors.Is(err, rebuild.ErrBusy) && ctx.Err() == nil:
-		k.backoff, k.failedAt = min(max(2*k.backoff, firstRetry), lastRetry), time.Now()
+		k.backOff()
+		k.Keyspace.Read(func(v filter.View) { k.lastClaimed = v.At(k.Key).LastClaimed() })
 		k.Logger.Info("the rebuild will be retried", "db", k.Key.DB, "key", k.Key.Name, "within", k.backoff)
 	}
 }
