@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 )
 
 // ErrMalformed means that the bytes are not a whole record.
@@ -147,6 +148,9 @@ func (c *Codec) Items(field *[][]byte) {
 	}
 	buf := binary.AppendUvarint(c.buf, uint64(len(*field)))
 	for _, item := range *field {
+		if len(item) >= cap(buf)-len(buf) { // append grows a large buffer by a quarter, and leaves five times its size in garbage
+			buf = slices.Grow(buf, len(buf)+len(item)+binary.MaxVarintLen64)
+		}
 		buf = append(binary.AppendUvarint(buf, uint64(len(item))), item...)
 	}
 	c.buf = buf
