@@ -37,7 +37,13 @@ func (f tableFile) SyncTo(length int64) (fullSync bool, err error) {
 	return false, err
 }
 
-func (f tableFile) Close() error { return errors.Join(f.piece.Flush(), f.File.Close()) }
+// Close gives the table's memory to the next. Tables are seldom read before a start, and
+// would otherwise push the application's files out of the cache, and need ever new pages.
+func (f tableFile) Close() error {
+	err := f.piece.Flush()
+	uncache(f.Fd())
+	return errors.Join(err, f.File.Close())
+}
 
 // A table takes long to write. On a single core, lookups would wait behind that.
 type politeWriter struct {
