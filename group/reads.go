@@ -2,7 +2,6 @@ package group
 
 import (
 	"bytes"
-	"log/slog"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -140,8 +139,9 @@ func (g *Group) inLongEntry() bool {
 func (g *Group) giveUp(rounds []*round) {
 	g.applying, g.asking, g.gathering, g.current = nil, nil, nil, false
 	if !g.cutOff.Swap(true) {
-		g.Logger.Log(g.ctx, map[bool]slog.Level{true: slog.LevelWarn}[g.state.index > 0], filter.ErrCutOff.Error()) // a new node is expected to be
-		g.OnCutOff()
+		if g.OnCutOff(); g.state.index > 0 { // a new node is expected to be
+			g.Logger.Warn(filter.ErrCutOff.Error())
+		}
 	}
 	for _, r := range rounds {
 		r.err = filter.ErrCutOff
