@@ -62,13 +62,19 @@ func (g *Group) applyProposal(data []byte) error {
 	if err := codec.Decode(data, p.code); err != nil {
 		return err
 	}
-	var entries [][]byte
+	var entries, parts [][]byte
 	var own []*write
 	g.drive(func() {
 		if g.state.admits(&p) {
-			entries, own, g.applyingSince = g.state.find(p.member).take(&p), g.land(&p), g.now
+			parts, own, g.applyingSince = g.state.find(p.member).take(&p), g.land(&p), g.now
+			if !p.isPart() {
+				entries = p.entries
+			}
 		}
 	})
+	if parts != nil {
+		entries = [][]byte{slices.Concat(parts...)}
+	}
 	var index uint64
 	g.Keyspace.Read(func(v filter.View) { index = v.Index() })
 	limit := g.state.memoryLimit()

@@ -18,3 +18,11 @@ func (g *Group) Ticks() (now int64) {
 	g.drive(func() { now = int64(g.now) })
 	return now
 }
+
+// Parts counts those of large writes that the node holds.
+func (g *Group) Parts() (count int) {
+	for _, m := range g.members() {
+		count += len(m.parts)
+	}
+	return count
+}

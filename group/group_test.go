@@ -171,14 +171,33 @@ func TestAWriteResentToANewLeaderAppliesOnce(t *testing.T) {
 	c.Expect("CF.COUNT c x", ":1")
 }
 
-func TestAWriteInPartsAppliesWholeThroughAFailoverAndASnapshot(t *testing.T) {
-	t.Parallel()
-	g := grouptest.Start(t, 3, 1)
-	leader, writer := g.Settle(), g.Members[3]
+func largeInsert() []string {
 	words := []string{"CF.INSERT", "c", "ITEMS"}
 	for i := range 40 {
 		words = append(words, fmt.Sprint(i, strings.Repeat("x", 1<<20)))
 	}
+	return words
+}
+
+func TestThePartsOfAWriteThatFailedAreFreed(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 1, 1)
+	voter, writer := g.Members[0], g.Members[1]
+	g.Cut(voter.Name, writer.Name) // so it never sends the second
+	writer.Dial().Send(largeInsert()...)
+	g.Await("the first part applies", func() bool { return voter.Group.Parts() == 1 })
+	writer.Crash(0)
+	g.Heal()
+	writer.Start()
+	g.Await("it is freed", func() bool { return voter.Group.Parts() == 0 })
+	writer.Dial().Expect("DBSIZE", ":0")
+}
+
+func TestAWriteInPartsAppliesWholeThroughAFailoverAndASnapshot(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 3, 1)
+	leader, writer := g.Settle(), g.Members[3]
+	words := largeInsert()
 	c, before := writer.Dial(), writer.Group.Status().Applied
 	c.Send(words...)
 	g.Await("a part applies", func() bool { return writer.Group.Status().Applied > before })

@@ -1,10 +1,6 @@
 package group
 
-import (
-	"math"
-
-	"github.com/weir/weir/internal/codec"
-)
+import "github.com/weir/weir/internal/codec"
 
 // maxBatchSize keeps each of Raft's entries quick to copy, send and store. A larger write goes in parts.
 const maxBatchSize = 4 << 20
@@ -18,22 +14,22 @@ type proposal struct {
 	time               int64
 	essential, refused bool
 	entries            [][]byte // of package filter
-	// If there are bytes before or after, there is only a part of one entry.
-	before, after int
+	// With parts before it or more to come, it holds only a part of one entry.
+	part int
+	more bool
 }
 
-func (p *proposal) isPart() bool { return p.before > 0 || p.after > 0 }
+func (p *proposal) isPart() bool { return p.part > 0 || p.more }
 
 func (p *proposal) code(c *codec.Codec) {
 	c.Word(&p.member)
 	codec.Int(c, &p.joined)
 	p.serial.code(c)
 	codec.Int(c, &p.time)
-	c.Flags(&p.essential, &p.refused)
-	codec.Int(c, &p.before)
-	codec.Int(c, &p.after)
+	c.Flags(&p.essential, &p.refused, &p.more)
+	codec.Int(c, &p.part)
 	c.Items(&p.entries)
-	if p.before < 0 || p.after < 0 || p.after > math.MaxInt32 || p.isPart() && !p.refused && len(p.entries) != 1 {
+	if p.part < 0 || p.isPart() && !p.refused && len(p.entries) != 1 {
 		c.Fail(codec.ErrMalformed)
 	}
 }

@@ -36,22 +36,19 @@ type member struct {
 	votes  bool
 	joined uint64 // the entry that last added it
 	last   serial // of its last proposal that applied
-	// partial is what has arrived of a write that is too large for one proposal.
-	partial []byte
+	// parts are what has arrived of a write that is too large for one proposal.
+	parts [][]byte
 }
 
-// take follows admits, and returns the entries that are now to apply.
-func (m *member) take(p *proposal) [][]byte {
-	partial := m.partial
-	if m.last, m.partial = p.serial, nil; !p.isPart() || p.refused {
-		return p.entries
+// take follows admits, and returns the parts of a write if the proposal completes them.
+func (m *member) take(p *proposal) (parts [][]byte) {
+	if p.isPart() && !p.refused {
+		parts = append(m.parts[:p.part:p.part], p.entries[0])
 	}
-	partial = append(slices.Grow(partial[:p.before], len(p.entries[0])+p.after), p.entries[0]...)
-	if p.after == 0 {
-		return [][]byte{partial}
+	if m.last, m.parts = p.serial, nil; p.more {
+		m.parts, parts = parts, nil
 	}
-	m.partial = partial
-	return nil
+	return parts
 }
 
 // A serial orders one member's proposals, across its restarts.
@@ -81,7 +78,7 @@ func (s *state) code(c *codec.Codec) {
 		c.Bool(&m.votes)
 		codec.Int(c, &m.joined)
 		m.last.code(c)
-		c.Bytes(&m.partial)
+		c.Items(&m.parts)
 	})
 	codec.List(c, &s.removed, c.Word)
 }
@@ -125,7 +122,7 @@ func (s *state) memoryLimit() int64 {
 // A node that is dropped loses its last, so nothing that it proposed before then may apply.
 func (s *state) admits(p *proposal) bool {
 	m := s.find(p.member)
-	return m != nil && p.joined == m.joined && p.serial.after(m.last) && p.before <= len(m.partial)
+	return m != nil && p.joined == m.joined && p.serial.after(m.last) && p.part <= len(m.parts)
 }
 
 // A change to the membership can be proposed any number of times.

@@ -26,7 +26,7 @@ type write struct {
 	observe   func(*filter.Tx)
 	encoded   []byte
 	essential bool
-	landed    int // so many of those bytes are in the log
+	landed    int // so many of its parts are in the log
 	done      chan error
 }
 
@@ -61,11 +61,11 @@ func (g *Group) outOfPatience() bool { return g.cutOff.Load() && g.now-g.confirm
 
 // proposeNext holds writes back while the node is cut off, so that if they fail it is for certain.
 func (g *Group) proposeNext() {
-	if g.flying != nil || len(g.waiting) == 0 || g.cutOff.Load() {
+	if g.flying != nil || g.cutOff.Load() {
 		return
 	}
 	me := g.state.find(g.id)
-	if me == nil {
+	if me == nil || len(g.waiting) == 0 && len(me.parts) == 0 { // an empty batch frees the parts of a write that failed
 		return
 	}
 	g.batches++
@@ -77,11 +77,15 @@ func (g *Group) proposeNext() {
 
 // fill takes the first write and those that can go with it, and returns the rest.
 func (b *batch) fill(waiting []*write) []*write {
+	if len(waiting) == 0 {
+		b.essential = true
+		return waiting
+	}
 	first, size := waiting[0], 0
 	if b.essential = first.essential; len(first.encoded) > maxBatchSize {
-		rest := first.encoded[first.landed:]
+		rest := first.encoded[first.landed*maxBatchSize:]
 		part := rest[:min(len(rest), maxBatchSize)]
-		b.writes, b.entries, b.before, b.after = []*write{first}, [][]byte{part}, first.landed, len(rest)-len(part)
+		b.writes, b.entries, b.part, b.more = []*write{first}, [][]byte{part}, first.landed, len(rest) > len(part)
 		return slices.Delete(waiting, 0, 1)
 	}
 	return slices.DeleteFunc(waiting, func(w *write) bool {
@@ -124,8 +128,8 @@ func (g *Group) land(p *proposal) (applying []*write) {
 		return nil
 	case p.refused:
 		finish(b.writes, persist.ErrDiskFull)
-	case p.after > 0:
-		b.writes[0].landed += len(p.entries[0])
+	case p.more:
+		b.writes[0].landed++
 		g.waiting = slices.Insert(g.waiting, 0, b.writes[0])
 	default:
 		applying = b.writes
@@ -144,7 +148,7 @@ func (g *Group) tendWrites() {
 	case g.now-b.began >= batchPatience || !g.state.admits(&b.proposal): // a snapshot may hold it, but not its replies
 		g.abandonBatch()
 		g.proposeNext()
-	case g.now-b.sent >= resendEvery:
+	case g.now-b.sent >= resendEvery*ticks(1+len(b.data)/maxAppendSize):
 		g.propose()
 	}
 }
@@ -158,7 +162,7 @@ func (g *Group) failWrites() {
 func (g *Group) abandonBatch() {
 	switch b := g.flying; {
 	case b == nil:
-	case b.left && b.after == 0:
+	case b.left && !b.more:
 		finish(b.writes, filter.ErrUnconfirmed)
 	default:
 		finish(b.writes, filter.ErrCutOff)

@@ -48,7 +48,7 @@ func (s *Store) Store(snapshot *filter.Snapshot) error {
 }
 
 func snapshotSize(snapshot *filter.Snapshot) int64 {
-	size := len(snapshot.Header)
+	size := len(snapshot.Header) + len(snapshot.Group)
 	for _, r := range snapshot.Records {
 		size += len(r.Bytes)
 	}

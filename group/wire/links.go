@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,13 +56,20 @@ func (ls *Links) Send(ctx context.Context, m *raftpb.Message) {
 		ls.links[to] = l
 		ls.running.Go(func() { ls.run(ctx, l) })
 	}
-	if len(l.queue) < maxQueued {
+	if len(l.queue) < maxQueued && !l.holdsProposal(m) {
 		l.queue = append(l.queue, m)
 	}
 	select {
 	case l.wake <- struct{}{}:
 	default:
 	}
+}
+
+// holdsProposal keeps resends from piling up on a slow link, ahead of the next proposal.
+func (l *link) holdsProposal(m *raftpb.Message) bool {
+	return m.GetType() == raftpb.MsgProp && slices.ContainsFunc(l.queue, func(queued *raftpb.Message) bool {
+		return queued.GetType() == raftpb.MsgProp && bytes.Equal(queued.GetEntries()[0].GetData(), m.GetEntries()[0].GetData())
+	})
 }
 
 // Wait returns once every link has closed.

@@ -34,10 +34,11 @@ const (
 type Reader struct {
 	Limits Limits
 
-	buf   []byte
-	start int // of the first request not yet returned
-	last  int // the start of the one that Next last returned
-	args  [][]byte
+	buf     []byte
+	start   int // of the first request not yet returned
+	last    int // the start of the one that Next last returned
+	args    [][]byte
+	inlined bool // that one was inline, and its bytes have been rewritten
 
 	// A request that came in part was checked up to start+checked, with this many arguments to go.
 	checked, remaining int
@@ -89,7 +90,7 @@ func (r *Reader) Held() int { return cap(r.buf) + cap(r.args)*int(unsafe.Sizeof(
 func (r *Reader) Next() ([][]byte, error) {
 	for r.start < len(r.buf) {
 		first, next := len(r.args), r.array
-		if r.buf[r.start] != '*' {
+		if r.inlined = r.buf[r.start] != '*'; r.inlined {
 			next = r.inline
 		}
 		size, err := next(r.buf[r.start:])

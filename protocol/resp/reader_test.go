@@ -189,6 +189,7 @@ func FuzzRepeats(f *testing.F) {
 	for _, rest := range []string{"$1\r\nbc\r\n", "$2\r\nbc\r\n", "$1\r\nb", "$150\r\n", ":1\r\n", "$1\r\n$\r\na $\r\na $\r\n"} {
 		f.Add([]byte(twice+"*2\r\n$1\r\na\r\n"+rest+twice), uint64(1))
 	}
+	f.Add([]byte("'*'\n"), uint64(1))
 	f.Fuzz(func(t *testing.T, data []byte, seed uint64) {
 		limits := Limits{Args: 4, ArgSize: 100, Size: 200, InlineSize: 100}
 		want, wantErr := readAll(bytes.NewReader(data), limits)

@@ -10,7 +10,7 @@ import (
 // the rest is several times faster than parsing it. Any error is left to Next.
 func (r *Reader) Repeats() [][]byte {
 	first := len(r.args)
-	if r.buf[r.last] != '*' {
+	if r.inlined {
 		return nil
 	}
 	size := r.start - r.last
