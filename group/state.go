@@ -43,7 +43,7 @@ type member struct {
 // take follows admits, and returns the parts of a write if the proposal completes them.
 func (m *member) take(p *proposal) (parts [][]byte) {
 	if p.isPart() && !p.refused {
-		parts = append(m.parts[:p.part:p.part], p.entries[0])
+		parts = slices.Concat(m.parts[:p.part], p.entries)
 	}
 	if m.last, m.parts = p.serial, nil; p.more {
 		m.parts, parts = parts, nil
