@@ -211,6 +211,7 @@ func TestAnOlderCopyOfADirectoryStopsOrCatchesUp(t *testing.T) {
 	sidecar.Stop()
 	older := sidecar.Config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
 	sidecar.Start().Dial().Expect("BF.ADD k first", ":1")
+	g.Settle() // its read-index follows its word that it has the entry
 	sidecar.Stop()
 	sidecar.Config.FS = older
 	require.ErrorContains(t, refusal(g, sidecar), "an older copy")
