@@ -93,7 +93,7 @@ func (s *scribe) add(job diskJob) error {
 func (s *scribe) storeEntry(entry *raftpb.Entry) {
 	stored := storedEntry{entry.GetTerm(), uint8(entry.GetType()), entry.GetData()}
 	s.buffer = codec.Append(s.buffer[:0], stored.code)
-	if s.batch.SetEntry(entry.GetIndex(), s.buffer); len(s.buffer) > 2*maxBatchSize {
+	if s.batch.SetEntry(entry.GetIndex(), s.buffer); len(s.buffer) > 2*defaultBatchSize {
 		s.buffer = nil
 	}
 }

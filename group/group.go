@@ -52,10 +52,11 @@ type Options struct {
 	DropAfter time.Duration
 
 	// The rest replace the usual ones, in tests.
-	Dial    wire.Dial
-	Tick    time.Duration
-	LogTail uint64
-	Clock   func() time.Time
+	Dial      wire.Dial
+	Tick      time.Duration
+	LogTail   uint64
+	BatchSize int
+	Clock     func() time.Time
 }
 
 // Config is what a node is made of.
@@ -116,7 +117,7 @@ type Group struct {
 // New returns a node that does nothing until Start.
 func New(config Config) *Group {
 	config.Tick, config.LogTail = cmp.Or(config.Tick, defaultTick), cmp.Or(config.LogTail, defaultLogTail)
-	config.DropAfter = cmp.Or(config.DropAfter, DefaultDropAfter)
+	config.DropAfter, config.BatchSize = cmp.Or(config.DropAfter, DefaultDropAfter), cmp.Or(config.BatchSize, defaultBatchSize)
 	if config.Dial == nil {
 		config.Dial = new(net.Dialer).DialContext
 	}

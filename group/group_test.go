@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -29,6 +30,11 @@ func awaitReply(g *grouptest.Group, c *transcript.Client, command, reply string)
 func cutOff(g *grouptest.Group, m *grouptest.Member) {
 	g.Isolate(m)
 	g.Await("it notices", m.Group.CutOff)
+}
+
+func TestMain(m *testing.M) {
+	logging.Disable() // go-redis would log each refused connection
+	m.Run()
 }
 
 func TestASidecarRepliesAsALoneServerDoes(t *testing.T) {
@@ -171,45 +177,49 @@ func TestAWriteResentToANewLeaderAppliesOnce(t *testing.T) {
 	c.Expect("CF.COUNT c x", ":1")
 }
 
-func largeInsert() []string {
-	words := []string{"CF.INSERT", "c", "ITEMS"}
+// inParts starts a group in which the returned command takes hundreds of parts.
+func inParts(t *testing.T, voters int) (_ *grouptest.Group, words []string) {
+	g := grouptest.New(t, 0)
+	g.Configure = func(c *node.Config) { c.Group.BatchSize = 16 }
+	g.Grow(voters, 1)
+	words = []string{"CF.INSERT", "c", "ITEMS"}
 	for i := range 40 {
-		words = append(words, fmt.Sprint(i, strings.Repeat("x", 1<<20)))
+		words = append(words, fmt.Sprint(i, strings.Repeat("x", 100)))
 	}
-	return words
+	return g, words
 }
 
-func TestThePartsOfAWriteThatFailedAreFreed(t *testing.T) {
+func TestThePartsOfAWriteThatFailedReachANewNodeAndAreFreed(t *testing.T) {
 	t.Parallel()
-	g := grouptest.Start(t, 1, 1)
+	g, words := inParts(t, 1)
 	voter, writer := g.Members[0], g.Members[1]
+	c := writer.Dial()
 	g.Cut(voter.Name, writer.Name) // so it never sends the second
-	writer.Dial().Send(largeInsert()...)
+	c.Send(words...)
 	g.Await("the first part applies", func() bool { return voter.Group.Parts() == 1 })
 	writer.Crash(0)
+	g.Grow(0, 1)
+	late := g.Members[2]
+	require.Equal(t, 1, late.Group.Parts())
 	g.Heal()
 	writer.Start()
-	g.Await("it is freed", func() bool { return voter.Group.Parts() == 0 })
-	writer.Dial().Expect("DBSIZE", ":0")
+	g.Await("it is freed", func() bool { return voter.Group.Parts()+late.Group.Parts() == 0 })
+	late.Dial().Expect("DBSIZE", ":0")
 }
 
-func TestAWriteInPartsAppliesWholeThroughAFailoverAndASnapshot(t *testing.T) {
+func TestAWriteInPartsAppliesWholeThroughAFailover(t *testing.T) {
 	t.Parallel()
-	g := grouptest.Start(t, 3, 1)
+	g, words := inParts(t, 3)
 	leader, writer := g.Settle(), g.Members[3]
-	words := largeInsert()
+	g.Degrade(time.Millisecond, 0)
 	c, before := writer.Dial(), writer.Group.Status().Applied
 	c.Send(words...)
 	g.Await("a part applies", func() bool { return writer.Group.Status().Applied > before })
-	g.Cut(writer.Name, leader.Name)
-	late := g.Prepare(true).Start()
-	g.Await("it has a snapshot", func() bool { return late.Group.Status().Current })
-	leader.Stop()
+	leader.Crash(0)
 	c.ExpectReply("[" + strings.Repeat(" :1", 40) + " ]")
-	g.Heal()
 	leader.Start()
 	requireIdentical(t, g)
-	assert.Equal(t, ":1", late.Dial().Do("CF.COUNT", "c", words[len(words)-1]))
+	assert.Equal(t, ":1", leader.Dial().Do("CF.COUNT", "c", words[len(words)-1]))
 }
 
 func TestALongEntryIsAPauseAndNotAnOutage(t *testing.T) {

@@ -2,8 +2,8 @@ package group
 
 import "github.com/weir/weir/internal/codec"
 
-// maxBatchSize keeps each of Raft's entries quick to copy, send and store. A larger write goes in parts.
-const maxBatchSize = 4 << 20
+// defaultBatchSize keeps each of Raft's entries quick to copy, send and store. A larger write goes in parts.
+const defaultBatchSize = 4 << 20
 
 // A proposal is the data of an entry in Raft's log.
 type proposal struct {

@@ -70,26 +70,26 @@ func (g *Group) proposeNext() {
 	}
 	g.batches++
 	b := &batch{proposal: proposal{member: g.id, joined: me.joined, serial: serial{g.boot, g.batches}}, began: g.now}
-	g.waiting = b.fill(g.waiting)
+	g.waiting = b.fill(g.waiting, g.BatchSize)
 	b.data, g.flying = b.encode(), b
 	g.propose()
 }
 
 // fill takes the first write and those that can go with it, and returns the rest.
-func (b *batch) fill(waiting []*write) []*write {
+func (b *batch) fill(waiting []*write, limit int) []*write {
 	if len(waiting) == 0 {
 		b.essential = true
 		return waiting
 	}
 	first, size := waiting[0], 0
-	if b.essential = first.essential; len(first.encoded) > maxBatchSize {
-		rest := first.encoded[first.landed*maxBatchSize:]
-		part := rest[:min(len(rest), maxBatchSize)]
+	if b.essential = first.essential; len(first.encoded) > limit {
+		rest := first.encoded[first.landed*limit:]
+		part := rest[:min(len(rest), limit)]
 		b.writes, b.entries, b.part, b.more = []*write{first}, [][]byte{part}, first.landed, len(rest) > len(part)
 		return slices.Delete(waiting, 0, 1)
 	}
 	return slices.DeleteFunc(waiting, func(w *write) bool {
-		taken := size+len(w.encoded) <= maxBatchSize && w.essential == b.essential // or a full disk would refuse a DEL with the adds beside it
+		taken := size+len(w.encoded) <= limit && w.essential == b.essential // or a full disk would refuse a DEL with the adds beside it
 		if taken {
 			b.writes, b.entries, size = append(b.writes, w), append(b.entries, w.encoded), size+len(w.encoded)
 		}

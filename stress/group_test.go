@@ -39,6 +39,9 @@ func inProcess(t *testing.T, seed uint64) cluster {
 	const tick = 10 * time.Millisecond
 	g.Configure = func(c *node.Config) {
 		c.Group.Tick, c.Group.LogTail, c.Group.DropAfter = tick, 1<<(seed%3*6), time.Duration(1+seed%2*600)*time.Second
+		if seed%4 == 1 {
+			c.Group.BatchSize = 64 << 10 // so that a rebuild's bytes go in parts
+		}
 	}
 	g.Grow(groupVoters, groupSize-groupVoters)
 	return cluster{
