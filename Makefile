@@ -18,7 +18,7 @@ lint: ## Run go vet and golangci-lint
 	go vet ./...
 	golangci-lint run
 
-stress: ## Run the crash, damage and load tests in full (about an hour)
+stress: ## Run the crash, damage and load tests in full (about 90 minutes)
 	WEIR_STRESS=1 go test -timeout 1h ./stress ./persist
 	WEIR_STRESS=1 go test -timeout 1h -race ./stress -run Histories
 	go run ./bench/soak
