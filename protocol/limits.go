@@ -9,7 +9,7 @@ import (
 // docs/configuration.md states these.
 const (
 	// With more than this unsent, a connection is not read until it catches up.
-	maxPendingOutput = 56 << 20
+	maxPendingOutput = 48 << 20
 	stallTime        = 5 * time.Second
 	// maxBatchReply bounds the replies that must be made at once, as a transaction's are.
 	maxBatchReply      = 256 << 20
