@@ -29,11 +29,8 @@ func command() *cli.Command {
 	return &cli.Command{
 		Name:  "bench",
 		Usage: "compare weir with RedisBloom and a plain Go server",
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "redisbloom", Usage: "`PATH` of the RedisBloom module", Required: true},
-			&cli.StringFlag{Name: "redis-server", Usage: "`PATH` of redis-server", Value: "redis-server"},
+		Flags: rig.Flags(
 			&cli.StringFlag{Name: "weir", Usage: "`PATH` of weir, instead of building it"},
-			&cli.StringFlag{Name: "dir", Usage: "`DIR` for the servers' data, on a real disk", Value: os.TempDir()},
 			&cli.BoolFlag{Name: "wide", Usage: "run the wide table in place of the main one"},
 			&cli.StringFlag{Name: "only", Usage: "run only `SERVER`: weir, RedisBloom or baseline", Validator: isContender},
 			&cli.StringFlag{Name: "chart", Usage: "draw the ratios to RedisBloom in an SVG `FILE`"},
@@ -41,7 +38,7 @@ func command() *cli.Command {
 			&cli.Uint64Flag{Name: "runs", Usage: "runs of each server in a row", Value: 3, Validator: positive[uint64]},
 			&cli.DurationFlag{Name: "duration", Usage: "length of a run", DefaultText: "1s, or 400ms with --wide", Validator: positive[time.Duration]},
 			&cli.Uint64Flag{Name: "shrink", Usage: "divide every size by `N`, for a quick look", Value: 1, Validator: positive[uint64]},
-		},
+		),
 		Action: compare,
 	}
 }
@@ -61,12 +58,7 @@ func isContender(name string) error {
 }
 
 func newRig(cmd *cli.Command) (*rig.Rig, error) {
-	return rig.New(rig.Config{
-		Weir:        cmd.String("weir"),
-		RedisServer: cmd.String("redis-server"),
-		RedisBloom:  cmd.String("redisbloom"),
-		TempDir:     cmd.String("dir"),
-	})
+	return rig.New(rig.ConfigFrom(cmd, cmd.String("weir")))
 }
 
 func compare(ctx context.Context, cmd *cli.Command) error {

@@ -49,6 +49,12 @@ func (v View) TimeToLive(f *Filter) int64 { return max(0, f.deadline-v.now) }
 // Index is the position of the last entry applied.
 func (v View) Index() uint64 { return v.ks.header.index }
 
+// Index is [View.Index] at this moment.
+func (ks *Keyspace) Index() (index uint64) {
+	ks.Read(func(v View) { index = v.Index() })
+	return index
+}
+
 // Len counts a database's keys, and those of them that have a deadline.
 func (v View) Len(db uint8) (keys, expiring int) {
 	return len(v.ks.databases[db].slots), v.ks.databases[db].expiring

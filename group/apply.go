@@ -75,9 +75,7 @@ func (g *Group) applyProposal(data []byte) error {
 	if parts != nil {
 		entries = [][]byte{slices.Concat(parts...)}
 	}
-	var index uint64
-	g.Keyspace.Read(func(v filter.View) { index = v.Index() })
-	limit := g.state.memoryLimit()
+	index, limit := g.Keyspace.Index(), g.state.memoryLimit()
 	run := func(entry *filter.Entry, observe func(*filter.Tx)) {
 		index++
 		entry.Time, entry.MemoryLimit = p.time, min(entry.MemoryLimit, limit)

@@ -52,9 +52,7 @@ func (g *Group) discharge() error {
 				return err
 			}
 		}
-		var index uint64
-		g.Keyspace.Read(func(v filter.View) { index = v.Index() })
-		g.Keyspace.Apply(index+1, &filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{}}}, nil)
+		g.Keyspace.Apply(g.Keyspace.Index()+1, &filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{}}}, nil)
 		return nil
 	})
 }

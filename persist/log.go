@@ -40,11 +40,7 @@ var requests = sync.Pool{New: func() any { return &request{done: make(chan struc
 func (s *Store) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
 	r := requests.Get().(*request)
 	r.entry, r.observe, r.value = entry, observe, entry.Append(newValue(r.value))
-	purpose := forGrowth
-	if entry.Essential() {
-		purpose = forEssentials
-	}
-	err := s.room.take(2*int64(len(r.value)), purpose) // Pebble writes it to its log, and then to a table
+	err := s.room.takeEntry(len(r.value), entry.Essential())
 	if err == nil {
 		err = s.enqueue(r)
 	}

@@ -47,20 +47,27 @@ func (s *Store) RecoverMember(ctx context.Context, keyspace *filter.Keyspace) (*
 }
 
 func (s *Store) loadMember(ctx context.Context, db *pebble.DB) error {
-	m := &Member{store: s}
-	for prefix, field := range map[byte]*[]byte{selfPrefix: &m.Self, groupPrefix: &m.State} {
-		if err := scan(ctx, db, bounds(prefix), func(_, value []byte) error { *field = bytes.Clone(value); return nil }); err != nil {
-			return err
-		}
+	self, err := readRecord(ctx, db, selfPrefix)
+	if self == nil || err != nil {
+		return err
 	}
-	switch {
-	case m.Self == nil:
-	case !s.admitsMember:
+	if !s.admitsMember {
 		return ErrMember
-	default:
-		s.member = m
 	}
-	return nil
+	state, err := readRecord(ctx, db, groupPrefix)
+	if err == nil {
+		s.member = &Member{Self: self, State: state, store: s}
+	}
+	return err
+}
+
+// readRecord returns the one record that has a prefix for its key, or nil.
+func readRecord(ctx context.Context, db *pebble.DB, prefix byte) (fields []byte, err error) {
+	err = scan(ctx, db, bounds(prefix), func(_, value []byte) error {
+		fields = bytes.Clone(value)
+		return nil
+	})
+	return fields, err
 }
 
 // Enlist turns a lone server's directory into a member's, in one step.
@@ -124,11 +131,7 @@ func (m *Member) save() error {
 
 // Admit returns ErrDiskFull unless there is room for an entry of that size. See [filter.Entry.Essential].
 func (m *Member) Admit(size int, essential bool) error {
-	purpose := forGrowth
-	if essential {
-		purpose = forEssentials
-	}
-	return m.store.room.take(2*int64(size), purpose)
+	return m.store.room.takeEntry(size, essential)
 }
 
 // ReadLog visits the entries from one position up to another. Their bytes are valid meanwhile.

@@ -107,6 +107,15 @@ func (r *room) take(size int64, u use) error {
 	return nil
 }
 
+// takeEntry is take for an entry of a log, which Pebble writes to its own log and then to a table.
+func (r *room) takeEntry(size int, essential bool) error {
+	purpose := forGrowth
+	if essential {
+		purpose = forEssentials
+	}
+	return r.take(2*int64(size), purpose)
+}
+
 // expect is take for bytes that will be taken piece by piece.
 func (r *room) expect(size int64, u use) error {
 	r.mu.Lock()

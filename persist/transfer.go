@@ -1,7 +1,6 @@
 package persist
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"io"
@@ -21,11 +20,7 @@ func (m *Member) Export() (state []byte, filters io.ReadCloser, err error) {
 	}
 	s.snapshots.one.Lock()
 	defer s.snapshots.one.Unlock()
-	err = scan(context.Background(), s.db, bounds(groupPrefix), func(_, value []byte) error {
-		state = bytes.Clone(value)
-		return nil
-	})
-	if err == nil {
+	if state, err = readRecord(context.Background(), s.db, groupPrefix); err == nil {
 		filters, err = s.stored()
 	}
 	return state, filters, err

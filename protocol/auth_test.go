@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/nodetest"
 	"github.com/weir/weir/internal/transcript"
 )
@@ -50,16 +49,12 @@ func TestReadOnlyPasswordCanNeitherWriteNorAdminister(t *testing.T) {
 	require.NoError(t, admin.BFAdd(t.Context(), "1", "1").Err())
 	commands, err := admin.Do(t.Context(), "COMMAND").Slice()
 	require.NoError(t, err)
-	logIndex := func() (index uint64) {
-		n.Keyspace.Read(func(v filter.View) { index = v.Index() })
-		return index
-	}
 	logIn := func() *transcript.Client {
 		c := transcript.Dial(t, n.Addr())
 		c.Expect("AUTH lookups", `+"OK"`)
 		return c
 	}
-	before, refused := logIndex(), 0
+	before, refused := n.Keyspace.Index(), 0
 
 	eachLeastCommand(commands, func(name string, flags []any, args []string) {
 		if !slices.Contains(flags, "no_auth") {
@@ -88,7 +83,7 @@ func TestReadOnlyPasswordCanNeitherWriteNorAdminister(t *testing.T) {
 	}
 	c.Expect("BF.EXISTS 1 1", ":1")
 	assert.Greater(t, refused, 30)
-	assert.Equal(t, before, logIndex())
+	assert.Equal(t, before, n.Keyspace.Index())
 
 	failed := n.Server.Stats().FailedLogins
 	c.Expect("AUTH wrong", `-"WRONGPASS"...`)

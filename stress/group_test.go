@@ -69,8 +69,6 @@ func inProcess(t *testing.T, seed uint64) cluster {
 	}
 }
 
-var groupListening = regexp.MustCompile(`(?s).*msg="listening to the group" address=(\S+)`)
-
 // Real processes reach each other through proxies, which cannot tell who calls. So a node is cut off from the rest in one direction.
 func realProcesses(t *testing.T, seed uint64) cluster {
 	t.Setenv("WEIR_GROUP_SECRET", grouptest.Secret)
@@ -78,7 +76,7 @@ func realProcesses(t *testing.T, seed uint64) cluster {
 	var servers []*launch.Server
 	var first string
 	host := func(node int) {
-		network.Host(fmt.Sprint(node), groupListening.FindStringSubmatch(servers[node].Log())[1])
+		network.Host(fmt.Sprint(node), servers[node].GroupAddr())
 	}
 	for node := range groupSize {
 		proxy := network.Proxy(t, fmt.Sprint(node))

@@ -28,16 +28,13 @@ func main() {
 	rig.Main(&cli.Command{
 		Name:  "group",
 		Usage: "measure a group against a lone server and against Redis with replicas",
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "redisbloom", Usage: "`PATH` of the RedisBloom module", Required: true},
-			&cli.StringFlag{Name: "redis-server", Usage: "`PATH` of redis-server", Value: "redis-server"},
+		Flags: rig.Flags(
 			&cli.StringFlag{Name: "weir", Usage: "`PATH` of the weir to measure", DefaultText: "built from source"},
 			&cli.StringFlag{Name: "earlier", Usage: "`PATH` of another weir, to compare the lone server with"},
-			&cli.StringFlag{Name: "dir", Usage: "`DIR` for the data, on a real disk", Value: os.TempDir()},
 			&cli.StringSliceFlag{Name: "parts", Usage: "`PARTS` to run", Value: []string{"lookups", "writes", "lone", "failover", "join", "sidecars"}},
 			&cli.IntFlag{Name: "runs", Usage: "`N` alternating runs for each figure", Value: 5},
 			&cli.DurationFlag{Name: "time", Usage: "`LENGTH` of a run", Value: time.Second},
-		},
+		),
 		Action: run,
 	})
 }
@@ -55,9 +52,7 @@ func run(ctx context.Context, cmd *cli.Command) (err error) {
 		return err
 	}
 	b := bench{earlier: cmd.String("earlier"), runs: max(1, cmd.Int("runs")), length: cmd.Duration("time"), out: cmd.Writer}
-	b.rig, err = rig.New(rig.Config{
-		Weir: cmd.String("weir"), RedisServer: cmd.String("redis-server"), RedisBloom: cmd.String("redisbloom"), TempDir: cmd.String("dir"),
-	})
+	b.rig, err = rig.New(rig.ConfigFrom(cmd, cmd.String("weir")))
 	if err != nil {
 		return err
 	}

@@ -30,13 +30,10 @@ func main() {
 	rig.Main(&cli.Command{
 		Name:  "rebuild",
 		Usage: "time rebuilds against RedisBloom and the databases' own clients",
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "redisbloom", Usage: "`PATH` of the RedisBloom module", Required: true},
-			&cli.StringFlag{Name: "redis-server", Usage: "`PATH` of redis-server", Value: "redis-server"},
-			&cli.StringFlag{Name: "dir", Usage: "`DIR` for the data, on a real disk", Value: os.TempDir()},
+		Flags: rig.Flags(
 			&cli.Uint64Flag{Name: "keys", Usage: "`N` keys in the file", Value: 100_000_000},
 			&cli.Uint64Flag{Name: "rows", Usage: "`N` rows in each table", DefaultText: "a tenth of --keys"},
-		},
+		),
 		Action: run,
 	})
 }
@@ -65,9 +62,7 @@ func run(ctx context.Context, cmd *cli.Command) (err error) {
 	if err := launch.Build(launch.WeirPackage, b.program); err != nil {
 		return err
 	}
-	b.rig, err = rig.New(rig.Config{
-		Weir: b.program, RedisServer: cmd.String("redis-server"), RedisBloom: cmd.String("redisbloom"), TempDir: cmd.String("dir"),
-	})
+	b.rig, err = rig.New(rig.ConfigFrom(cmd, b.program))
 	if err != nil {
 		return err
 	}

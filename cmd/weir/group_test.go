@@ -9,28 +9,23 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/internal/transcript"
 )
-
-func groupAddress(s *launch.Server) string {
-	return regexp.MustCompile(`(?s).*msg="listening to the group" address=(\S+)`).FindStringSubmatch(s.Log())[1]
-}
 
 func TestRunningAGroup(t *testing.T) {
 	const secret = "correct horse battery staple"
 	t.Setenv(secretVariable, secret)
 	first := testserver.Weir(t, "--group-listen", "127.0.0.1:0")
 	transcript.Dial(t, first.Addr).Expect("BF.ADD k x", ":1")
-	joining := []string{"--group-listen", "127.0.0.1:0", "--join", groupAddress(first)}
+	joining := []string{"--group-listen", "127.0.0.1:0", "--join", first.GroupAddr()}
 	voter, sidecar := testserver.Weir(t, joining...), testserver.Weir(t, append(joining, "--sidecar")...)
 	require.Eventually(t, func() bool {
 		status := mustOperate(t, "group", "status", "--url", first.URL)
 		return regexp.MustCompile(`(?s)leader +current.*follower +current`).MatchString(status) && regexp.MustCompile(`sidecar +current`).MatchString(status)
 	}, time.Minute, 10*time.Millisecond)
 
-	assert.Equal(t, "removed "+groupAddress(voter)+"\n", mustOperate(t, "group", "remove", groupAddress(voter), "--url", sidecar.URL))
+	assert.Equal(t, "removed "+voter.GroupAddr()+"\n", mustOperate(t, "group", "remove", voter.GroupAddr(), "--url", sidecar.URL))
 	require.Error(t, voter.Wait())
 	assert.Contains(t, voter.Log(), "weir: this node was removed from its group")
 

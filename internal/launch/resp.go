@@ -64,6 +64,11 @@ func Weir(options Options) (*Server, error) {
 	})
 }
 
+var listeningToGroup = regexp.MustCompile(`(?s).*msg="listening to the group" address=(\S+)`)
+
+// GroupAddr is where the latest run of a weir that is a member listens to its group.
+func (s *Server) GroupAddr() string { return listeningToGroup.FindStringSubmatch(s.Log())[1] }
+
 // readyForRESP sets URL, and reports whether the server has loaded its data.
 func (s *Server) readyForRESP() bool {
 	address := url.URL{Scheme: "redis", Host: s.Addr}
