@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/dumpfixture"
 	"github.com/weir/weir/internal/slab"
+	"github.com/weir/weir/internal/testing/dumpfixture"
 )
 
 func fixtures(t testing.TB) []dumpfixture.Fixture {

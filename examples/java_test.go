@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // Debian does not package Jedis, so this runs only on request.

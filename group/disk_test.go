@@ -14,11 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/group"
-	"github.com/weir/weir/internal/crashfs"
-	"github.com/weir/weir/internal/grouptest"
 	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/crashfs"
+	"github.com/weir/weir/internal/testing/grouptest"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/transcript"
 	"github.com/weir/weir/persist"
 )
 

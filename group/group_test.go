@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/grouptest"
 	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/grouptest"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 const down = `-"CLUSTERDOWN"...`

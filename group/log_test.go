@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/crashfs"
+	"github.com/weir/weir/internal/testing/crashfs"
 	"github.com/weir/weir/persist"
 )
 

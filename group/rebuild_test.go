@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/grouptest"
 	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/schedule"
+	"github.com/weir/weir/internal/testing/grouptest"
 )
 
 func requireIdentical(t *testing.T, g *grouptest.Group) {

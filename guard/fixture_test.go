@@ -12,8 +12,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // patience is how long a step may take before its test fails.

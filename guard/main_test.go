@@ -17,8 +17,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/guard"
-	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/testing/launch"
 )
 
 type Product struct {

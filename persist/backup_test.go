@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/crashfs"
+	"github.com/weir/weir/internal/testing/crashfs"
 )
 
 // Each writer's transactions add the next item to two cuckoo filters, which

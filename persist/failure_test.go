@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/crashfs"
+	"github.com/weir/weir/internal/testing/crashfs"
 )
 
 // fault makes one kind of operation fail while it is on, for the files of Pebble's whose names hold a text.

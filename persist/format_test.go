@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/dumpfixture"
 	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/testing/dumpfixture"
 )
 
 var regenerate = flag.Bool("regenerate", false, "rewrite testdata/format1, which must not change once it is released")

@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/crashfs"
+	"github.com/weir/weir/internal/testing/crashfs"
 	"github.com/weir/weir/internal/yield"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/dumpfixture"
+	"github.com/weir/weir/internal/testing/dumpfixture"
 )
 
 // dumpClient is one connection, which uses one family of commands.

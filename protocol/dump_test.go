@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/crashfs"
-	"github.com/weir/weir/internal/dumpfixture"
-	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/testing/crashfs"
+	"github.com/weir/weir/internal/testing/dumpfixture"
+	"github.com/weir/weir/internal/testing/nodetest"
 )
 
 func TestDumpFixturesLoadAcrossCrashes(t *testing.T) {

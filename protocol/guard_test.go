@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 // guardWaiter returns a connection that is blocked in GUARD.WAIT, with a PING behind it.

@@ -7,9 +7,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/weir/weir/internal/crashfs"
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/crashfs"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 func expectGuardTrust(t *testing.T, c *transcript.Client, trusted bool) {

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 func TestInfoVisitsFiltersOnlyWhenAsked(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestGoRedis(t *testing.T) {

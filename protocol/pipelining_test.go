@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 // pipelined sends "command => reply" lines in one write, and then checks the replies.

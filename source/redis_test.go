@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestRedis(t *testing.T) {

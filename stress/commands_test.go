@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/testing/nodetest"
 )
 
 var vocabulary = strings.Fields(`a a a b b 0 0 1 1 2 3 10 1000 -1 0.01 1e-9 1e-300 nan inf 32768 4294967296

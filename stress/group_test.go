@@ -16,10 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/grouptest"
-	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/grouptest"
+	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/persist"
 )
 

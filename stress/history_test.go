@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/testing/nodetest"
 )
 
 // Two keys hold sets of up to 64 items, as bits.

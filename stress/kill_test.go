@@ -14,8 +14,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 const killBatch = 50

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/transcript"
 	"github.com/weir/weir/protocol"
 )
 

@@ -16,9 +16,9 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/crashfs"
 	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/testing/crashfs"
+	"github.com/weir/weir/internal/testing/nodetest"
 )
 
 func TestPowerCuts(t *testing.T) {

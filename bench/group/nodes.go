@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/bench/rig"
-	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/testing/launch"
 )
 
 // group is its members, the first of which leads unless it has failed.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/testing/nodetest"
 )
 
 // BenchmarkParallelLookups does what the server does for each read of a connection: it takes the

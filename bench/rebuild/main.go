@@ -23,7 +23,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/bench/rig"
-	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/testing/launch"
 )
 
 func main() {

@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/bench/rig"
-	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/testing/launch"
 )
 
 const (

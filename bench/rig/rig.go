@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/testing/launch"
 )
 
 // Contender is a kind of server.

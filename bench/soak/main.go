@@ -22,8 +22,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/bench/rig"
-	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/memory"
+	"github.com/weir/weir/internal/testing/launch"
 )
 
 func main() { rig.Main(command()) }

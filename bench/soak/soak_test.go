@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/nodetest"
 )
 
 func TestVerdicts(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/nodetest"
+	"github.com/weir/weir/internal/testing/nodetest"
 )
 
 // selfSigned writes a certificate for loopback, which is its own authority, and its key.

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 // storageCommandSays runs the binary, and checks its exit status and part of its output.

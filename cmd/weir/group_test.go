@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 func TestRunningAGroup(t *testing.T) {

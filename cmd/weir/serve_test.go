@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 func TestServeStopsCleanly(t *testing.T) {

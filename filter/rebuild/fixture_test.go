@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/crashfs"
+	"github.com/weir/weir/internal/testing/crashfs"
 	"github.com/weir/weir/persist"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/dumpfixture"
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/dumpfixture"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 type pair struct {

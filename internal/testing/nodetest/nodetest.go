@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/crashfs"
 	"github.com/weir/weir/internal/murmur"
 	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/testing/crashfs"
 )
 
 // Node is a loaded server, which stops when the test ends.

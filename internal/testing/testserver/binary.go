@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/testing/launch"
 )
 
 // WeirBinary returns the path of the weir command, built once for a package's

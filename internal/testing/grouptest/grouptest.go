@@ -16,10 +16,10 @@ import (
 
 	"github.com/weir/weir/group"
 	"github.com/weir/weir/group/wire"
-	"github.com/weir/weir/internal/crashfs"
 	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/nodetest"
-	"github.com/weir/weir/internal/transcript"
+	"github.com/weir/weir/internal/testing/crashfs"
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/transcript"
 )
 
 // Secret is every test group's.
