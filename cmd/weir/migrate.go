@@ -15,7 +15,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v3"
 
-	"github.com/weir/weir/internal/migrate"
+	"github.com/weir/weir/migrate"
 )
 
 const migrateHelp = `Copies Bloom and cuckoo filters with their expiries from --from to --url, and

@@ -73,7 +73,7 @@ func onChunks(count int, act func()) func(int) {
 func TestCopiesEveryKindWithItsExpiry(t *testing.T) {
 	const binary = "a\x00\xff\r\n{*"
 	p := newPair(t)
-	fixture := dumpfixture.Load(t, "../../bloom/testdata/bf-scaled.json")
+	fixture := dumpfixture.Load(t, "../bloom/testdata/bf-scaled.json")
 	for _, c := range fixture.Chunks {
 		p.do(p.from, "BF.LOADCHUNK", "imported", c.Iterator, c.Data)
 	}
@@ -144,7 +144,7 @@ func TestReportsEachFilterThatCannotBeCopied(t *testing.T) {
 		p.do(p.from, "BF.ADD", key, "x")
 	}
 	p.do(p.from, "BF.RESERVE", "large", 0.01, 2_000_000)
-	p.do(p.from, "BF.LOADCHUNK", "partial", 1, dumpfixture.Load(t, "../../bloom/testdata/bf-single.json").Header())
+	p.do(p.from, "BF.LOADCHUNK", "partial", 1, dumpfixture.Load(t, "../bloom/testdata/bf-single.json").Header())
 	p.do(p.to, "CONFIG", "SET", "maxmemory", "1mb")
 	m := p.plan("*")
 	p.do(p.from, "DEL", "deleted")
@@ -217,7 +217,7 @@ func (asRedisBloom) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 func TestMakesUpTheDumpOfAnEmptyCuckooFilter(t *testing.T) {
 	p := newPair(t)
-	fixture := dumpfixture.Load(t, "../../cuckoo/testdata/cf-bucket-3.json")
+	fixture := dumpfixture.Load(t, "../cuckoo/testdata/cf-bucket-3.json")
 	for _, c := range fixture.Chunks {
 		p.do(p.from, "CF.LOADCHUNK", "k", c.Iterator, c.Data)
 	}
