@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-//go:generate go run ../internal/reference ../docs/commands.md
+//go:generate go run ./reference ../docs/commands.md
 
 // Reference is a Markdown table for each family of commands.
 func Reference() string {

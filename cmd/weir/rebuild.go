@@ -10,8 +10,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/filter/rebuild"
-	"github.com/weir/weir/internal/feed"
 	"github.com/weir/weir/source"
+	"github.com/weir/weir/source/feed"
 )
 
 func rebuildCommand() *cli.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
-	"github.com/weir/weir/internal/feed"
+	"github.com/weir/weir/source/feed"
 )
 
 // remoteJob is a rebuild on a server.

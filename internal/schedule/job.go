@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/rebuild"
-	"github.com/weir/weir/internal/feed"
+	"github.com/weir/weir/source/feed"
 )
 
 // localJob is a rebuild in this process.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/rebuild"
-	"github.com/weir/weir/internal/feed"
 	"github.com/weir/weir/source"
+	"github.com/weir/weir/source/feed"
 )
 
 var orders = filter.Key{Name: "orders"}
