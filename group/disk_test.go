@@ -14,12 +14,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/group"
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/crashfs"
 	"github.com/weir/weir/internal/testing/grouptest"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
 	"github.com/weir/weir/persist"
+	"github.com/weir/weir/server"
 )
 
 // beforeWrites calls visit before each change to a disk.
@@ -127,7 +127,7 @@ func TestAPowerCutAtAnyStepLeavesASoundDirectory(t *testing.T) {
 	}
 	const before, after = "[ :1 :0 ]", "[ :1 :1 ]"
 	g := grouptest.New(t, 0)
-	g.Configure = func(c *node.Config) { c.Group.LogTail = 1 }
+	g.Configure = func(c *server.Config) { c.Group.LogTail = 1 }
 	first, sidecar := g.Prepare(false), g.Prepare(true)
 	fill(t, first)
 	first.Disk, sidecar.Disk = cut, cut

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/grouptest"
 	"github.com/weir/weir/internal/testing/transcript"
+	"github.com/weir/weir/server"
 )
 
 const down = `-"CLUSTERDOWN"...`
@@ -180,7 +180,7 @@ func TestAWriteResentToANewLeaderAppliesOnce(t *testing.T) {
 // inParts starts a group in which the returned command takes hundreds of parts.
 func inParts(t *testing.T, voters int) (_ *grouptest.Group, words []string) {
 	g := grouptest.New(t, 0)
-	g.Configure = func(c *node.Config) { c.Group.BatchSize = 16 }
+	g.Configure = func(c *server.Config) { c.Group.BatchSize = 16 }
 	g.Grow(voters, 1)
 	words = []string{"CF.INSERT", "c", "ITEMS"}
 	for i := range 40 {
@@ -312,7 +312,7 @@ func TestWatchSeesAnotherNodesWrite(t *testing.T) {
 func TestOnlyTheLeadersClockExpiresAFilter(t *testing.T) {
 	t.Parallel()
 	g := grouptest.Start(t, 1, 0)
-	g.Configure = func(c *node.Config) { c.Group.Clock = func() time.Time { return time.Now().Add(24 * time.Hour) } }
+	g.Configure = func(c *server.Config) { c.Group.Clock = func() time.Time { return time.Now().Add(24 * time.Hour) } }
 	g.Grow(0, 1)
 	c := g.Members[1].Dial()
 	c.Expect("BF.ADD lasting x", ":1")
@@ -336,7 +336,7 @@ func TestExpiryGoesOnUnderANewLeader(t *testing.T) {
 func TestTheSmallestVoterLimitsMemory(t *testing.T) {
 	t.Parallel()
 	g := grouptest.New(t, 0)
-	g.Configure = func(c *node.Config) { c.MaxMemory = 1 << 20 }
+	g.Configure = func(c *server.Config) { c.MaxMemory = 1 << 20 }
 	g.Grow(1, 0)
 	g.Configure = nil
 	g.Grow(0, 1)

@@ -13,15 +13,15 @@ import (
 
 	"github.com/weir/weir/group"
 	"github.com/weir/weir/group/wire"
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/crashfs"
 	"github.com/weir/weir/internal/testing/grouptest"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/persist"
+	"github.com/weir/weir/server"
 )
 
 // alone runs a member's directory without its group flags.
-func alone(m *grouptest.Member) node.Config {
+func alone(m *grouptest.Member) server.Config {
 	config := m.Config
 	config.Group = nil
 	return config
@@ -66,7 +66,7 @@ func TestAGroupOfOneCannotJoinAnother(t *testing.T) {
 func TestAWriteAppliesOnceAlthoughItsNodeIsDroppedMeanwhile(t *testing.T) {
 	t.Parallel()
 	g := grouptest.New(t, 0)
-	g.Configure = func(c *node.Config) { c.Group.DropAfter = time.Millisecond }
+	g.Configure = func(c *server.Config) { c.Group.DropAfter = time.Millisecond }
 	g.Grow(1, 1)
 	voter, sidecar := g.Members[0], g.Members[1]
 	g.Cut(voter.Name, sidecar.Name)
@@ -280,7 +280,7 @@ func TestRemovalKeepsAMajority(t *testing.T) {
 func TestASidecarThatIsLongGoneIsDroppedAndComesBack(t *testing.T) {
 	t.Parallel()
 	g := grouptest.New(t, 0)
-	g.Configure = func(c *node.Config) { c.Group.DropAfter = time.Second }
+	g.Configure = func(c *server.Config) { c.Group.DropAfter = time.Second }
 	g.Grow(1, 1)
 	voter, sidecar := g.Members[0], g.Members[1]
 	sidecar.Dial().Expect("CF.ADD c x", ":1")
@@ -297,7 +297,7 @@ func TestASidecarThatIsLongGoneIsDroppedAndComesBack(t *testing.T) {
 func TestASilentSidecarDoesNotHoldTheLogAndCatchesUpFromASnapshot(t *testing.T) {
 	t.Parallel()
 	g := grouptest.New(t, 0)
-	g.Configure = func(c *node.Config) { c.Group.LogTail = 1 }
+	g.Configure = func(c *server.Config) { c.Group.LogTail = 1 }
 	g.Grow(1, 1)
 	voter, sidecar := g.Members[0], g.Members[1]
 	c, stale := voter.Dial(), sidecar.Dial()

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/testing/grouptest"
+	"github.com/weir/weir/server"
+	"github.com/weir/weir/server/schedule"
 )
 
 func requireIdentical(t *testing.T, g *grouptest.Group) {
@@ -101,7 +101,7 @@ func declare(t *testing.T, command string) (_ *grouptest.Group, runs func() int)
 	text := fmt.Sprintf("[[filter]]\nkey = 'ids'\nevery = '24h'\nsource-is-current = true\nexec = 'echo run >> %s; %s'\n", log, command)
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	g := grouptest.New(t, 0)
-	g.Configure = func(c *node.Config) {
+	g.Configure = func(c *server.Config) {
 		var err error
 		c.Filters, err = schedule.Load(path)
 		require.NoError(t, err)

@@ -17,8 +17,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/guard"
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/server"
 )
 
 type Product struct {
@@ -53,7 +53,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	defer must(cacheServer, err).Close()
-	weirServer := must(node.Start(context.Background(), node.Config{
+	weirServer := must(server.Start(context.Background(), server.Config{
 		Dir: "data", FS: vfs.NewMem(), Bind: []string{"127.0.0.1"}, MaxMemory: 1 << 30, MaxClients: 100,
 		Salt: rand.Uint64, Logger: slog.New(slog.DiscardHandler),
 	}))

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
+	"github.com/weir/weir/server"
 )
 
 // pipelined sends "command => reply" lines in one write, and then checks the replies.
@@ -134,7 +134,7 @@ func TestLookupsGetLoadingUntilTheDataIsThere(t *testing.T) {
 	transcript.Dial(t, first.Addr()).Expect("BF.ADD k a", ":1")
 	first.Stop()
 
-	second, err := node.Start(t.Context(), config)
+	second, err := server.Start(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, second.Close()) })
 	c := transcript.Dial(t, second.Addr())

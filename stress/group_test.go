@@ -16,11 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/grouptest"
 	"github.com/weir/weir/internal/testing/launch"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/persist"
+	"github.com/weir/weir/server"
 )
 
 // A cluster is three voters and two sidecars.
@@ -37,7 +37,7 @@ type cluster struct {
 func inProcess(t *testing.T, seed uint64) cluster {
 	g := grouptest.New(t, seed)
 	const tick = 10 * time.Millisecond
-	g.Configure = func(c *node.Config) {
+	g.Configure = func(c *server.Config) {
 		c.Group.Tick, c.Group.LogTail, c.Group.DropAfter = tick, 1<<(seed%3*6), time.Duration(1+seed%2*600)*time.Second
 		if seed%4 == 1 {
 			c.Group.BatchSize = 64 << 10 // so that a rebuild's bytes go in parts

@@ -16,9 +16,9 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/crashfs"
 	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/server"
 )
 
 func TestPowerCuts(t *testing.T) {
@@ -56,7 +56,7 @@ var errDiverged = errors.New("the recovered state is none that the server could 
 type powerRig struct {
 	t            *testing.T
 	rng          *rand.Rand
-	config       node.Config
+	config       server.Config
 	skipLogSyncs bool
 
 	disk     *crashfs.FS
@@ -105,7 +105,7 @@ func (r *powerRig) live() error {
 		return nil
 	})), r.skipLogSyncs}
 
-	server, err := node.Start(r.t.Context(), r.config)
+	server, err := server.Start(r.t.Context(), r.config)
 	if err != nil {
 		return err
 	}

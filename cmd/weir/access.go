@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/server"
 )
 
 // accessFlags say who may connect to the server.
@@ -22,7 +22,7 @@ func accessFlags() []cli.Flag {
 	}
 }
 
-func configureAccess(cmd *cli.Command, config *node.Config) (err error) {
+func configureAccess(cmd *cli.Command, config *server.Config) (err error) {
 	config.Password, config.ReadPassword = cmd.String("requirepass"), cmd.String("readonly-password")
 	config.Unprotected = strings.EqualFold(cmd.String("protected-mode"), "no")
 	switch {

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/urfave/cli/v3"
 
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/server"
 )
 
 // selfSigned writes a certificate for loopback, which is its own authority, and its key.
@@ -37,7 +37,7 @@ func selfSigned(t *testing.T) (certFile, keyFile string) {
 	return write("CERTIFICATE", cert), write("PRIVATE KEY", key)
 }
 
-func accessConfig(t *testing.T, args ...string) (node.Config, error) {
+func accessConfig(t *testing.T, args ...string) (server.Config, error) {
 	config := nodetest.Config(t)
 	cmd := &cli.Command{Flags: accessFlags(), Action: func(_ context.Context, cmd *cli.Command) error { return configureAccess(cmd, &config) }}
 	err := cmd.Run(t.Context(), append([]string{"serve"}, args...))

@@ -11,8 +11,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/internal/memory"
-	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/schedule"
+	"github.com/weir/weir/server"
+	"github.com/weir/weir/server/schedule"
 )
 
 func serveCommand() *cli.Command {
@@ -37,13 +37,13 @@ func serveCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return node.Run(ctx, config)
+			return server.Run(ctx, config)
 		},
 	}
 }
 
-func serveConfig(cmd *cli.Command) (node.Config, error) {
-	config := node.Config{
+func serveConfig(cmd *cli.Command) (server.Config, error) {
+	config := server.Config{
 		Dir:         cmd.String("dir"),
 		Bind:        addressList(cmd.String("bind")),
 		Port:        int(cmd.Uint16("port")),

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/group"
 	"github.com/weir/weir/group/wire"
-	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/server"
 )
 
 // secretVariable has no flag, which every user of the machine could read.
@@ -31,8 +31,8 @@ func groupFlags() []cli.Flag {
 	}
 }
 
-func configureGroup(cmd *cli.Command, config *node.Config) (err error) {
-	member := &node.GroupConfig{Listen: cmd.String("group-listen"), Options: group.Options{
+func configureGroup(cmd *cli.Command, config *server.Config) (err error) {
+	member := &server.GroupConfig{Listen: cmd.String("group-listen"), Options: group.Options{
 		Address: cmd.String("group-advertise"), Join: addressList(cmd.String("join")),
 		Sidecar: cmd.Bool("sidecar"), DropAfter: cmd.Duration("group-drop-after"),
 	}}

@@ -16,10 +16,10 @@ import (
 
 	"github.com/weir/weir/group"
 	"github.com/weir/weir/group/wire"
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/crashfs"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
+	"github.com/weir/weir/server"
 )
 
 // Secret is every test group's.
@@ -32,7 +32,7 @@ type Group struct {
 	*Network
 	Members []*Member
 	// Configure, if set, changes each new member's configuration.
-	Configure func(*node.Config)
+	Configure func(*server.Config)
 
 	t       testing.TB
 	closing sync.WaitGroup
@@ -40,9 +40,9 @@ type Group struct {
 
 // Member is a node that can be stopped and started again.
 type Member struct {
-	*node.Node // nil while it is down
-	Name       string
-	Config     node.Config
+	*server.Node // nil while it is down
+	Name         string
+	Config       server.Config
 	// Disk, if set, wraps the member's file system.
 	Disk  func(vfs.FS) vfs.FS
 	group *Group
@@ -82,7 +82,7 @@ func (g *Group) Prepare(sidecar bool) *Member {
 	require.NoError(g.t, err)
 	m := &Member{Name: fmt.Sprintf("node%d:1", len(g.Members)), Config: nodetest.Config(g.t), group: g}
 	m.Config.Logger = slog.New(slog.NewTextHandler(g.t.Output(), nil)).With("node", m.Name)
-	m.Config.Group = &node.GroupConfig{Listen: "127.0.0.1:0", Options: group.Options{
+	m.Config.Group = &server.GroupConfig{Listen: "127.0.0.1:0", Options: group.Options{
 		Credentials: secret, Address: m.Name, Sidecar: sidecar, Tick: 25 * time.Millisecond,
 	}}
 	for _, other := range g.Members {
@@ -146,7 +146,7 @@ func (m *Member) Start() *Member {
 
 // TryStart is Start for a member that may be refused.
 func (m *Member) TryStart() error {
-	var n *node.Node
+	var n *server.Node
 	config := m.Config
 	if m.Disk != nil {
 		config.FS = m.Disk(config.FS)
@@ -157,7 +157,7 @@ func (m *Member) TryStart() error {
 			return m.group.Dialer(config.Group.Address, n.GroupAddr())(ctx, network, to)
 		}
 	}
-	n, err := node.Start(context.Background(), config)
+	n, err := server.Start(context.Background(), config)
 	if err != nil {
 		return err
 	}

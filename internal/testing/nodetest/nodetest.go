@@ -10,21 +10,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/murmur"
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/crashfs"
+	"github.com/weir/weir/server"
 )
 
 // Node is a loaded server, which stops when the test ends.
 type Node struct {
-	*node.Node
+	*server.Node
 	// Stop stops it cleanly, sooner.
 	Stop func()
 }
 
 // Config is for a server on a free port, with a file system in memory and salts that repeat from run to run.
-func Config(t testing.TB) node.Config {
+func Config(t testing.TB) server.Config {
 	var salts atomic.Uint64
-	return node.Config{
+	return server.Config{
 		Dir:        "data",
 		FS:         crashfs.New(),
 		Bind:       []string{"127.0.0.1"},
@@ -39,9 +39,9 @@ func Config(t testing.TB) node.Config {
 func Start(t testing.TB) Node { return StartWith(t, Config(t)) }
 
 // StartWith runs a server. After Stop, the same config starts one on the same data.
-func StartWith(t testing.TB, config node.Config) Node {
+func StartWith(t testing.TB, config server.Config) Node {
 	t.Helper()
-	n, err := node.Start(t.Context(), config)
+	n, err := server.Start(t.Context(), config)
 	require.NoError(t, err)
 	stop := sync.OnceFunc(func() { require.NoError(t, n.Close()) })
 	t.Cleanup(stop)

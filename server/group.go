@@ -1,4 +1,4 @@
-package node
+package server
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group"
-	"github.com/weir/weir/internal/schedule"
+	"github.com/weir/weir/server/schedule"
 )
 
 // GroupConfig makes a node a member of a group.

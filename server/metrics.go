@@ -1,10 +1,10 @@
-package node
+package server
 
 import (
 	"fmt"
 	"net"
 
-	"github.com/weir/weir/internal/metrics"
+	"github.com/weir/weir/server/metrics"
 )
 
 func (n *Node) serveMetrics() (stop func(), err error) {

@@ -13,19 +13,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/testing/grouptest"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
+	"github.com/weir/weir/server"
 )
 
-func config(t *testing.T) node.Config {
+func config(t *testing.T) server.Config {
 	config := nodetest.Config(t)
 	config.MetricsAddr = "127.0.0.1:0"
 	return config
 }
 
-func get(t *testing.T, n *node.Node, path string, status int) string {
+func get(t *testing.T, n *server.Node, path string, status int) string {
 	t.Helper()
 	response, err := http.Get("http://" + n.MetricsAddr() + path)
 	require.NoError(t, err)
@@ -37,7 +37,7 @@ func get(t *testing.T, n *node.Node, path string, status int) string {
 }
 
 func TestReadyOnlyOnceLoaded(t *testing.T) {
-	n, err := node.Start(t.Context(), config(t))
+	n, err := server.Start(t.Context(), config(t))
 	require.NoError(t, err)
 	defer n.Close()
 	get(t, n, "/healthz", http.StatusOK)
@@ -53,7 +53,7 @@ func TestReadyOnlyOnceLoaded(t *testing.T) {
 func TestTakenAddressFailsTheStart(t *testing.T) {
 	second := config(t)
 	second.MetricsAddr = nodetest.StartWith(t, config(t)).MetricsAddr()
-	_, err := node.Start(t.Context(), second)
+	_, err := server.Start(t.Context(), second)
 	assert.ErrorContains(t, err, "--metrics-addr")
 }
 

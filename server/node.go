@@ -1,5 +1,5 @@
-// Package node wires storage, a keyspace and the protocol into one running server.
-package node
+// Package server wires storage, a keyspace and the protocol into one running server.
+package server
 
 import (
 	"context"
@@ -19,9 +19,9 @@ import (
 	"github.com/weir/weir/filter/rebuild"
 	"github.com/weir/weir/group"
 	"github.com/weir/weir/internal/memory"
-	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
+	"github.com/weir/weir/server/schedule"
 )
 
 // Config is what "weir serve" is told.
