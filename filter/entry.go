@@ -85,6 +85,11 @@ type Entry struct {
 	// If a watched key has changed, no mutation applies.
 	Watches   []Watch
 	Mutations []Mutation
+	// Rules asks for the behaviour that a level gave to older mutations. Stored
+	// entries must replay as they first applied, so Apply follows a changed rule
+	// only for an entry whose Rules are at least the level of that change. A planner
+	// sets it, up to [Keyspace.Level], where the change matters. Zero is the first release's.
+	Rules Level
 }
 
 // Watch is a key that must not have changed after the entry at Index.
@@ -118,6 +123,12 @@ func (e *Entry) code(c *codec.Codec) {
 		codec.Int(c, &w.Index)
 	})
 	codec.List(c, &e.Mutations, func(m *Mutation) { codeMutation(c, m) })
+	if c.Section("rules", e.Rules > ReleasedLevel) {
+		codec.Int(c, &e.Rules)
+		if c.Decoding() && e.Rules > NewestLevel {
+			c.FailUnknown("level", uint64(e.Rules))
+		}
+	}
 }
 
 func codeMutation(c *codec.Codec, m *Mutation) {
@@ -125,8 +136,9 @@ func codeMutation(c *codec.Codec, m *Mutation) {
 	if !c.Decoding() {
 		number = (*m).op()
 	}
-	if codec.Int(c, &number); int(number) >= len(blanks) {
-		c.Fail(codec.ErrMalformed)
+	codec.Int(c, &number)
+	if int(number) >= len(blanks) {
+		c.FailUnknown("mutation", uint64(number))
 		return
 	}
 	if c.Decoding() {

@@ -3,8 +3,12 @@ package filter
 import (
 	"errors"
 
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/slab"
 )
+
+// ErrNewer means that an entry or a stored record uses something that this build does not know.
+var ErrNewer = codec.ErrNewer
 
 // Reasons for refusing a mutation or a lookup. Filters add their own, such as bloom.ErrFull.
 var (

@@ -106,7 +106,13 @@ func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
 	entry.Time = ks.stamps.take(ks.clock)
 	defer ks.stamps.release()
 	entry.MemoryLimit = ks.maxMemory.Load() - ks.reserved.Load()
-	err := ks.appender.Append(entry, observe)
+	var err error
+	if entry.Level() > ReleasedLevel {
+		err = entry.CheckLevel(ks.Level())
+	}
+	if err == nil {
+		err = ks.appender.Append(entry, observe)
+	}
 	if err != nil {
 		ks.noteRefusedAdds(entry, err)
 	}

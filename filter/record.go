@@ -55,8 +55,9 @@ func (r *record) code(c *codec.Codec) {
 		r.setKey(key)
 	}
 	r.kind.code(c)
-	if codec.Int(c, &r.state); r.state > Loading {
-		c.Fail(codec.ErrMalformed)
+	codec.Int(c, &r.state)
+	if r.state > Loading {
+		c.FailUnknown("filter state", uint64(r.state))
 	}
 	c.Bool(&r.trusted)
 	c.Bool(&r.addedTo)

@@ -19,8 +19,9 @@ const (
 func (k Kind) String() string { return [...]string{"bloom", "cuckoo"}[k] }
 
 func (k *Kind) code(c *codec.Codec) {
-	if codec.Int(c, k); *k > Cuckoo {
-		c.Fail(codec.ErrMalformed)
+	codec.Int(c, k)
+	if *k > Cuckoo {
+		c.FailUnknown("kind of filter", uint64(*k))
 	}
 }
 

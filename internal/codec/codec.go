@@ -3,6 +3,9 @@
 //
 // Integers are unsigned varints of their two's complement, floats and words
 // are eight little-endian bytes, and strings and lists follow their length.
+//
+// Fields are known by their position, so a released record never changes its
+// layout. It grows by tagged sections: see [Codec.Section].
 package codec
 
 import (
@@ -20,6 +23,8 @@ type Codec struct {
 	buf      []byte
 	decoding bool
 	err      error
+	// afterUnusedSection is one more than the offset at which a section was last left out.
+	afterUnusedSection int
 }
 
 // Append encodes a record at the end of dst.
@@ -34,7 +39,7 @@ func Decode(data []byte, fields func(*Codec)) error {
 	c := Codec{buf: data, decoding: true}
 	fields(&c)
 	if len(c.buf) > 0 {
-		c.Fail(ErrMalformed)
+		c.failUnexpected()
 	}
 	return c.err
 }
@@ -67,7 +72,7 @@ func Int[T ~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Codec, field
 	}
 	value, size := binary.Uvarint(c.buf)
 	if size <= 0 || uint64(T(value)) != value {
-		c.Fail(ErrMalformed)
+		c.failUnexpected()
 		*field = 0
 		return
 	}
@@ -77,6 +82,9 @@ func Int[T ~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Codec, field
 // Word codes 64 bits that a varint would only lengthen, such as a hash.
 func (c *Codec) Word(field *uint64) {
 	if !c.decoding {
+		if c.afterUnusedSection == len(c.buf)+1 {
+			panic("a section comes right before a word")
+		}
 		c.buf = binary.LittleEndian.AppendUint64(c.buf, *field)
 	} else if word := c.take(8); word != nil {
 		*field = binary.LittleEndian.Uint64(word)

@@ -8,7 +8,8 @@ func (c *Codec) Flags(fields ...*bool) {
 			bits |= 1 << i
 		}
 	}
-	if Int(c, &bits); !c.decoding {
+	Int(c, &bits)
+	if !c.decoding {
 		return
 	}
 	if bits>>len(fields) != 0 {
