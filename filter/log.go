@@ -1,9 +1,6 @@
 package filter
 
-import (
-	"io"
-	"time"
-)
+import "io"
 
 // Appender puts entries in order and makes them durable.
 type Appender interface {
@@ -25,14 +22,4 @@ type Log interface {
 type Spool interface {
 	io.WriteCloser
 	io.ReaderAt
-}
-
-// LogStats describe a log's storage, for INFO and metrics.
-type LogStats struct {
-	LogSize      int64
-	DiskSize     int64
-	Snapshots    int64
-	LastSnapshot time.Time // or the start, if there has been none since
-	Saving       bool
-	LastFailed   bool
 }

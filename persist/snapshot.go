@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/weir/weir/filter"
 )
 
 const (
@@ -36,9 +34,19 @@ func (s *snapshots) wake() {
 	}
 }
 
+// Stats describe a store's log and snapshots, for INFO and metrics.
+type Stats struct {
+	LogSize      int64
+	DiskSize     int64
+	Snapshots    int64
+	LastSnapshot time.Time // or the start, if there has been none since
+	Saving       bool
+	LastFailed   bool
+}
+
 // Stats reports the current figures.
-func (s *Store) Stats() filter.LogStats {
-	return filter.LogStats{
+func (s *Store) Stats() Stats {
+	return Stats{
 		LogSize:      s.logSize.Load(),
 		DiskSize:     s.dir.size(),
 		Snapshots:    s.snapshots.count.Load(),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/persist"
 )
 
 // Stats are the figures that cost the same however many filters there are.
@@ -15,7 +16,7 @@ type Stats struct {
 	Connections, RejectedConnections      int64
 	FailedHandshakes, FailedLogins        int64
 	Commands, SlowBatches                 int64
-	Storage                               filter.LogStats
+	Storage                               persist.Stats
 	// Member is nil on a lone server.
 	Member *filter.MemberStatus
 }

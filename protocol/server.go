@@ -20,6 +20,7 @@ import (
 	"github.com/weir/weir/filter/lease"
 	"github.com/weir/weir/internal/outbox"
 	"github.com/weir/weir/internal/yield"
+	"github.com/weir/weir/persist"
 )
 
 // Storage is the part of the log that administrators control.
@@ -27,7 +28,7 @@ type Storage interface {
 	backupSource
 	Save() error
 	SaveSoon()
-	Stats() filter.LogStats
+	Stats() persist.Stats
 	EverySecond() bool
 	SetEverySecond(bool) error
 }

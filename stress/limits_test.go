@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
+	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
 )
 
@@ -238,7 +238,7 @@ func TestExtremeNumbersAllocateNothing(t *testing.T) {
 
 type panickingStorage struct{ protocol.Storage }
 
-func (panickingStorage) Stats() filter.LogStats { panic("on purpose") }
+func (panickingStorage) Stats() persist.Stats { panic("on purpose") }
 
 func TestAPanicInAHandlerClosesOneConnection(t *testing.T) {
 	config := nodetest.Config(t)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/lease"
+	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
 )
 
@@ -72,7 +73,7 @@ func (s series) traffic(stats protocol.Stats) {
 	s.counter("slow_batches_total", "Batches of commands slow enough for SLOWLOG.", float64(stats.SlowBatches))
 }
 
-func (s series) storage(stats filter.LogStats) {
+func (s series) storage(stats persist.Stats) {
 	s.gauge("disk_bytes", "Size of the data directory.", float64(stats.DiskSize))
 	s.gauge("log_bytes", "Log that a restart would replay.", float64(stats.LogSize))
 	s.counter("snapshots_total", "Snapshots taken.", float64(stats.Snapshots))
