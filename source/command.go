@@ -7,6 +7,9 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/source/stream"
+	"github.com/weir/weir/source/text"
 )
 
 const (
@@ -15,8 +18,8 @@ const (
 	killGrace = 2 * time.Second
 )
 
-func readCommand(ctx context.Context, spec Spec, out *stream) error {
-	if err := settle(ctx, spec, out); err != nil {
+func readCommand(ctx context.Context, spec Spec, out *stream.Stream) error {
+	if err := out.Settle(ctx, spec.Settle); err != nil {
 		return err
 	}
 	cmd := shellCommand(spec.Exec)
@@ -37,7 +40,7 @@ func readCommand(ctx context.Context, spec Spec, out *stream) error {
 		w.CloseWithError(err)
 	}()
 	defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
-	err := readEncoded(r, spec, out)
+	err := text.Read(r, spec.textOptions(), out)
 	select {
 	case <-exited:
 		return err

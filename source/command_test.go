@@ -1,6 +1,6 @@
 //go:build unix
 
-package source
+package source_test
 
 import (
 	"context"
@@ -12,23 +12,26 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/testing/sourcetest"
+	"github.com/weir/weir/source"
 )
 
 func TestCommand(t *testing.T) {
-	assertItems(t, Spec{Exec: `printf 'id,n\n1,a\n' | gzip`, Column: "id"}, "1")
-	assertItems(t, Spec{Exec: `echo a; echo b &`}, "a", "b")
-	assertRefused(t, Spec{Exec: `seq 100000; echo lost it >&2; exit 3`}, `command seq: exit status 3, after printing "lost it"`)
-	assertRefused(t, Spec{Exec: `(echo a; exit 4) | cat`}, "exit status 4")
-	assertRefused(t, Spec{Exec: `false; echo a`}, "exit status 1")
-	assertRefused(t, Spec{Exec: `echo a | gzip; exit 5`}, "exit status 5")
-	assertRefused(t, Spec{Exec: `yes a,b`}, "this is a table")
-	assertStops(t, Spec{Exec: "yes"})
+	sourcetest.AssertItems(t, source.Spec{Exec: `printf 'id,n\n1,a\n' | gzip`, Column: "id"}, "1")
+	sourcetest.AssertItems(t, source.Spec{Exec: `echo a; echo b &`}, "a", "b")
+	sourcetest.AssertRefused(t, source.Spec{Exec: `seq 100000; echo lost it >&2; exit 3`}, `command seq: exit status 3, after printing "lost it"`)
+	sourcetest.AssertRefused(t, source.Spec{Exec: `(echo a; exit 4) | cat`}, "exit status 4")
+	sourcetest.AssertRefused(t, source.Spec{Exec: `false; echo a`}, "exit status 1")
+	sourcetest.AssertRefused(t, source.Spec{Exec: `echo a | gzip; exit 5`}, "exit status 5")
+	sourcetest.AssertRefused(t, source.Spec{Exec: `yes a,b`}, "this is a table")
+	sourcetest.AssertStops(t, source.Spec{Exec: "yes"})
 }
 
 func TestCommandStartsAfterSettling(t *testing.T) {
 	spec := fileOf(t, "ids", []byte("early\n"))
-	items, _, err := readWatching(t, Spec{Exec: "cat " + spec.From}, func(phase string) {
-		if phase == PhaseSettling {
+	items, _, err := sourcetest.ReadWatching(t, source.Spec{Exec: "cat " + spec.From}, func(phase string) {
+		if phase == source.PhaseSettling {
 			require.NoError(t, os.WriteFile(spec.From, []byte("late\n"), 0o600))
 		}
 	})
@@ -43,7 +46,7 @@ func TestCommandErrorsHidePasswords(t *testing.T) {
 		`set -x; PGPASSWORD='hunter2 hunter3' false`,
 		`echo -phunter4 --password=hunter5 postgres://me:hunter6@db >&2; false`,
 	} {
-		_, _, err := readAll(t, Spec{Exec: command})
+		_, _, err := sourcetest.ReadAll(t, source.Spec{Exec: command})
 		require.ErrorContains(t, err, "***")
 		assert.NotContains(t, err.Error(), "hunter")
 	}
@@ -63,7 +66,7 @@ func TestCancelKillsTheCommandsChildren(t *testing.T) {
 		}
 		childIsGone <- err
 	}()
-	_, err := newSource(t, Spec{Exec: "sleep 3600 > " + fifo + " & wait"}).Read(ctx, nil, nil)
+	_, err := sourcetest.New(t, source.Spec{Exec: "sleep 3600 > " + fifo + " & wait"}).Read(ctx, nil, nil)
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.NoError(t, <-childIsGone)
 }

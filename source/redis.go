@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/source/stream"
 )
 
 // scanCount is the work asked of Redis in one call: about a millisecond's worth.
@@ -15,7 +17,7 @@ const scanCount = 1000
 func redisOptions(url string) (*redis.Options, error) {
 	options, err := redis.ParseURL(url)
 	if err != nil {
-		return nil, errBadURL
+		return nil, stream.ErrBadURL
 	}
 	// A retry could reach a restarted or promoted server, where the cursor would skip keys.
 	options.MaxRetries = -1
@@ -23,7 +25,7 @@ func redisOptions(url string) (*redis.Options, error) {
 	return options, nil
 }
 
-func readRedis(ctx context.Context, spec Spec, out *stream) error {
+func readRedis(ctx context.Context, spec Spec, out *stream.Stream) error {
 	options, err := redisOptions(spec.From)
 	if err != nil {
 		return err
@@ -36,15 +38,15 @@ func readRedis(ctx context.Context, spec Spec, out *stream) error {
 	if err := checkRedis(ctx, conn, spec); err != nil {
 		return err
 	}
-	if err := settle(ctx, spec, out); err != nil {
+	if err := out.Settle(ctx, spec.Settle); err != nil {
 		return err
 	}
-	out.enter(PhaseReading)
+	out.Enter(PhaseReading)
 	if err := scanRedis(ctx, conn, spec, out); err != nil {
 		return err
 	}
 	// A failover demotes a primary, and a deleted set just ends its scan.
-	if err := checkRedis(ctx, conn, spec); err != nil || spec.Set == "" || out.isEmpty() {
+	if err := checkRedis(ctx, conn, spec); err != nil || spec.Set == "" || out.IsEmpty() {
 		return err
 	}
 	exists, err := conn.Exists(ctx, spec.Set).Result()
@@ -69,12 +71,12 @@ func checkRedis(ctx context.Context, conn *redis.Conn, spec Spec) error {
 		return errors.New("this is one node of a cluster, which holds only some of the keys: " +
 			"list every master's with --exec, while no slots are moving")
 	case facts["role"] != "master" && !spec.IsCurrent:
-		return errReplica("it is not a primary")
+		return stream.ErrReplica("it is not a primary")
 	}
 	return nil
 }
 
-func scanRedis(ctx context.Context, conn *redis.Conn, spec Spec, out *stream) error {
+func scanRedis(ctx context.Context, conn *redis.Conn, spec Spec, out *stream.Stream) error {
 	match := spec.Match
 	if match == "" {
 		match = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(spec.StripPrefix) + "*"
@@ -93,12 +95,12 @@ func scanRedis(ctx context.Context, conn *redis.Conn, spec Spec, out *stream) er
 		for _, name := range names {
 			item, ok := strings.CutPrefix(name, spec.StripPrefix)
 			if !ok {
-				return fmt.Errorf("%s does not start with %q: make --match and --strip-prefix agree", quoted([]byte(name)), spec.StripPrefix)
+				return fmt.Errorf("%s does not start with %q: make --match and --strip-prefix agree", stream.Quoted([]byte(name)), spec.StripPrefix)
 			}
-			out.add([]byte(item))
+			out.Add([]byte(item))
 		}
-		if cursor = next; cursor == 0 || out.err != nil {
-			return out.err
+		if cursor = next; cursor == 0 || out.Err != nil {
+			return out.Err
 		}
 	}
 }

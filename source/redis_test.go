@@ -1,4 +1,4 @@
-package source
+package source_test
 
 import (
 	"fmt"
@@ -9,7 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/sourcetest"
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/source"
 )
 
 func TestRedis(t *testing.T) {
@@ -18,35 +20,36 @@ func TestRedis(t *testing.T) {
 	client := redis.NewClient(&redis.Options{Addr: server.Addr})
 	defer client.Close()
 	do := func(args ...any) { require.NoError(t, client.Do(t.Context(), args...).Err()) }
+	const members = 12_000 // several batches
 	fillSet := []any{"SADD", "ids"}
-	for i := range 3 * batchItems {
+	for i := range members {
 		fillSet = append(fillSet, fmt.Sprint("id:", i))
 	}
 	do(fillSet...)
 	do("MSET", "order:1", "", "order:\x00\xff ", "", "u[1]:1", "", "u1:2", "")
 
-	assertItems(t, Spec{From: server.URL, Match: "order:*"}, "order:1", "order:\x00\xff ")
-	assertItems(t, Spec{From: server.URL, Match: "order:?", StripPrefix: "order:"}, "1")
-	assertItems(t, Spec{From: server.URL, StripPrefix: "u[1]:"}, "1")
-	assertItems(t, Spec{From: server.URL, Set: "ids", Match: "id:7", StripPrefix: "id:"}, "7")
-	assertRefused(t, Spec{From: server.URL, Match: "u1*", StripPrefix: "order:"}, `"u1:2" does not start with "order:"`)
-	assertRefused(t, Spec{From: server.URL, Set: "order:1"}, "WRONGTYPE")
+	sourcetest.AssertItems(t, source.Spec{From: server.URL, Match: "order:*"}, "order:1", "order:\x00\xff ")
+	sourcetest.AssertItems(t, source.Spec{From: server.URL, Match: "order:?", StripPrefix: "order:"}, "1")
+	sourcetest.AssertItems(t, source.Spec{From: server.URL, StripPrefix: "u[1]:"}, "1")
+	sourcetest.AssertItems(t, source.Spec{From: server.URL, Set: "ids", Match: "id:7", StripPrefix: "id:"}, "7")
+	sourcetest.AssertRefused(t, source.Spec{From: server.URL, Match: "u1*", StripPrefix: "order:"}, `"u1:2" does not start with "order:"`)
+	sourcetest.AssertRefused(t, source.Spec{From: server.URL, Set: "order:1"}, "WRONGTYPE")
 
-	set := Spec{From: server.URL, Set: "ids"}
-	items, _, err := readAll(t, set)
+	set := source.Spec{From: server.URL, Set: "ids"}
+	items, _, err := sourcetest.ReadAll(t, set)
 	require.NoError(t, err)
-	assert.Len(t, items, 3*batchItems)
-	assertStops(t, set)
+	assert.Len(t, items, members)
+	sourcetest.AssertStops(t, set)
 
 	readWhile := func(args ...any) error {
-		_, err := newSource(t, set).Read(t.Context(), func([][]byte) error { do(args...); return nil }, nil)
+		_, err := sourcetest.New(t, set).Read(t.Context(), func([][]byte) error { do(args...); return nil }, nil)
 		return err
 	}
 	assert.Error(t, readWhile("CLIENT", "KILL", "TYPE", "normal"), "a lost connection is not resumed")
 	assert.ErrorContains(t, readWhile("DEL", "ids"), "disappeared")
 
 	do("REPLICAOF", "127.0.0.1", server.Port())
-	assertNeedsCurrent(t, Spec{From: server.URL, StripPrefix: "u[1]:"}, "not a primary")
+	sourcetest.AssertNeedsCurrent(t, source.Spec{From: server.URL, StripPrefix: "u[1]:"}, "not a primary")
 }
 
 func TestRedisClusterIsRefused(t *testing.T) {
@@ -54,5 +57,5 @@ func TestRedisClusterIsRefused(t *testing.T) {
 	busPort, err := launch.FreePort()
 	require.NoError(t, err)
 	server := testserver.Redis(t, "--cluster-enabled", "yes", "--cluster-port", busPort)
-	assertRefused(t, Spec{From: server.URL, IsCurrent: true}, "one node of a cluster")
+	sourcetest.AssertRefused(t, source.Spec{From: server.URL, IsCurrent: true}, "one node of a cluster")
 }

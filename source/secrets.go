@@ -2,16 +2,13 @@ package source
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
-)
 
-// errBadURL stands in for a driver's own message, which would quote the URL.
-var errBadURL = errors.New("the URL is not valid: check its port, database and options, " +
-	"and percent-encode any of @ / ? # % in the user name and password")
+	"github.com/weir/weir/source/stream"
+)
 
 // publicURL returns a URL without its login and options. It refuses one where a
 // parser could take part of the password for the host or the path.
@@ -19,7 +16,7 @@ func publicURL(url string) (string, error) {
 	scheme, rest, _ := strings.Cut(url, "://")
 	if login, after, ok := strings.Cut(rest, "@"); ok {
 		if strings.ContainsAny(login, "/?#") || strings.Contains(after, "@") {
-			return "", errBadURL
+			return "", stream.ErrBadURL
 		}
 		rest = after
 	}

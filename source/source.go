@@ -14,6 +14,10 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/source/sql"
+	"github.com/weir/weir/source/stream"
+	"github.com/weir/weir/source/text"
 )
 
 // Defaults for a Spec's durations.
@@ -47,34 +51,25 @@ type Spec struct {
 	Stdin io.Reader // what "-" reads; nil means os.Stdin
 }
 
-// Progress says what a Read is doing.
-type Progress struct {
-	Phase      string // PhaseSettling, PhaseReading, or a sentence that says whom it waits for
-	Items      int64
-	Bytes      int64 // read from the file or pipe, before decompression
-	TotalBytes int64 // zero if unknown
-}
+type (
+	// Progress says what a Read is doing.
+	Progress = stream.Progress
+	// Summary says what a Read did.
+	Summary = stream.Summary
+)
 
 // The phases that have fixed names.
 const (
-	PhaseSettling = "settling"
-	PhaseReading  = "reading"
+	PhaseSettling = stream.PhaseSettling
+	PhaseReading  = stream.PhaseReading
 )
-
-// Summary says what a Read did.
-type Summary struct {
-	Items      int64         // delivered to the sink, repeats and ExtraForms included
-	ExtraForms int64         // further readings of a value, such as a key without its spaces
-	Nulls      int64         // NULLs, JSON nulls and empty cells skipped
-	Waited     time.Duration // spent settling and waiting for transactions
-}
 
 // Source is a valid Spec. Each Read starts afresh.
 type Source struct {
 	spec     Spec
 	name     string
 	isExport bool
-	read     func(context.Context, Spec, *stream) error
+	read     func(context.Context, Spec, *stream.Stream) error
 }
 
 // New checks that the spec's fields go together. It does no I/O.
@@ -120,7 +115,7 @@ func (s *Source) choose() (err error) {
 		k, s.read = sqlKind, readPostgres
 	case scheme == "mysql" || scheme == "mariadb":
 		k, s.read = sqlKind, readMySQL
-		_, err = mysqlConfig(s.spec.From)
+		err = sql.CheckMySQLURL(s.spec.From)
 	case scheme == "redis" || scheme == "rediss":
 		k, s.read = redisKind, readRedis
 		_, err = redisOptions(s.spec.From)
@@ -151,6 +146,25 @@ func (spec Spec) checkOptions(k kind) error {
 	return nil
 }
 
+func (spec Spec) textOptions() text.Options {
+	return text.Options{Name: spec.From, Column: spec.Column, Lines: spec.Lines}
+}
+
+func (spec Spec) sqlSpec() sql.Spec {
+	return sql.Spec{
+		URL: spec.From, Query: spec.Query, Column: spec.Column,
+		IsCurrent: spec.IsCurrent, Settle: spec.Settle, MaxWait: spec.MaxWait,
+	}
+}
+
+func readPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
+	return sql.ReadPostgres(ctx, spec.sqlSpec(), out)
+}
+
+func readMySQL(ctx context.Context, spec Spec, out *stream.Stream) error {
+	return sql.ReadMySQL(ctx, spec.sqlSpec(), out)
+}
+
 // String names the source. It holds no password.
 func (s *Source) String() string { return s.name }
 
@@ -165,18 +179,18 @@ func (s *Source) Predates() bool { return s.isExport && !s.spec.IsCurrent }
 // sink and progress, which may be nil, run on the caller's goroutine. progress is
 // called when the phase changes and after each batch.
 func (s *Source) Read(ctx context.Context, sink func(items [][]byte) error, progress func(Progress)) (Summary, error) {
-	out := newStream(ctx, sink, progress)
+	out := stream.New(ctx, sink, progress)
 	err := s.read(ctx, s.spec, out)
 	if err == nil {
-		err = out.flush()
+		err = out.Flush()
 	}
 	switch {
 	case err == nil:
-		return out.summary, nil
+		return out.Summary, nil
 	case ctx.Err() != nil:
-		return out.summary, context.Cause(ctx)
-	case out.err != nil:
-		return out.summary, out.err
+		return out.Summary, context.Cause(ctx)
+	case out.Err != nil:
+		return out.Summary, out.Err
 	}
-	return out.summary, fmt.Errorf("%s: %w", s, err)
+	return out.Summary, fmt.Errorf("%s: %w", s, err)
 }

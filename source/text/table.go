@@ -1,4 +1,4 @@
-package source
+package text
 
 import (
 	"bytes"
@@ -130,23 +130,23 @@ func (t *table) addColumns(cells [][]byte) error {
 
 func (t *table) addCell(cell []byte) error {
 	if isPlain(cell) {
-		t.out.add(cell)
+		t.out.Add(cell)
 		return nil
 	}
 	trimmed := trim(cell)
 	switch {
 	case len(trimmed) == 0:
-		t.out.summary.Nulls++
+		t.out.Summary.Nulls++
 		return nil
 	case t.mayLackQuoting():
 		return t.addUnsure(cell)
 	case isQuoted(trimmed):
 		if cell = t.unquote(trimmed); isPlain(cell) {
-			t.out.add(cell)
+			t.out.Add(cell)
 			return nil
 		}
 		if bytes.Contains(cell, []byte("\r\n")) { // the file's line ends may have been converted
-			t.out.addForm(bytes.ReplaceAll(cell, []byte("\r\n"), []byte("\n")), cell)
+			t.out.AddForm(bytes.ReplaceAll(cell, []byte("\r\n"), []byte("\n")), cell)
 		}
 	case len(t.names) == 1: // with no delimiter to tell, this may be TSV
 		return t.addUnsure(cell)

@@ -1,4 +1,4 @@
-package source
+package sql_test
 
 import (
 	"context"
@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/testing/sourcetest"
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/source"
 )
 
 func TestMariaDB(t *testing.T) {
@@ -33,23 +35,23 @@ func TestMariaDB(t *testing.T) {
 			"raw": {"\x00\xff"}, "fixed": {"a\x00\x00", "a"}, "uid": {"a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
 			"flag": {"2"}, "latin": {"é"},
 		} {
-			assertItems(t, d.spec("SELECT "+column+" FROM kinds"), want...)
+			sourcetest.AssertItems(t, d.spec("SELECT "+column+" FROM kinds"), want...)
 		}
-		assertRefused(t, d.spec("SELECT ratio FROM kinds"), "spell in many ways")
+		sourcetest.AssertRefused(t, d.spec("SELECT ratio FROM kinds"), "spell in many ways")
 	})
 	t.Run("failures", func(t *testing.T) {
-		assertRefused(t, d.spec("SELECT IF(seq < 20000, seq, (SELECT 1 UNION SELECT 2)) FROM seq_1_to_30000"), "more than 1 row")
-		assertRefused(t, d.spec("SELECT seq FROM seq_1_to_100 LIMIT ROWS EXAMINED 10"), "may be incomplete")
-		assertRefused(t, d.spec("DELETE FROM orders RETURNING id"), "READ ONLY")
-		assertRefused(t, d.spec("DROP TABLE orders"), "READ ONLY")
-		assertRefused(t, d.spec("BEGIN NOT ATOMIC SELECT 1; SELECT 2; END"), "several results")
-		assertStops(t, d.spec("SELECT seq FROM seq_1_to_1000000000000"))
+		sourcetest.AssertRefused(t, d.spec("SELECT IF(seq < 20000, seq, (SELECT 1 UNION SELECT 2)) FROM seq_1_to_30000"), "more than 1 row")
+		sourcetest.AssertRefused(t, d.spec("SELECT seq FROM seq_1_to_100 LIMIT ROWS EXAMINED 10"), "may be incomplete")
+		sourcetest.AssertRefused(t, d.spec("DELETE FROM orders RETURNING id"), "READ ONLY")
+		sourcetest.AssertRefused(t, d.spec("DROP TABLE orders"), "READ ONLY")
+		sourcetest.AssertRefused(t, d.spec("BEGIN NOT ATOMIC SELECT 1; SELECT 2; END"), "several results")
+		sourcetest.AssertStops(t, d.spec("SELECT seq FROM seq_1_to_1000000000000"))
 		d.testCancel(t, "SELECT BENCHMARK(1000000000000, 1)",
 			"SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'SELECT BENCHMARK%'")
 	})
 	t.Run("a server-wide row limit", func(t *testing.T) {
 		d.run(t, "SET GLOBAL sql_select_limit = 1")
-		assertItems(t, d.spec("SELECT seq FROM seq_1_to_2"), "1", "2")
+		sourcetest.AssertItems(t, d.spec("SELECT seq FROM seq_1_to_2"), "1", "2")
 		d.run(t, "SET GLOBAL sql_select_limit = DEFAULT")
 	})
 	t.Run("a transaction that becomes a prepared one", func(t *testing.T) {
@@ -69,8 +71,8 @@ func TestMariaDB(t *testing.T) {
 			}
 		}()
 		slow := d.session(t, "BEGIN", "INSERT INTO orders VALUES (4)")
-		items, _, err := readWatching(t, d.spec("SELECT id FROM orders"), func(phase string) {
-			if phase != PhaseSettling && phase != PhaseReading {
+		items, _, err := sourcetest.ReadWatching(t, d.spec("SELECT id FROM orders"), func(phase string) {
+			if phase != source.PhaseSettling && phase != source.PhaseReading {
 				stop()
 				execute(t, slow, "COMMIT")
 			}
@@ -79,16 +81,16 @@ func TestMariaDB(t *testing.T) {
 		assert.Contains(t, items, "4")
 	})
 	t.Run("a login without PROCESS", func(t *testing.T) {
-		assertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "grant it PROCESS")
+		sourcetest.AssertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "grant it PROCESS")
 	})
 	t.Run("replicas", func(t *testing.T) {
 		d.run(t, "SET GLOBAL read_only = 1")
-		assertNeedsCurrent(t, watcher.spec("SELECT 1"), "read_only is set")
+		sourcetest.AssertNeedsCurrent(t, watcher.spec("SELECT 1"), "read_only is set")
 		d.run(t, "SET GLOBAL read_only = 0", "CHANGE MASTER TO master_host = '127.0.0.1', master_port = "+server.Port())
-		assertNeedsCurrent(t, d.spec("SELECT 1"), "it is a replica")
+		sourcetest.AssertNeedsCurrent(t, d.spec("SELECT 1"), "it is a replica")
 		d.run(t, "START SLAVE SQL_THREAD")
-		assertNeedsCurrent(t, watcher.spec("SELECT 1"), "is or was a replica")
+		sourcetest.AssertNeedsCurrent(t, watcher.spec("SELECT 1"), "is or was a replica")
 		d.run(t, "STOP SLAVE", "SET GLOBAL gtid_slave_pos = '0-2-3'")
-		assertNeedsCurrent(t, watcher.spec("SELECT 1"), "is or was a replica")
+		sourcetest.AssertNeedsCurrent(t, watcher.spec("SELECT 1"), "is or was a replica")
 	})
 }

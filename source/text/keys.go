@@ -1,4 +1,4 @@
-package source
+package text
 
 import (
 	"bytes"
@@ -7,11 +7,13 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/weir/weir/source/stream"
 )
 
 // keyReader adds a key found in text, in every form that it may stand for.
 type keyReader struct {
-	out *stream
+	out *stream.Stream
 	// Scratch space, one for each step that can feed the next.
 	unquoted, unescaped, digits []byte
 }
@@ -52,10 +54,10 @@ func trim(text []byte) []byte {
 
 // addSpaced adds a key as written and trimmed, and returns it trimmed.
 func (k *keyReader) addSpaced(key []byte) []byte {
-	k.out.add(key)
+	k.out.Add(key)
 	trimmed := trim(key)
 	if len(trimmed) > 0 {
-		k.out.addForm(trimmed, key)
+		k.out.AddForm(trimmed, key)
 	}
 	return trimmed
 }
@@ -71,7 +73,7 @@ func (k *keyReader) addLiteralLine(line []byte) error {
 // addLine adds a line, which may be the only column of a CSV, TSV or JSON Lines export.
 func (k *keyReader) addLine(line []byte) error {
 	if isPlain(line) {
-		k.out.add(line)
+		k.out.Add(line)
 		return nil
 	}
 	if len(trim(line)) == 0 {
@@ -96,17 +98,17 @@ func (k *keyReader) addUnsure(text []byte) error {
 		return nil
 	}
 	if bytes.IndexByte(text, '\\') >= 0 && json.Valid(text) {
-		k.out.summary.ExtraForms++
+		k.out.Summary.ExtraForms++
 		if err := k.addJSONString(text); err != nil || closingQuote(text) != len(text)-1 {
 			return err
 		}
 	}
 	switch closingQuote(text) {
 	case len(text) - 1:
-		k.out.summary.ExtraForms++
+		k.out.Summary.ExtraForms++
 		return k.addValue(k.unquote(text))
 	case -1:
-		return fmt.Errorf("%s opens a quote that it does not close: if this is CSV, give it a header and pass --column", quoted(text))
+		return fmt.Errorf("%s opens a quote that it does not close: if this is CSV, give it a header and pass --column", stream.Quoted(text))
 	}
 	return nil
 }
@@ -119,19 +121,19 @@ func (k *keyReader) addValue(key []byte) error {
 	key = k.addSpaced(key)
 	if isScientific(key) {
 		return fmt.Errorf("%s looks like a number whose digits a spreadsheet has rounded away: "+
-			"export the column again as text", quoted(key))
+			"export the column again as text", stream.Quoted(key))
 	}
 	if inner, ok := bytes.CutPrefix(key, []byte(`="`)); ok { // ="007" and '007 keep a spreadsheet from seeing a number
-		k.out.addForm(bytes.TrimSuffix(inner, []byte(`"`)), key)
+		k.out.AddForm(bytes.TrimSuffix(inner, []byte(`"`)), key)
 	} else if len(key) > 1 && key[0] == '\'' {
-		k.out.addForm(bytes.TrimSuffix(key[1:], []byte("'")), key)
+		k.out.AddForm(bytes.TrimSuffix(key[1:], []byte("'")), key)
 	}
 	k.addWholeNumber(key)
 	return nil
 }
 
 func errNotUTF8(key []byte) error {
-	return fmt.Errorf("%s is not UTF-8: convert the file, as in --exec 'iconv -f WINDOWS-1252 -t UTF-8 FILE'", quoted(key))
+	return fmt.Errorf("%s is not UTF-8: convert the file, as in --exec 'iconv -f WINDOWS-1252 -t UTF-8 FILE'", stream.Quoted(key))
 }
 
 // addUnescaped undoes the escapes of PostgreSQL's COPY and of the mysql client, if the text has no others.
@@ -149,7 +151,7 @@ func (k *keyReader) addUnescaped(text []byte) {
 		}
 		k.unescaped, rest = append(k.unescaped, meanings[strings.IndexByte(escapes, after[0])]), after[1:]
 	}
-	k.out.addForm(k.unescaped, text)
+	k.out.AddForm(k.unescaped, text)
 }
 
 // unquote returns the content of a quoted CSV cell, valid until the next call.

@@ -1,4 +1,4 @@
-package source
+package sql_test
 
 import (
 	"database/sql"
@@ -10,7 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/testing/sourcetest"
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/source"
 )
 
 func TestPostgres(t *testing.T) {
@@ -25,23 +27,23 @@ func TestPostgres(t *testing.T) {
 	t.Run("transactions, seen by a plain login", d.as("reader").testTransactions)
 	t.Run("busy writers", d.testBusyWriters)
 	t.Run("values", func(t *testing.T) {
-		assertItems(t, d.spec("SELECT -9223372036854775807::bigint"), "-9223372036854775807")
-		assertItems(t, d.spec("SELECT 'A0EEBC999C0B4EF8BB6D6BB9BD380A11'::uuid"), "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")
-		assertItems(t, d.spec(`SELECT '\x00ff'::bytea UNION ALL SELECT ''`), "\x00\xff", "")
-		assertItems(t, d.spec(`SELECT '\x00ff'::digest`), "\x00\xff")
-		assertItems(t, d.spec("SELECT 'ab'::char(4)"), "ab  ", "ab")
-		assertItems(t, d.spec("SELECT 120::numeric(9,2)"), "120.00", "120")
-		assertItems(t, d.spec("SELECT '2024-01-02'::date"), "2024-01-02")
+		sourcetest.AssertItems(t, d.spec("SELECT -9223372036854775807::bigint"), "-9223372036854775807")
+		sourcetest.AssertItems(t, d.spec("SELECT 'A0EEBC999C0B4EF8BB6D6BB9BD380A11'::uuid"), "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")
+		sourcetest.AssertItems(t, d.spec(`SELECT '\x00ff'::bytea UNION ALL SELECT ''`), "\x00\xff", "")
+		sourcetest.AssertItems(t, d.spec(`SELECT '\x00ff'::digest`), "\x00\xff")
+		sourcetest.AssertItems(t, d.spec("SELECT 'ab'::char(4)"), "ab  ", "ab")
+		sourcetest.AssertItems(t, d.spec("SELECT 120::numeric(9,2)"), "120.00", "120")
+		sourcetest.AssertItems(t, d.spec("SELECT '2024-01-02'::date"), "2024-01-02")
 		for _, value := range []string{"1e15::float8", "now()", `'{"a":"b"}'::jsonb->'a'`, "ARRAY[1]", "(1, 2)"} {
-			assertRefused(t, d.spec("SELECT "+value), "spell in many ways")
+			sourcetest.AssertRefused(t, d.spec("SELECT "+value), "spell in many ways")
 		}
 	})
 	t.Run("failures", func(t *testing.T) {
-		assertRefused(t, d.spec("SELECT 1 / (20000 - n) FROM generate_series(1, 30000) n"), "division by zero")
-		assertRefused(t, d.spec("DELETE FROM orders RETURNING id"), "read-only transaction")
-		assertRefused(t, d.spec("DROP TABLE orders"), "must be a SELECT")
-		assertRefused(t, d.spec("COMMIT; DELETE FROM orders"), "multiple commands")
-		assertStops(t, d.spec("SELECT generate_series(1, 1000000000000)"))
+		sourcetest.AssertRefused(t, d.spec("SELECT 1 / (20000 - n) FROM generate_series(1, 30000) n"), "division by zero")
+		sourcetest.AssertRefused(t, d.spec("DELETE FROM orders RETURNING id"), "read-only transaction")
+		sourcetest.AssertRefused(t, d.spec("DROP TABLE orders"), "must be a SELECT")
+		sourcetest.AssertRefused(t, d.spec("COMMIT; DELETE FROM orders"), "multiple commands")
+		sourcetest.AssertStops(t, d.spec("SELECT generate_series(1, 1000000000000)"))
 		d.testCancel(t, "SELECT 1 FROM pg_sleep(3600)", "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
 	})
 	t.Run("a transaction that becomes a prepared one", func(t *testing.T) {
@@ -58,17 +60,17 @@ func TestPostgres(t *testing.T) {
 	})
 	t.Run("limited logins", func(t *testing.T) {
 		d.run(t, "ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
-		assertRefused(t, d.as("reader").spec("SELECT id FROM orders"), "BYPASSRLS")
+		sourcetest.AssertRefused(t, d.as("reader").spec("SELECT id FROM orders"), "BYPASSRLS")
 		d.run(t, "REVOKE SELECT ON pg_locks FROM PUBLIC")
-		assertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "cannot see open transactions")
+		sourcetest.AssertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "cannot see open transactions")
 	})
 	t.Run("replicas", func(t *testing.T) {
 		d.run(t, "CREATE SUBSCRIPTION copy CONNECTION '' PUBLICATION orders WITH (connect = false)")
-		assertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "subscribes to another")
+		sourcetest.AssertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "subscribes to another")
 		require.NoError(t, os.WriteFile(filepath.Join(server.Dir, "standby.signal"), nil, 0o666))
 		require.NoError(t, os.Chmod(filepath.Join(server.Dir, "standby.signal"), 0o666))
 		require.NoError(t, server.Restart())
-		assertNeedsCurrent(t, d.spec("SELECT 1"), "it is a standby")
+		sourcetest.AssertNeedsCurrent(t, d.spec("SELECT 1"), "it is a standby")
 	})
 }
 
@@ -77,8 +79,8 @@ func (d database) assertOutlastsRewrite(t *testing.T, table, rewrite string) {
 	const commitOnceAwaited = `DO $$ BEGIN
 		WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP END LOOP; END $$; COMMIT`
 	writer, committed := d.session(t), make(chan error, 1)
-	items, _, err := readWatching(t, d.spec("SELECT id FROM "+table), func(phase string) {
-		if phase == PhaseReading {
+	items, _, err := sourcetest.ReadWatching(t, d.spec("SELECT id FROM "+table), func(phase string) {
+		if phase == source.PhaseReading {
 			execute(t, writer, "BEGIN", rewrite)
 			go func() {
 				_, err := writer.ExecContext(t.Context(), commitOnceAwaited)

@@ -1,4 +1,4 @@
-package source
+package text
 
 import (
 	"bytes"
@@ -18,12 +18,12 @@ func (k *keyReader) addWholeNumber(key []byte) {
 	for _, number := range [][]byte{key, whole} { // 1.000 may be a thousand or one
 		var isGrouped bool
 		if k.digits, isGrouped = appendUngrouped(k.digits[:0], number); isGrouped {
-			k.out.addForm(k.digits, key)
+			k.out.AddForm(k.digits, key)
 			break
 		}
 	}
 	if digits := bytes.TrimPrefix(whole, []byte("-")); len(digits) > 0 && countDigits(digits) == len(digits) {
-		k.out.addForm(whole, key)
+		k.out.AddForm(whole, key)
 	}
 }
 

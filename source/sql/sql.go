@@ -1,4 +1,4 @@
-package source
+package sql
 
 import (
 	"bytes"
@@ -7,7 +7,16 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/source/stream"
 )
+
+// Spec describes a query. Its fields mean what they do in a source.Spec, with the defaults filled in.
+type Spec struct {
+	URL, Query, Column string
+	IsCurrent          bool
+	Settle, MaxWait    time.Duration
+}
 
 // Limits on talking to a server, other than for the query itself.
 const (
@@ -29,9 +38,9 @@ func keyColumn(names []string, column string) (int, error) {
 	case column == "" && len(names) == 1:
 		return 0, nil
 	case column == "":
-		return 0, fmt.Errorf("the query returns the columns %s: select only the key, or choose one with --column", listed(shown))
+		return 0, fmt.Errorf("the query returns the columns %s: select only the key, or choose one with --column", stream.Listed(shown))
 	case i < 0:
-		return 0, errNoColumn(column, shown)
+		return 0, stream.ErrNoColumn(column, shown)
 	case slices.ContainsFunc(names[i+1:], isColumn):
 		return 0, fmt.Errorf("the query returns more than one column named %q: select only the key", column)
 	}
@@ -44,7 +53,7 @@ func errAmbiguousType(column, typeName string) error {
 }
 
 // addDecimalForms adds 12.5 for 12.50, and 12 for 12.00 or 0012: the column's declaration put the zeros there.
-func addDecimalForms(out *stream, value []byte) {
+func addDecimalForms(out *stream.Stream, value []byte) {
 	short := value
 	if bytes.IndexByte(short, '.') >= 0 {
 		short = bytes.TrimSuffix(bytes.TrimRight(short, "0"), []byte("."))
@@ -52,5 +61,5 @@ func addDecimalForms(out *stream, value []byte) {
 	for len(short) > 1 && short[0] == '0' && short[1] != '.' {
 		short = short[1:]
 	}
-	out.addForm(short, value)
+	out.AddForm(short, value)
 }

@@ -1,4 +1,4 @@
-package source
+package text_test
 
 import (
 	"bytes"
@@ -12,10 +12,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/weir/weir/internal/testing/sourcetest"
+	"github.com/weir/weir/source"
 )
 
-func piped(text, column string) Spec {
-	return Spec{From: "-", Stdin: strings.NewReader(text), Column: column}
+const chunkSize, maxCells, maxLine = 256 << 10, 1 << 16, 16 << 20
+
+func trim(text []byte) []byte {
+	return bytes.TrimFunc(text, func(r rune) bool { return len(strings.TrimSpace(string(r))) == 0 || r == '\ufeff' || r == '\u200b' })
 }
 
 func TestText(t *testing.T) {
@@ -63,11 +68,11 @@ func TestText(t *testing.T) {
 			[]string{"12345678901234567890123", "1.0", "1", "1e3", "1000", "-2.50"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			assertItems(t, piped(c.text, c.column), c.want...)
+			sourcetest.AssertItems(t, sourcetest.Piped(c.text, c.column), c.want...)
 			for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
 				wide, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.TrimPrefix(c.text, "\ufeff"))
 				require.NoError(t, err)
-				assertItems(t, piped(wide, c.column), c.want...)
+				sourcetest.AssertItems(t, sourcetest.Piped(wide, c.column), c.want...)
 			}
 		})
 	}
@@ -101,19 +106,19 @@ func TestTextRefusals(t *testing.T) {
 		{"id", `{"id":{"$oid":"a"}}`, "not a string or a number"},
 		{"id", `{"id":"\ud800"}`, "surrogate"},
 	} {
-		assertRefused(t, piped(c.text, c.column), c.message)
+		sourcetest.AssertRefused(t, sourcetest.Piped(c.text, c.column), c.message)
 	}
 }
 
 func TestLinesTakesEachLineAsItIs(t *testing.T) {
-	spec := piped("a,b\n\"c\n1e+11\n\xff \n\n", "")
+	spec := sourcetest.Piped("a,b\n\"c\n1e+11\n\xff \n\n", "")
 	spec.Lines = true
-	assertItems(t, spec, "a,b", `"c`, "1e+11", "\xff ", "\xff")
+	sourcetest.AssertItems(t, spec, "a,b", `"c`, "1e+11", "\xff ", "\xff")
 }
 
 func TestSummaryCounts(t *testing.T) {
-	summary := assertItems(t, piped("id,n\n1 ,a\n,b\n", "id"), "1 ", "1")
-	assert.Equal(t, Summary{Items: 2, ExtraForms: 1, Nulls: 1}, summary)
+	summary := sourcetest.AssertItems(t, sourcetest.Piped("id,n\n1 ,a\n,b\n", "id"), "1 ", "1")
+	assert.Equal(t, source.Summary{Items: 2, ExtraForms: 1, Nulls: 1}, summary)
 }
 
 func TestRowsAcrossChunks(t *testing.T) {
@@ -129,19 +134,19 @@ func TestRowsAcrossChunks(t *testing.T) {
 		for i := 0; len(text) < 2*chunkSize+100; i++ {
 			text, want = fmt.Appendf(text, format.row, i), append(want, fmt.Sprint("k", i))
 		}
-		items, _, err := readAll(t, piped(string(text), format.column))
+		items, _, err := sourcetest.ReadAll(t, sourcetest.Piped(string(text), format.column))
 		require.NoError(t, err)
 		require.Equal(t, want, items)
-		assertRefused(t, piped(string(text)+"\xff", format.column), fmt.Sprintf("line %d:", countLines(text)+1))
+		sourcetest.AssertRefused(t, sourcetest.Piped(string(text)+"\xff", format.column), fmt.Sprintf("line %d:", max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))+1))
 	}
 }
 
 func TestLineLimit(t *testing.T) {
-	long := strings.Repeat("x", MaxLine-1)
-	items, _, err := readAll(t, piped("a\n"+long+"\nb", ""))
+	long := strings.Repeat("x", maxLine-1)
+	items, _, err := sourcetest.ReadAll(t, sourcetest.Piped("a\n"+long+"\nb", ""))
 	require.NoError(t, err)
 	assert.Len(t, items, 3)
-	assertRefused(t, piped("a\n"+long+"x\nb", ""), "line 2 is over the limit of 16 MiB")
+	sourcetest.AssertRefused(t, sourcetest.Piped("a\n"+long+"x\nb", ""), "line 2 is over the limit of 16 MiB")
 }
 
 func TestNoAllocationPerKey(t *testing.T) {
@@ -151,26 +156,16 @@ func TestNoAllocationPerKey(t *testing.T) {
 	} {
 		text := c.header + strings.Repeat(c.row, rows)
 		allocations := testing.AllocsPerRun(1, func() {
-			_, err := newSource(t, piped(text, c.column)).Read(t.Context(), func([][]byte) error { return nil }, nil)
+			_, err := sourcetest.New(t, sourcetest.Piped(text, c.column)).Read(t.Context(), func([][]byte) error { return nil }, nil)
 			require.NoError(t, err)
 		})
 		assert.Less(t, allocations, float64(rows/10), c.row)
 	}
 }
 
-// parseText skips Read's goroutine and buffers, which would slow fuzzing.
-func parseText(t *testing.T, text []byte, spec Spec) (items []string, err error) {
-	out := &stream{ctx: t.Context(), sink: func(batch [][]byte) error {
-		for _, item := range batch {
-			items = append(items, string(item))
-		}
-		return nil
-	}}
-	parse, err := chooseParser(text, spec, "", out)
-	if err == nil {
-		_, err = parse(text, true)
-	}
-	require.NoError(t, out.flush())
+func parseText(t *testing.T, text []byte, spec source.Spec) ([]string, error) {
+	spec.From, spec.Stdin = "-", bytes.NewReader(text)
+	items, _, err := sourcetest.ReadAll(t, spec)
 	return items, err
 }
 
@@ -182,8 +177,8 @@ func FuzzText(f *testing.F) {
 		if len(trim(text)) == 0 {
 			return
 		}
-		_, _ = parseText(t, text, Spec{Column: "id"})
-		items, err := parseText(t, text, Spec{})
+		_, _ = parseText(t, text, source.Spec{Column: "id"})
+		items, err := parseText(t, text, source.Spec{})
 		for line := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 			if err == nil && len(trim(line)) > 0 {
 				require.Subset(t, items, []string{string(line), string(trim(line))})
@@ -205,7 +200,7 @@ func FuzzWrittenKeysAreRead(f *testing.F) {
 			w := csv.NewWriter(&text)
 			w.Comma = delimiter
 			require.NoError(t, w.WriteAll([][]string{{"note", "id"}, {note1, key1}, {note2, key2}}))
-			if items, err := parseText(t, text.Bytes(), Spec{Column: "id"}); err == nil {
+			if items, err := parseText(t, text.Bytes(), source.Spec{Column: "id"}); err == nil {
 				require.Subset(t, items, []string{key1, key2}, "%q", text.String())
 			} else if delimiter != '\t' {
 				require.Regexp(t, "a spreadsheet has rounded|second header", err.Error())
@@ -213,7 +208,7 @@ func FuzzWrittenKeysAreRead(f *testing.F) {
 		}
 		line, err := json.Marshal(map[string]any{"a" + note1: map[string]string{"id": note2}, "id": key1, "z": []string{key2}})
 		require.NoError(t, err)
-		items, err := parseText(t, line, Spec{Column: "id"})
+		items, err := parseText(t, line, source.Spec{Column: "id"})
 		require.NoError(t, err)
 		require.Contains(t, items, key1)
 	})
@@ -233,7 +228,7 @@ func BenchmarkText(b *testing.B) {
 				text = fmt.Appendf(text, c.row, i)
 			}
 			for b.Loop() {
-				s := newSource(b, Spec{From: "-", Stdin: bytes.NewReader(text), Column: c.column})
+				s := sourcetest.New(b, source.Spec{From: "-", Stdin: bytes.NewReader(text), Column: c.column})
 				_, err := s.Read(b.Context(), func([][]byte) error { return nil }, nil)
 				require.NoError(b, err)
 			}

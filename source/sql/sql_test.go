@@ -1,4 +1,4 @@
-package source
+package sql_test
 
 import (
 	"context"
@@ -11,6 +11,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/testing/sourcetest"
+	"github.com/weir/weir/source"
 )
 
 // database is a real server with a table named orders.
@@ -27,7 +30,7 @@ func openDatabase(t *testing.T, db *sql.DB, url string) database {
 	return d
 }
 
-func (d database) spec(query string) Spec { return Spec{From: d.url, Query: query} }
+func (d database) spec(query string) source.Spec { return source.Spec{From: d.url, Query: query} }
 
 func (d database) as(user string) database {
 	scheme, _, _ := strings.Cut(d.url, "://")
@@ -61,7 +64,7 @@ func execute(t *testing.T, conn *sql.Conn, statements ...string) {
 // assertWaitsFor takes one step each time the source names someone new that it waits for.
 func (d database) assertWaitsFor(t *testing.T, id string, steps ...func()) {
 	t.Helper()
-	items, _, err := readWatching(t, d.spec("SELECT id FROM orders"), func(phase string) {
+	items, _, err := sourcetest.ReadWatching(t, d.spec("SELECT id FROM orders"), func(phase string) {
 		if strings.HasPrefix(phase, "waiting for 1 open transaction (") && len(steps) > 0 {
 			steps[0]()
 			steps = steps[1:]
@@ -76,7 +79,7 @@ func (d database) testTransactions(t *testing.T) {
 	slow := d.session(t, "BEGIN", "INSERT INTO orders VALUES (1)")
 	impatient := d.spec("SELECT id FROM orders")
 	impatient.MaxWait = time.Nanosecond
-	assertRefused(t, impatient, "gave up after waiting 1ns for ")
+	sourcetest.AssertRefused(t, impatient, "gave up after waiting 1ns for ")
 	var later *sql.Conn
 	d.assertWaitsFor(t, "1", func() {
 		later = d.session(t, "BEGIN", "INSERT INTO orders VALUES (-1)") // began after the job: not awaited
@@ -87,7 +90,7 @@ func (d database) testTransactions(t *testing.T) {
 	execute(t, slow, "BEGIN", "SELECT * FROM orders")
 	current := d.spec("SELECT id FROM orders")
 	current.IsCurrent = true
-	assertItems(t, current, "1")
+	sourcetest.AssertItems(t, current, "1")
 	d.assertWaitsFor(t, "2",
 		func() { execute(t, slow, "INSERT INTO orders VALUES (2)") },
 		func() { execute(t, slow, "COMMIT") })
@@ -118,7 +121,7 @@ func (d database) testBusyWriters(t *testing.T) {
 	}
 	want := []string{<-announced, <-announced, <-announced}
 	release := sync.OnceFunc(func() { close(begun) })
-	items, _, err := readWatching(t, d.spec("SELECT id FROM orders"), func(phase string) {
+	items, _, err := sourcetest.ReadWatching(t, d.spec("SELECT id FROM orders"), func(phase string) {
 		if strings.Contains(phase, "open transaction") {
 			release()
 		}
@@ -134,12 +137,12 @@ func (d database) testBusyWriters(t *testing.T) {
 
 func (d database) testColumns(t *testing.T) {
 	two := d.spec("SELECT 1 AS id, 'a' AS name")
-	assertRefused(t, two, `the columns "id", "name"`)
+	sourcetest.AssertRefused(t, two, `the columns "id", "name"`)
 	two.Column = "NAME"
-	assertItems(t, two, "a")
+	sourcetest.AssertItems(t, two, "a")
 	two.Column = "sku"
-	assertRefused(t, two, `no column "sku"`)
-	summary := assertItems(t, d.spec("SELECT '' UNION ALL SELECT NULL UNION ALL SELECT ' é';"), "", " é")
+	sourcetest.AssertRefused(t, two, `no column "sku"`)
+	summary := sourcetest.AssertItems(t, d.spec("SELECT '' UNION ALL SELECT NULL UNION ALL SELECT ' é';"), "", " é")
 	assert.EqualValues(t, 1, summary.Nulls)
 }
 
@@ -156,7 +159,7 @@ func (d database) testCancel(t *testing.T, sleep, countSleepers string) {
 		assert.Eventually(t, hasSleepers(1), time.Minute, 10*time.Millisecond)
 		cancel()
 	}()
-	_, err := newSource(t, d.spec(sleep)).Read(ctx, nil, nil)
+	_, err := sourcetest.New(t, d.spec(sleep)).Read(ctx, nil, nil)
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.Eventually(t, hasSleepers(0), time.Minute, 10*time.Millisecond)
 }

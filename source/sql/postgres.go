@@ -1,4 +1,4 @@
-package source
+package sql
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/weir/weir/source/stream"
 )
 
 const (
@@ -55,8 +57,9 @@ type postgres struct {
 	spec Spec
 }
 
-func readPostgres(ctx context.Context, spec Spec, out *stream) error {
-	conn, err := connectPostgres(ctx, spec.From)
+// ReadPostgres adds the keys that a query on PostgreSQL returns.
+func ReadPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
+	conn, err := connectPostgres(ctx, spec.URL)
 	if err != nil {
 		return err
 	}
@@ -66,7 +69,7 @@ func readPostgres(ctx context.Context, spec Spec, out *stream) error {
 		if rows, err := p.query(ctx, pgReplicaSQL); err != nil {
 			return fmt.Errorf("checking for a replica, which --source-is-current skips: %w", err)
 		} else if len(rows) > 0 {
-			return errReplica(string(rows[0][0]))
+			return stream.ErrReplica(string(rows[0][0]))
 		}
 	}
 	// Prepared transactions come second, as an open one may turn into one.
@@ -74,8 +77,8 @@ func readPostgres(ctx context.Context, spec Spec, out *stream) error {
 	if err != nil {
 		return err
 	}
-	out.enter(PhaseReading)
-	err = p.stream(ctx, out)
+	out.Enter(stream.PhaseReading)
+	err = p.readQuery(ctx, out)
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Routine == "check_enable_rls" {
 		return fmt.Errorf("row-level security could hide rows, so use a login with BYPASSRLS: %w", err)
 	}
@@ -87,7 +90,7 @@ func connectPostgres(ctx context.Context, url string) (*pgconn.PgConn, error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok { // a certificate or service file
 		return nil, pathErr
 	} else if err != nil {
-		return nil, errBadURL
+		return nil, stream.ErrBadURL
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = pgApplication
@@ -152,7 +155,7 @@ func (p postgres) describe(ctx context.Context) (column int, oid uint32, formats
 	return column, oid, formats, err
 }
 
-func (p postgres) stream(ctx context.Context, out *stream) error {
+func (p postgres) readQuery(ctx context.Context, out *stream.Stream) error {
 	if err := p.conn.Exec(ctx, pgBeginSQL).Close(); err != nil {
 		return err
 	}
@@ -163,23 +166,23 @@ func (p postgres) stream(ctx context.Context, out *stream) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	rows := p.conn.ExecParams(ctx, p.spec.Query, nil, nil, nil, formats)
-	for out.err == nil && rows.NextRow() {
+	for out.Err == nil && rows.NextRow() {
 		value := rows.Values()[column]
 		if value == nil {
-			out.summary.Nulls++
+			out.Summary.Nulls++
 			continue
 		}
-		out.add(value)
+		out.Add(value)
 		switch oid {
 		case pgtype.BPCharOID:
-			out.addForm(bytes.TrimRight(value, " "), value)
+			out.AddForm(bytes.TrimRight(value, " "), value)
 		case pgtype.NumericOID:
 			addDecimalForms(out, value)
 		}
 	}
-	if out.err != nil {
+	if out.Err != nil {
 		cancel() // or Close would read all the remaining rows
 	}
 	_, err = rows.Close()
-	return cmp.Or(out.err, err)
+	return cmp.Or(out.Err, err)
 }

@@ -1,4 +1,4 @@
-package source
+package text
 
 import (
 	"bytes"
@@ -9,6 +9,8 @@ import (
 	"math/big"
 	"regexp"
 	"unicode/utf8"
+
+	"github.com/weir/weir/source/stream"
 )
 
 var (
@@ -32,7 +34,7 @@ func (j *jsonReader) addLine(line []byte) error {
 		return nil
 	}
 	if line[0] != '{' || !json.Valid(line) {
-		return fmt.Errorf("%s is not one whole JSON object: JSON Lines has one on each line, as jq -c prints them", quoted(line))
+		return fmt.Errorf("%s is not one whole JSON object: JSON Lines has one on each line, as jq -c prints them", stream.Quoted(line))
 	}
 	found := false
 	for name, value := range jsonFields(line) {
@@ -44,7 +46,7 @@ func (j *jsonReader) addLine(line []byte) error {
 		}
 	}
 	if !found {
-		return errNoColumn(string(j.column), jsonNames(line))
+		return stream.ErrNoColumn(string(j.column), jsonNames(line))
 	}
 	return nil
 }
@@ -52,14 +54,14 @@ func (j *jsonReader) addLine(line []byte) error {
 func (j *jsonReader) addField(value []byte) error {
 	switch value[0] {
 	case 'n':
-		j.out.summary.Nulls++
+		j.out.Summary.Nulls++
 	case '"':
 		return j.addJSONString(value)
 	case '{', '[':
-		return fmt.Errorf("%q holds %s, not a string or a number: pick the key out with jq, through --exec", j.column, quoted(value))
+		return fmt.Errorf("%q holds %s, not a string or a number: pick the key out with jq, through --exec", j.column, stream.Quoted(value))
 	default:
-		j.out.add(value)
-		j.out.addForm(wholeJSONNumber(value), value)
+		j.out.Add(value)
+		j.out.AddForm(wholeJSONNumber(value), value)
 	}
 	return nil
 }
@@ -81,7 +83,7 @@ func (k *keyReader) addJSONString(literal []byte) error {
 	key := decodeJSONString(literal)
 	if n := bytes.Count(key, []byte("\ufffd")); n > 0 &&
 		n > bytes.Count(literal, []byte("\ufffd"))+bytes.Count(bytes.ToLower(literal), []byte(`\ufffd`)) {
-		return errors.New(quoted(literal) + " has half of a surrogate pair, which stands for no text: export it again as UTF-8")
+		return errors.New(stream.Quoted(literal) + " has half of a surrogate pair, which stands for no text: export it again as UTF-8")
 	}
 	k.addSpaced(key)
 	return nil

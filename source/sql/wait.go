@@ -1,4 +1,4 @@
-package source
+package sql
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/source/stream"
 )
 
 // A rebuild keeps every item added after it began. This is how one added just before is lost:
@@ -19,22 +21,6 @@ import (
 //
 // So a live source first settles, which lets the application reach its database,
 // and then waits for the transactions that are open at that moment to end.
-
-func settle(ctx context.Context, spec Spec, out *stream) error {
-	out.enter(PhaseSettling)
-	return pause(ctx, spec.Settle, out)
-}
-
-func pause(ctx context.Context, d time.Duration, out *stream) error {
-	start := time.Now()
-	defer func() { out.summary.Waited += time.Since(start) }()
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
 
 // A lister returns open transactions: a description of each, under a lasting identity.
 type lister func(context.Context) (map[string]string, error)
@@ -49,8 +35,8 @@ const (
 )
 
 // awaitTransactions settles, and then waits out what each lister first shows, in turn.
-func awaitTransactions(ctx context.Context, spec Spec, out *stream, listers ...lister) error {
-	if err := settle(ctx, spec, out); err != nil {
+func awaitTransactions(ctx context.Context, spec Spec, out *stream.Stream, listers ...lister) error {
+	if err := out.Settle(ctx, spec.Settle); err != nil {
 		return err
 	}
 	deadline := time.Now().Add(spec.MaxWait)
@@ -67,8 +53,8 @@ func awaitTransactions(ctx context.Context, spec Spec, out *stream, listers ...l
 			if time.Now().After(deadline) {
 				return errGaveUp(spec, whom)
 			}
-			out.enter("waiting for " + whom)
-			if err := pause(ctx, poll+rand.N(poll/2), out); err != nil {
+			out.Enter("waiting for " + whom)
+			if err := out.Pause(ctx, poll+rand.N(poll/2)); err != nil {
 				return err
 			}
 		}
@@ -113,10 +99,6 @@ func (s *transactionSet) remaining(ctx context.Context) (string, error) {
 		names = append(names[:most], "...")
 	}
 	return fmt.Sprintf("%d open transactions (%s)", len(now), strings.Join(names, "; ")), nil
-}
-
-func errReplica(evidence string) error {
-	return fmt.Errorf("this server may lack recent writes, as %s: read from the primary, or pass --source-is-current", evidence)
 }
 
 func errCannotSee(grant string, cause error) error {

@@ -1,4 +1,4 @@
-package source
+package text
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/weir/weir/source/stream"
 )
 
 const (
@@ -62,7 +64,7 @@ func findTable(head []byte, column string, keys *keyReader) (*table, error) {
 	headers := readHeaders(head, column)
 	i := slices.IndexFunc(headers, header.hasColumn)
 	if i < 0 {
-		return nil, errNoColumn(column, likelyNames(headers))
+		return nil, stream.ErrNoColumn(column, likelyNames(headers))
 	}
 	h := headers[i]
 	if h.columns[0] == 0 && countFilled(h.names) == 1 { // perhaps a title that is the column's name too
@@ -134,7 +136,7 @@ func refuseTable(head []byte, ext string) error {
 	const advice = "choose one with --column, or pass --lines if each line is one key"
 	for _, line := range firstLines(head, headLines) {
 		if startsJSONObject(line) && json.Valid(line) {
-			return fmt.Errorf("this is JSON Lines with the columns %s: %s", listed(jsonNames(line)), advice)
+			return fmt.Errorf("this is JSON Lines with the columns %s: %s", stream.Listed(jsonNames(line)), advice)
 		} else if startsJSONObject(line) {
 			return errors.New("this looks like JSON, but not JSON Lines: convert it with jq -c, or pass --lines if each line is one key")
 		}
@@ -153,7 +155,7 @@ func refuseTable(head []byte, ext string) error {
 		}
 	}
 	if ext == ".csv" || ext == ".tsv" || hasTallCell || 2*split > len(headers)-first && (split > 1 || first == 0) {
-		return fmt.Errorf("this is a table with the columns %s: %s", listed(likelyNames(headers)), advice)
+		return fmt.Errorf("this is a table with the columns %s: %s", stream.Listed(likelyNames(headers)), advice)
 	}
 	return nil
 }

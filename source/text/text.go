@@ -1,4 +1,4 @@
-package source
+package text
 
 import (
 	"bytes"
@@ -8,8 +8,8 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"strconv"
-	"strings"
+
+	"github.com/weir/weir/source/stream"
 )
 
 // MaxLine is the length in bytes that a line, or a table's row, must stay under.
@@ -22,19 +22,19 @@ const chunkSize = 256 << 10
 type parser func(text []byte, isLast bool) (rest []byte, err error)
 
 // readText reads keys in the format that the first lines show.
-func readText(r io.Reader, spec Spec, ext string, out *stream) error {
+func readText(r io.Reader, options Options, ext string, out *stream.Stream) error {
 	var parse parser
 	return feed(r, func(text []byte, isLast bool) (rest []byte, err error) {
 		if parse == nil {
 			if len(trim(text)) == 0 {
 				return nil, nil
 			}
-			if parse, err = chooseParser(text, spec, ext, out); err != nil {
+			if parse, err = chooseParser(text, options, ext, out); err != nil {
 				return text, err
 			}
 		}
 		rest, err = parse(text, isLast)
-		return rest, cmp.Or(err, out.err)
+		return rest, cmp.Or(err, out.Err)
 	})
 }
 
@@ -85,23 +85,23 @@ func fill(r io.Reader, buf []byte) ([]byte, error) {
 	return buf, nil
 }
 
-func chooseParser(head []byte, spec Spec, ext string, out *stream) (parser, error) {
+func chooseParser(head []byte, options Options, ext string, out *stream.Stream) (parser, error) {
 	keys := &keyReader{out: out}
-	if spec.Lines {
+	if options.Lines {
 		return eachLine(keys.addLiteralLine), nil
 	}
 	first := firstLines(head, headLines)
-	fields := eachLine((&jsonReader{keys, []byte(spec.Column)}).addLine)
+	fields := eachLine((&jsonReader{keys, []byte(options.Column)}).addLine)
 	switch {
 	case len(first) > 0 && startsJSONArray(first[0]):
 		return nil, errors.New("this is a JSON array, not JSON Lines: convert it, as in --exec 'jq -c \".[]\" FILE', " +
 			"or pass --lines if each line is one key")
-	case spec.Column == "":
+	case options.Column == "":
 		return eachLine(keys.addLine), refuseTable(head, ext)
 	case len(first) > 0 && startsJSONObject(first[0]):
 		return fields, nil
 	}
-	t, err := findTable(head, spec.Column, keys)
+	t, err := findTable(head, options.Column, keys)
 	switch {
 	case err == nil:
 		return t.parse, nil
@@ -173,30 +173,4 @@ func wholeLines(text []byte) []byte {
 
 func countLines(text []byte) int {
 	return max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))
-}
-
-// quoted shows the start of a value in a message.
-func quoted(value []byte) string {
-	const most = 60
-	if len(value) > most {
-		return strconv.Quote(string(value[:most])) + "..."
-	}
-	return strconv.Quote(string(value))
-}
-
-// listed shows column names in a message.
-func listed(names [][]byte) string {
-	const most = 50
-	var shown []string
-	for _, name := range names[:min(len(names), most)] {
-		shown = append(shown, quoted(name))
-	}
-	if len(names) > most {
-		shown = append(shown, "...")
-	}
-	return strings.Join(shown, ", ")
-}
-
-func errNoColumn(column string, names [][]byte) error {
-	return fmt.Errorf("there is no column %q: the columns are %s", column, listed(names))
 }

@@ -1,4 +1,4 @@
-package source
+package sql
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/weir/weir/source/stream"
 )
 
 const (
@@ -36,7 +38,7 @@ func (m *mysqlSession) refuseReplica(ctx context.Context) error {
 	if err != nil {
 		return err
 	} else if len(rows) > 0 {
-		return errReplica(rows[0][0] + " is set, which marks a replica or a cluster's member")
+		return stream.ErrReplica(rows[0][0] + " is set, which marks a replica or a cluster's member")
 	}
 	// MariaDB's spelling, MySQL's, and MySQL's before 8.0.22.
 	for _, statement := range []string{"SHOW ALL SLAVES STATUS", "SHOW REPLICA STATUS", "SHOW SLAVE STATUS"} {
@@ -47,7 +49,7 @@ func (m *mysqlSession) refuseReplica(ctx context.Context) error {
 	if isMySQLError(err, mysqlNoPrivilege) {
 		return m.refuseSignsOfReplica(ctx)
 	} else if len(rows) > 0 {
-		return errReplica("it is a replica")
+		return stream.ErrReplica("it is a replica")
 	}
 	return err
 }
@@ -58,13 +60,13 @@ func (m *mysqlSession) refuseSignsOfReplica(ctx context.Context) error {
 		if rows, err := m.query(ctx, statement); err != nil {
 			return err
 		} else if len(rows) > 0 {
-			return errReplica("it is or was a replica (a login with REPLICA MONITOR could tell which)")
+			return stream.ErrReplica("it is or was a replica (a login with REPLICA MONITOR could tell which)")
 		}
 	}
 	return nil
 }
 
-func (m *mysqlSession) await(ctx context.Context, out *stream) error {
+func (m *mysqlSession) await(ctx context.Context, out *stream.Stream) error {
 	// Prepared XA transactions come second, as an open one may leave its connection and turn into one.
 	err := awaitTransactions(ctx, m.spec, out, m.lister(false), m.lister(true))
 	if err == nil {

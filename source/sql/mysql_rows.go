@@ -1,4 +1,4 @@
-package source
+package sql
 
 import (
 	"bytes"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weir/weir/source/stream"
 )
 
 // mysqlRows is what go-sql-driver's results offer.
@@ -18,8 +20,8 @@ type mysqlRows interface {
 	driver.RowsNextResultSet
 }
 
-// stream reads straight from the driver, as database/sql's locks and conversions cost more than a row does.
-func (m *mysqlSession) stream(ctx context.Context, out *stream) error {
+// readQuery reads straight from the driver, as database/sql's locks and conversions cost more than a row does.
+func (m *mysqlSession) readQuery(ctx context.Context, out *stream.Stream) error {
 	padded, err := m.zeroFilledColumns(ctx)
 	if err != nil {
 		return err
@@ -38,7 +40,7 @@ func (m *mysqlSession) stream(ctx context.Context, out *stream) error {
 	return cmp.Or(readErr, err)
 }
 
-func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream) error {
+func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream.Stream) error {
 	names := rows.Columns()
 	column, err := keyColumn(names, m.spec.Column)
 	if err != nil {
@@ -49,23 +51,23 @@ func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream) 
 		return err
 	}
 	values, digits := make([]driver.Value, len(names)), []byte(nil)
-	for err = rows.Next(values); err == nil && out.err == nil; err = rows.Next(values) {
+	for err = rows.Next(values); err == nil && out.Err == nil; err = rows.Next(values) {
 		switch value := values[column].(type) {
 		case nil:
-			out.summary.Nulls++
+			out.Summary.Nulls++
 		case int64:
 			digits = strconv.AppendInt(digits[:0], value, 10)
-			out.add(digits)
+			out.Add(digits)
 			addForms(digits)
 		case []byte:
-			out.add(value)
+			out.Add(value)
 			addForms(value)
 		default:
 			return errAmbiguousType(names[column], rows.ColumnTypeDatabaseTypeName(column))
 		}
 	}
-	if out.err != nil {
-		return out.err
+	if out.Err != nil {
+		return out.Err
 	}
 	if errors.Is(err, io.EOF) {
 		if err = rows.NextResultSet(); err == nil {
@@ -79,22 +81,22 @@ func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream) 
 }
 
 // mysqlForms returns a function that adds the other readings of a column's value.
-func mysqlForms(column, typeName string, zeroFillWidths []int, out *stream) (func(value []byte), error) {
+func mysqlForms(column, typeName string, zeroFillWidths []int, out *stream.Stream) (func(value []byte), error) {
 	switch {
 	case slices.Contains([]string{"FLOAT", "DOUBLE", "BIT", "DATETIME", "TIMESTAMP", "TIME", "JSON", "GEOMETRY", "VECTOR"}, typeName):
 		return nil, errAmbiguousType(column, typeName)
 	case typeName == "DECIMAL":
 		return func(value []byte) { addDecimalForms(out, value) }, nil
 	case typeName == "BINARY":
-		return func(value []byte) { out.addForm(bytes.TrimRight(value, "\x00"), value) }, nil
+		return func(value []byte) { out.AddForm(bytes.TrimRight(value, "\x00"), value) }, nil
 	case typeName == "CHAR": // padded under PAD_CHAR_TO_FULL_LENGTH
-		return func(value []byte) { out.addForm(bytes.TrimRight(value, " "), value) }, nil
+		return func(value []byte) { out.AddForm(bytes.TrimRight(value, " "), value) }, nil
 	case strings.HasPrefix(typeName, "UNSIGNED"):
 		zeros, form := bytes.Repeat([]byte("0"), maxDisplayWidth), []byte(nil)
 		return func(value []byte) {
 			for _, width := range zeroFillWidths {
 				form = append(append(form[:0], zeros[:max(0, width-len(value))]...), value...)
-				out.addForm(form, value)
+				out.AddForm(form, value)
 			}
 		}, nil
 	}

@@ -1,4 +1,4 @@
-package source
+package sql
 
 import (
 	"bufio"
@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/weir/weir/source/stream"
 )
 
 // mysqlSession is one connection, so that its settings and warnings are the query's.
@@ -24,14 +26,20 @@ type mysqlSession struct {
 	spec Spec
 }
 
+// CheckMySQLURL reports what is wrong with a mysql:// URL, without connecting.
+func CheckMySQLURL(rawURL string) error {
+	_, err := mysqlConfig(rawURL)
+	return err
+}
+
 func mysqlConfig(rawURL string) (*mysql.Config, error) {
 	u, err := url.Parse(rawURL)
 	if err != nil {
-		return nil, errBadURL
+		return nil, stream.ErrBadURL
 	}
 	options, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
-		return nil, errBadURL
+		return nil, stream.ErrBadURL
 	}
 	config := mysql.NewConfig()
 	password, _ := u.User.Password()
@@ -65,11 +73,12 @@ func dialBuffered(ctx context.Context, network, address string) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return bufferedConn{conn, bufio.NewReaderSize(conn, chunkSize)}, nil
+	return bufferedConn{conn, bufio.NewReaderSize(conn, 256<<10)}, nil
 }
 
-func readMySQL(ctx context.Context, spec Spec, out *stream) error {
-	config, err := mysqlConfig(spec.From)
+// ReadMySQL adds the keys that a query on MySQL or MariaDB returns.
+func ReadMySQL(ctx context.Context, spec Spec, out *stream.Stream) error {
+	config, err := mysqlConfig(spec.URL)
 	if err != nil {
 		return err
 	}
@@ -87,8 +96,8 @@ func readMySQL(ctx context.Context, spec Spec, out *stream) error {
 	if err := m.prepare(ctx, out); err != nil {
 		return err
 	}
-	out.enter(PhaseReading)
-	if err := m.stream(ctx, out); err != nil {
+	out.Enter(stream.PhaseReading)
+	if err := m.readQuery(ctx, out); err != nil {
 		// The driver only hangs up, which a server that is not yet sending rows does not notice.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 		defer cancel()
@@ -99,7 +108,7 @@ func readMySQL(ctx context.Context, spec Spec, out *stream) error {
 }
 
 // prepare sets the session up, and returns once the query may run.
-func (m *mysqlSession) prepare(ctx context.Context, out *stream) error {
+func (m *mysqlSession) prepare(ctx context.Context, out *stream.Stream) error {
 	var id uint64
 	if err := m.conn.QueryRowContext(ctx, "SELECT CONNECTION_ID() LIMIT 1").Scan(&id); err != nil {
 		return err
@@ -168,7 +177,8 @@ func (columns zeroFilled) widths(query, key string) (widths []int) {
 	text := strings.ToLower(query + " " + key)
 	for _, column := range columns {
 		_, digits, _ := strings.Cut(column[1], "(")
-		width, _ := strconv.Atoi(digits[:countDigits([]byte(digits))])
+		digits, _, _ = strings.Cut(digits, ")")
+		width, _ := strconv.Atoi(digits)
 		if width = min(width, maxDisplayWidth); strings.Contains(text, strings.ToLower(column[0])) && !slices.Contains(widths, width) {
 			widths = append(widths, width)
 		}
