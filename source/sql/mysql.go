@@ -19,7 +19,8 @@ import (
 	"github.com/weir/weir/source/stream"
 )
 
-// mysqlSession is one connection, so that its settings and warnings are the query's.
+// mysqlSession holds on to one connection, because settings and warnings belong to
+// a connection, and a pool could run the query on another.
 type mysqlSession struct {
 	conn *sql.Conn
 	id   string
@@ -48,7 +49,8 @@ func mysqlConfig(rawURL string) (*mysql.Config, error) {
 	config.TLSConfig, config.Timeout, config.Logger = "preferred", connectTimeout, &mysql.NopLogger{}
 	config.DialFunc = dialBuffered
 	for name := range options {
-		switch value := options.Get(name); {
+		value := options.Get(name)
+		switch {
 		case name == "socket":
 			config.Net, config.Addr = "unix", value
 		case name == "tls" && slices.Contains([]string{"true", "false", "skip-verify", "preferred"}, value):
@@ -89,7 +91,8 @@ func ReadMySQL(ctx context.Context, spec Spec, out *stream.Stream) error {
 	db := sql.OpenDB(connector)
 	defer db.Close()
 	m := &mysqlSession{spec: spec}
-	if m.conn, err = db.Conn(ctx); err != nil {
+	m.conn, err = db.Conn(ctx)
+	if err != nil {
 		return err
 	}
 	defer m.conn.Close()
@@ -128,7 +131,7 @@ func (m *mysqlSession) prepare(ctx context.Context, out *stream.Stream) error {
 			return err
 		}
 	}
-	return m.await(ctx, out)
+	return m.awaitTransactions(ctx, out)
 }
 
 // query returns a small result as text.
@@ -161,8 +164,9 @@ func (m *mysqlSession) query(ctx context.Context, statement string, args ...any)
 
 const maxDisplayWidth = 255
 
-// zeroFilled holds the name and type of ZEROFILL columns. Some drivers show an
-// application their zeros. Ours drops them, and does not say which columns had any.
+// zeroFilled holds the name and type of each ZEROFILL column. Some drivers give an application
+// the leading zeros of such a column, so they may be part of its keys. Our driver drops them,
+// and does not say which columns had any, so they are looked up in the schema.
 type zeroFilled [][]string
 
 // zeroFilledColumns looks in the tables and views whose names occur in the query.
@@ -179,7 +183,8 @@ func (columns zeroFilled) widths(query, key string) (widths []int) {
 		_, digits, _ := strings.Cut(column[1], "(")
 		digits, _, _ = strings.Cut(digits, ")")
 		width, _ := strconv.Atoi(digits)
-		if width = min(width, maxDisplayWidth); strings.Contains(text, strings.ToLower(column[0])) && !slices.Contains(widths, width) {
+		width = min(width, maxDisplayWidth)
+		if strings.Contains(text, strings.ToLower(column[0])) && !slices.Contains(widths, width) {
 			widths = append(widths, width)
 		}
 	}

@@ -32,7 +32,8 @@ func (m *mysqlSession) readQuery(ctx context.Context, out *stream.Stream) error 
 		if err != nil {
 			return err
 		}
-		if readErr = m.readRows(rows.(mysqlRows), padded, out); readErr != nil {
+		readErr = m.readRows(rows.(mysqlRows), padded, out)
+		if readErr != nil {
 			return driver.ErrBadConn // hangs up, where Close would read all the remaining rows
 		}
 		return rows.Close()
@@ -70,7 +71,8 @@ func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream.S
 		return out.Err
 	}
 	if errors.Is(err, io.EOF) {
-		if err = rows.NextResultSet(); err == nil {
+		err = rows.NextResultSet()
+		if err == nil {
 			return errors.New("the query returns several results: join them with UNION ALL")
 		}
 	}

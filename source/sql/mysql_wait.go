@@ -37,36 +37,42 @@ func (m *mysqlSession) refuseReplica(ctx context.Context) error {
 	rows, err := m.query(ctx, mysqlReplicaVariablesSQL)
 	if err != nil {
 		return err
-	} else if len(rows) > 0 {
+	}
+	if len(rows) > 0 {
 		return stream.ErrReplica(rows[0][0] + " is set, which marks a replica or a cluster's member")
 	}
-	// MariaDB's spelling, MySQL's, and MySQL's before 8.0.22.
+	// These are the statements of MariaDB, of MySQL, and of MySQL before 8.0.22.
 	for _, statement := range []string{"SHOW ALL SLAVES STATUS", "SHOW REPLICA STATUS", "SHOW SLAVE STATUS"} {
-		if rows, err = m.query(ctx, statement); !isMySQLError(err, mysqlSyntaxError) {
+		rows, err = m.query(ctx, statement)
+		if !isMySQLError(err, mysqlSyntaxError) {
 			break
 		}
 	}
 	if isMySQLError(err, mysqlNoPrivilege) {
 		return m.refuseSignsOfReplica(ctx)
-	} else if len(rows) > 0 {
+	}
+	if len(rows) > 0 {
 		return stream.ErrReplica("it is a replica")
 	}
 	return err
 }
 
-// refuseSignsOfReplica serves a login that may not ask outright.
+// refuseSignsOfReplica looks for indirect evidence, for a login that may not see the replication status.
 func (m *mysqlSession) refuseSignsOfReplica(ctx context.Context) error {
 	for _, statement := range []string{mysqlReplicaThreadsSQL, mariaReplicaPositionSQL} {
-		if rows, err := m.query(ctx, statement); err != nil {
+		rows, err := m.query(ctx, statement)
+		if err != nil {
 			return err
-		} else if len(rows) > 0 {
+		}
+		if len(rows) > 0 {
 			return stream.ErrReplica("it is or was a replica (a login with REPLICA MONITOR could tell which)")
 		}
 	}
 	return nil
 }
 
-func (m *mysqlSession) await(ctx context.Context, out *stream.Stream) error {
+// awaitTransactions returns once the transactions that may hold earlier keys have ended.
+func (m *mysqlSession) awaitTransactions(ctx context.Context, out *stream.Stream) error {
 	// Prepared XA transactions come second, as an open one may leave its connection and turn into one.
 	err := awaitTransactions(ctx, m.spec, out, m.lister(false), m.lister(true))
 	if err == nil {
@@ -75,11 +81,12 @@ func (m *mysqlSession) await(ctx context.Context, out *stream.Stream) error {
 	return err
 }
 
-// lister lists the transactions that have a connection, or those that have none.
+// lister lists the transactions that have a connection or, if detached is set, those
+// that have none, which are prepared XA transactions.
 //
 // innodb_trx is a cache, which stays as it is for as long as anyone keeps reading it.
 // So we open a transaction of our own, and trust only a list that shows it.
-func (m *mysqlSession) lister(detached bool) lister {
+func (m *mysqlSession) lister(detached bool) transactionLister {
 	hasBegun := detached // the first lister's transaction serves both
 	return func(ctx context.Context) (map[string]string, error) {
 		if !hasBegun {
@@ -103,12 +110,14 @@ func (m *mysqlSession) lister(detached bool) lister {
 	}
 }
 
+// awaited picks the transactions to wait for from the rows of mysqlOpenSQL.
 func (m *mysqlSession) awaited(rows [][]string, detached bool) map[string]string {
 	open := map[string]string{}
 	for _, row := range rows {
 		connection, started, id, isReadOnly, hasWritten := row[0], row[1], row[2], row[3] == "1", row[4] != "0"
 		switch {
 		case isReadOnly, detached != (connection == "0"), !hasWritten && (detached || m.spec.IsCurrent):
+			continue
 		case detached:
 			open[id] = fmt.Sprintf("id %s, which XA RECOVER may show", id)
 		case hasWritten:

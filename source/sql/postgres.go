@@ -52,7 +52,8 @@ const (
 			AND (typcategory IN ('A', 'B', 'C', 'D', 'G', 'P', 'R', 'T') OR typname IN ('float4', 'float8', 'money', 'json', 'jsonb'))`
 )
 
-type postgres struct {
+// postgresSession is the connection on which the checks and the query run.
+type postgresSession struct {
 	conn *pgconn.PgConn
 	spec Spec
 }
@@ -63,12 +64,14 @@ func ReadPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
 	if err != nil {
 		return err
 	}
-	p := postgres{conn, spec}
+	p := postgresSession{conn, spec}
 	defer p.close(ctx)
 	if !spec.IsCurrent {
-		if rows, err := p.query(ctx, pgReplicaSQL); err != nil {
+		rows, err := p.query(ctx, pgReplicaSQL)
+		if err != nil {
 			return fmt.Errorf("checking for a replica, which --source-is-current skips: %w", err)
-		} else if len(rows) > 0 {
+		}
+		if len(rows) > 0 {
 			return stream.ErrReplica(string(rows[0][0]))
 		}
 	}
@@ -89,7 +92,8 @@ func connectPostgres(ctx context.Context, url string) (*pgconn.PgConn, error) {
 	config, err := pgconn.ParseConfig(url)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok { // a certificate or service file
 		return nil, pathErr
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, stream.ErrBadURL
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
@@ -99,7 +103,7 @@ func connectPostgres(ctx context.Context, url string) (*pgconn.PgConn, error) {
 }
 
 // close gives pgx time to cancel an interrupted query, which it does in the background.
-func (p postgres) close(ctx context.Context) {
+func (p postgresSession) close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer cancel()
 	_ = p.conn.Close(ctx)
@@ -109,12 +113,12 @@ func (p postgres) close(ctx context.Context) {
 	}
 }
 
-func (p postgres) query(ctx context.Context, sql string, args ...[]byte) ([][][]byte, error) {
+func (p postgresSession) query(ctx context.Context, sql string, args ...[]byte) ([][][]byte, error) {
 	result := p.conn.ExecParams(ctx, sql, args, nil, nil, nil).Read()
 	return result.Rows, result.Err
 }
 
-func (p postgres) lister(sql string, args ...[]byte) lister {
+func (p postgresSession) lister(sql string, args ...[]byte) transactionLister {
 	return func(ctx context.Context) (map[string]string, error) {
 		rows, err := p.query(ctx, sql, args...)
 		if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgNoPrivilege {
@@ -132,7 +136,7 @@ func (p postgres) lister(sql string, args ...[]byte) lister {
 }
 
 // describe finds the key's column, and the format to ask for each column in.
-func (p postgres) describe(ctx context.Context) (column int, oid uint32, formats []int16, err error) {
+func (p postgresSession) describe(ctx context.Context) (column int, oid uint32, formats []int16, err error) {
 	statement, err := p.conn.Prepare(ctx, "", p.spec.Query, nil)
 	if err != nil {
 		return 0, 0, nil, err
@@ -141,7 +145,8 @@ func (p postgres) describe(ctx context.Context) (column int, oid uint32, formats
 	for _, field := range statement.Fields {
 		names = append(names, field.Name)
 	}
-	if column, err = keyColumn(names, p.spec.Column); err != nil {
+	column, err = keyColumn(names, p.spec.Column)
+	if err != nil {
 		return 0, 0, nil, err
 	}
 	oid, formats = statement.Fields[column].DataTypeOID, make([]int16, len(names))
@@ -155,7 +160,7 @@ func (p postgres) describe(ctx context.Context) (column int, oid uint32, formats
 	return column, oid, formats, err
 }
 
-func (p postgres) readQuery(ctx context.Context, out *stream.Stream) error {
+func (p postgresSession) readQuery(ctx context.Context, out *stream.Stream) error {
 	if err := p.conn.Exec(ctx, pgBeginSQL).Close(); err != nil {
 		return err
 	}

@@ -1,3 +1,20 @@
+// Package sql reads the keys that a query returns from PostgreSQL, MySQL or MariaDB.
+//
+// The result must hold every row whose key the filter took before the rebuild began.
+// The rebuild itself keeps the keys that are added later. A plain query is not enough,
+// because this order of events would lose a key:
+//
+//  1. The application adds an id to the filter.
+//  2. The rebuild begins, and the query takes its snapshot of the table.
+//  3. The application commits the row.
+//
+// So each reader takes these steps, on one connection:
+//
+//	refuse a replica -> settle -> wait for open transactions -> run the query
+//
+// Settling is a pause that lets the application reach its database. The wait covers
+// only the transactions that are open when the pause ends, so a busy server cannot
+// put it off for ever. A result that may be incomplete is an error.
 package sql
 
 import (
@@ -52,7 +69,8 @@ func errAmbiguousType(column, typeName string) error {
 		"make the query return the very text that yours sends", column, typeName)
 }
 
-// addDecimalForms adds 12.5 for 12.50, and 12 for 12.00 or 0012: the column's declaration put the zeros there.
+// addDecimalForms adds 12.5 for 12.50, and 12 for 12.00 or 0012. Those zeros come from
+// the column's declaration, so the application may well look the key up without them.
 func addDecimalForms(out *stream.Stream, value []byte) {
 	short := value
 	if bytes.IndexByte(short, '.') >= 0 {

@@ -13,29 +13,24 @@ import (
 	"github.com/weir/weir/source/stream"
 )
 
-// A rebuild keeps every item added after it began. This is how one added just before is lost:
-//
-//  1. The application adds an id to the filter.
-//  2. The rebuild begins, and reads its snapshot of the table.
-//  3. The application commits the row.
-//
-// So a live source first settles, which lets the application reach its database,
-// and then waits for the transactions that are open at that moment to end.
+// A transactionLister asks the server for its open transactions. The map's keys identify
+// them from one call to the next, and its values describe them to the user.
+type transactionLister func(context.Context) (map[string]string, error)
 
-// A lister returns open transactions: a description of each, under a lasting identity.
-type lister func(context.Context) (map[string]string, error)
-
-// errStaleList is a lister's request to be asked again.
+// errStaleList means that a list was out of date, and must be asked for again.
+// Its text completes the phrase "waiting for".
 var errStaleList = errors.New("a fresh list of transactions (InnoDB renews it only when nobody has read innodb_trx for 0.1 s)")
 
-// Polls are spaced more widely than InnoDB's 0.1 s, and ever more so, lest several rebuilds starve each other.
+// InnoDB renews its list of transactions only after 0.1 s without a reader. Polls are further
+// apart than that, and slow down, so that several rebuilds do not keep each other's list stale.
 const (
 	firstPoll   = 110 * time.Millisecond
 	slowestPoll = time.Second
 )
 
-// awaitTransactions settles, and then waits out what each lister first shows, in turn.
-func awaitTransactions(ctx context.Context, spec Spec, out *stream.Stream, listers ...lister) error {
+// awaitTransactions settles, and then takes each lister in turn and waits
+// until the transactions in its first list have ended.
+func awaitTransactions(ctx context.Context, spec Spec, out *stream.Stream, listers ...transactionLister) error {
 	if err := out.Settle(ctx, spec.Settle); err != nil {
 		return err
 	}
@@ -43,17 +38,17 @@ func awaitTransactions(ctx context.Context, spec Spec, out *stream.Stream, liste
 	for _, list := range listers {
 		awaited := transactionSet{list: list}
 		for poll := firstPoll; ; poll = min(poll*5/4, slowestPoll) {
-			whom, err := awaited.remaining(ctx)
+			description, err := awaited.remaining(ctx)
 			if err != nil {
 				return err
 			}
-			if whom == "" {
+			if description == "" {
 				break
 			}
 			if time.Now().After(deadline) {
-				return errGaveUp(spec, whom)
+				return errGaveUp(spec, description)
 			}
-			out.Enter("waiting for " + whom)
+			out.Enter("waiting for " + description)
 			if err := out.Pause(ctx, poll+rand.N(poll/2)); err != nil {
 				return err
 			}
@@ -62,26 +57,27 @@ func awaitTransactions(ctx context.Context, spec Spec, out *stream.Stream, liste
 	return nil
 }
 
-func errGaveUp(spec Spec, whom string) error {
+func errGaveUp(spec Spec, description string) error {
 	advice := "end what is open, or raise --max-wait"
 	if !spec.IsCurrent {
 		advice += "; --source-is-current skips transactions that have written nothing"
 	}
-	return fmt.Errorf("gave up after waiting %v for %s: %s", spec.MaxWait, whom, advice)
+	return fmt.Errorf("gave up after waiting %v for %s: %s", spec.MaxWait, description, advice)
 }
 
 // transactionSet follows the transactions of a first listing, and ignores later ones.
 type transactionSet struct {
-	list lister
+	list transactionLister
 	open map[string]string
 }
 
-// remaining says who is left, or returns "" once nobody is.
+// remaining describes the transactions that are still open, or returns "" once all have ended.
 func (s *transactionSet) remaining(ctx context.Context) (string, error) {
 	now, err := s.list(ctx)
 	if errors.Is(err, errStaleList) {
 		return err.Error(), nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	if s.open != nil {

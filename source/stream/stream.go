@@ -1,3 +1,9 @@
+// Package stream is where every kind of source puts its items. It gathers them into
+// batches, keeps the counts, reports progress, and words the errors that the kinds share.
+//
+//	source/text, source/sql, Redis -> Stream.Add -> batch -> sink
+//
+// A Stream belongs to one goroutine. It copies each item, so readers can reuse their buffers.
 package stream
 
 import (
@@ -16,27 +22,29 @@ type Stream struct {
 	sink     func([][]byte) error
 	listener func(Progress)
 
-	items    [][]byte
-	arena    []byte // holds the items' bytes
+	items  [][]byte
+	buffer []byte // holds the items' bytes
+
 	Progress Progress
 	Summary  Summary
-	Err      error // why the sink takes no more; readers check it between rows or chunks
+	Err      error // why the sink takes no more items; readers check it between rows
 }
 
+// New returns a stream that stops when ctx ends. The listener may be nil.
 func New(ctx context.Context, sink func([][]byte) error, listener func(Progress)) *Stream {
 	return &Stream{
 		ctx: ctx, sink: sink, listener: listener,
-		items: make([][]byte, 0, batchItems),
-		arena: make([]byte, 0, 2*batchBytes),
+		items:  make([][]byte, 0, batchItems),
+		buffer: make([]byte, 0, 2*batchBytes),
 	}
 }
 
 // Add copies an item into the batch.
 func (s *Stream) Add(item []byte) {
-	start := len(s.arena)
-	s.arena = append(s.arena, item...)
-	s.items = append(s.items, s.arena[start:len(s.arena):len(s.arena)])
-	if len(s.items) == batchItems || len(s.arena) >= batchBytes {
+	start := len(s.buffer)
+	s.buffer = append(s.buffer, item...)
+	s.items = append(s.items, s.buffer[start:len(s.buffer):len(s.buffer)])
+	if len(s.items) == batchItems || len(s.buffer) >= batchBytes {
 		s.Err = s.Flush()
 	}
 }
@@ -49,9 +57,10 @@ func (s *Stream) AddForm(form, value []byte) {
 	}
 }
 
+// Flush sends the items that are waiting to the sink.
 func (s *Stream) Flush() error {
 	items := s.items
-	s.items, s.arena = s.items[:0], s.arena[:0]
+	s.items, s.buffer = s.items[:0], s.buffer[:0]
 	if s.Err != nil {
 		return s.Err
 	}
@@ -67,4 +76,5 @@ func (s *Stream) Flush() error {
 	return nil
 }
 
+// IsEmpty reports whether no item has been added.
 func (s *Stream) IsEmpty() bool { return s.Summary.Items == 0 && len(s.items) == 0 }
