@@ -37,10 +37,13 @@ type Options struct {
 
 // Server is a server process and its directory. Its methods are for one goroutine at a time.
 type Server struct {
-	Addr string   // host:port, which a restart keeps
-	URL  string   // what the server's usual Go client connects to
-	Dir  string   // the data directory
-	Args []string // the caller's arguments, which may be changed before a restart
+	Addr string // host:port, which a restart keeps
+	URL  string // what the server's usual Go client connects to
+	Dir  string // the data directory
+
+	// The executable and the caller's arguments may be changed before a restart.
+	Program string
+	Args    []string
 
 	options    Options
 	root       string              // holds the log and, by default, Dir
@@ -65,6 +68,7 @@ func newServer(name string, options Options, prepare func(*Server) error) (*Serv
 	}
 	s := &Server{
 		Dir:        filepath.Join(root, "data"),
+		Program:    options.Program,
 		Args:       options.Args,
 		options:    options,
 		root:       root,
@@ -90,7 +94,7 @@ func (s *Server) Restart() error {
 	defer log.Close()
 	earlier := len(s.Log())
 
-	cmd := s.command(slices.Concat(s.options.Wrapper, []string{s.options.Program}, s.baseArgs(), s.Args)...)
+	cmd := s.command(slices.Concat(s.options.Wrapper, []string{s.Program}, s.baseArgs(), s.Args)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if s.process, err = start(cmd); err != nil {
 		return err

@@ -38,7 +38,13 @@ func MariaDB(t testing.TB, args ...string) *launch.Server {
 // Weir starts "weir serve" with extra arguments.
 func Weir(t testing.TB, args ...string) *launch.Server {
 	t.Helper()
-	return start(t, launch.Weir, launch.Options{Program: WeirBinary(t), Args: args})
+	return WeirFrom(t, WeirBinary(t), args...)
+}
+
+// WeirFrom is Weir for another build, such as [ReleasedBinary].
+func WeirFrom(t testing.TB, program string, args ...string) *launch.Server {
+	t.Helper()
+	return start(t, launch.Weir, launch.Options{Program: program, Args: args})
 }
 
 // Program returns the path of an installed program.
@@ -69,8 +75,10 @@ func start(t testing.TB, launcher func(launch.Options) (*launch.Server, error), 
 func requireInstalled(t testing.TB, err error) {
 	t.Helper()
 	var missing *exec.Error
-	if errors.As(err, &missing) && errors.Is(err, exec.ErrNotFound) && os.Getenv("WEIR_TEST_NO_SKIP") != "1" {
+	if errors.As(err, &missing) && errors.Is(err, exec.ErrNotFound) && maySkip() {
 		t.Skipf("skipped: this test needs %s, which is not installed", missing.Name)
 	}
 	require.NoError(t, err)
 }
+
+func maySkip() bool { return os.Getenv("WEIR_TEST_NO_SKIP") != "1" }
