@@ -1,42 +1,61 @@
 package persist
 
 import (
+	"context"
+	"fmt"
 	"io"
 
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// Backup returns the bytes of a backup that holds every write applied so
-// far. Until it is closed, which must be before the store is, the disk space of
-// that state is not freed.
+// Backup returns the bytes of a backup that holds every write applied so far.
+// It is a snapshot alone: the logs and a group's state hold items as clients sent
+// them, and stay out. Until the backup is closed, which must be before the store
+// is, the disk space of that snapshot is not freed.
 func (s *Store) Backup() (io.ReadCloser, error) {
-	if s.member != nil { // a backup holds nothing of a group, not even its log
+	applied := s.keyspace.Index()
+	stored, err := storedIndex(s.db.pebble)
+	if err != nil {
+		return nil, nameDamage(err)
+	}
+	if stored < applied { // Otherwise a backup needs no space, and works even on a full disk.
 		if err := s.Save(); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("taking the snapshot that a backup copies: %w", err)
 		}
 	}
-	return s.stored()
+	return streamSnapshot(s.db.pebble)
 }
 
-func (s *Store) stored() (io.ReadCloser, error) {
-	// An iterator keeps its view when the log is excised. A Pebble snapshot does not.
-	iter, err := s.db.NewIter(&pebble.IterOptions{UpperBound: key(groupPrefix)})
+// storedIndex is the keyspace's position in the stored snapshot, or 0 if there is none.
+func storedIndex(db *pebble.DB) (uint64, error) {
+	header, err := readRecord(context.Background(), db, headerPrefix)
+	if header == nil {
+		return 0, err
+	}
+	return headerIndex(header)
+}
+
+// streamSnapshot returns the stored snapshot, as it is now, in the form of a backup.
+func streamSnapshot(db *pebble.DB) (io.ReadCloser, error) {
+	// An iterator keeps its view when tables are excised. A Pebble snapshot does not.
+	iter, err := db.NewIter(&pebble.IterOptions{UpperBound: key(logPrefix)})
 	if err != nil {
 		return nil, err
 	}
-	b := &backup{iter: iter}
+	b := &backupStream{iter: iter}
 	b.out.start()
 	iter.First()
 	return b, nil
 }
 
-type backup struct {
+// backupStream encodes records as its reader asks for them.
+type backupStream struct {
 	iter  *pebble.Iterator
 	out   backupWriter
 	ended bool
 }
 
-func (b *backup) Read(into []byte) (int, error) {
+func (b *backupStream) Read(into []byte) (int, error) {
 	for b.out.Len() < len(into) && !b.ended {
 		if err := b.advance(); err != nil {
 			return 0, nameDamage(err)
@@ -45,11 +64,12 @@ func (b *backup) Read(into []byte) (int, error) {
 	return b.out.Read(into)
 }
 
-func (b *backup) advance() error {
+func (b *backupStream) advance() error {
 	if err := b.iter.Error(); err != nil {
 		return err
 	}
-	if b.ended = !b.iter.Valid(); b.ended {
+	b.ended = !b.iter.Valid()
+	if b.ended {
 		b.out.end()
 		return nil
 	}
@@ -61,4 +81,4 @@ func (b *backup) advance() error {
 	return err
 }
 
-func (b *backup) Close() error { return b.iter.Close() }
+func (b *backupStream) Close() error { return b.iter.Close() }

@@ -94,6 +94,25 @@ func TestBackupKeepsItsViewWhenFilesAreExcised(t *testing.T) {
 	assert.Equal(t, want, describe(start(t, fs).keyspace))
 }
 
+func TestBackupHoldsEveryWriteAndNoItem(t *testing.T) {
+	r := start(t, vfs.NewMem())
+	r.addSample("saved-", 1)
+	require.NoError(t, r.Save())
+	r.addSample("logged-", 2)
+	backup := r.backup()
+	assert.False(t, bytes.Contains(backup, []byte("item-")))
+
+	fs := vfs.NewMem()
+	require.NoError(t, restore(t, fs, backup))
+	restored := start(t, fs)
+	assert.Equal(t, distrusted(describe(r.keyspace)), describe(restored.keyspace))
+	restored.keyspace.Read(func(v filter.View) { checkSample(t, v, "logged-") })
+
+	snapshots := r.Stats().Snapshots
+	assert.Equal(t, backup, r.backup())
+	assert.Equal(t, snapshots, r.Stats().Snapshots, "without new writes, a backup writes nothing")
+}
+
 func TestBackupOfNothing(t *testing.T) {
 	fs := vfs.NewMem()
 	require.NoError(t, restore(t, fs, start(t, vfs.NewMem()).backup()))

@@ -18,6 +18,9 @@ import (
 //
 // Numbers are big-endian. Each sum is the CRC-32C of all the bytes before it but
 // the other sums, so no record can be dropped or moved, and no size is believed unchecked.
+//
+// A backup is written with a snapshot's records alone. The format also allows the
+// entries of a lone server's log after them, which a restore keeps for the first start to replay.
 const (
 	backupMagic = "weir backup\n"
 	sizesSize   = 1 + 8
@@ -110,7 +113,7 @@ func (r *backupReader) each(visit func(key, value []byte) error) error {
 		if len(key)+len(value) == 0 {
 			break
 		}
-		if err := r.admit(key, value); err != nil {
+		if err := r.checkRecord(key, value); err != nil {
 			return fmt.Errorf("the record before byte %d: %w", r.Size, err)
 		}
 		if err := visit(key, value); err != nil {
@@ -145,11 +148,13 @@ func (r *backupReader) next() (key, value []byte, err error) {
 func (r *backupReader) readSummed(size int64) ([]byte, error) {
 	r.buffer.Reset()
 	read, err := io.CopyN(&r.buffer, r.file, size+crc32.Size)
-	if r.Size += read; err != nil {
+	r.Size += read
+	if err != nil {
 		return nil, r.cutShort(err)
 	}
 	data := r.buffer.Next(int(size))
-	if r.sum = crc32.Update(r.sum, castagnoli, data); r.sum != binary.BigEndian.Uint32(r.buffer.Bytes()) {
+	r.sum = crc32.Update(r.sum, castagnoli, data)
+	if r.sum != binary.BigEndian.Uint32(r.buffer.Bytes()) {
 		return nil, damaged("bytes %d to %d fail their checksum", r.Size-read, r.Size)
 	}
 	return data, nil
@@ -162,8 +167,8 @@ func (r *backupReader) cutShort(err error) error {
 	return err
 }
 
-// admit checks that a record has its place, and follows the log's position.
-func (r *backupReader) admit(key, value []byte) error {
+// checkRecord checks that a record has its place, and follows the log's position.
+func (r *backupReader) checkRecord(key, value []byte) error {
 	if !validKey(key) || key[0] >= groupPrefix || bytes.Compare(key, r.lastKey) <= 0 {
 		return damaged("its key is malformed or out of order")
 	}
@@ -174,7 +179,8 @@ func (r *backupReader) admit(key, value []byte) error {
 	case key[0] == headerPrefix:
 		r.LastIndex, err = headerIndex(fields)
 	case key[0] == logPrefix && lastNumber(key) > r.LastIndex:
-		if r.LastIndex++; lastNumber(key) != r.LastIndex {
+		r.LastIndex++
+		if lastNumber(key) != r.LastIndex {
 			err = damaged("log entry %d is missing", r.LastIndex)
 		}
 	}

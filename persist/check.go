@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -36,34 +34,20 @@ func Check(ctx context.Context, options Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	s.keyspace, s.admitsMember = filter.New(s, math.MaxInt64, time.Now), true
+	keyspace := filter.New(s, math.MaxInt64, time.Now)
 	var groupIndex uint64
-	err = s.read(ctx, func(db *pebble.DB) error {
+	found, err := s.read(ctx, keyspace, func(db *pebble.DB) error {
 		return cmp.Or(db.CheckLevels(nil), scan(ctx, db, bounds(groupLogPrefix), func(key, _ []byte) error {
 			groupIndex = lastNumber(key)
 			return nil
 		}))
 	})
-	report := Report{s.keyspace, s.seal != nil, s.fs.mayHaveLostWrites, s.member != nil, s.lastIndex, groupIndex, s.dir.size()}
-	if err := errors.Join(err, s.lock.Close()); err != nil {
-		s.keyspace.Close()
+	if err := errors.Join(err, s.Close()); err != nil {
+		keyspace.Close()
 		return Report{}, err
 	}
-	return report, nil
-}
-
-// OpenExisting is Open for a tool, which must not make a data directory of some other one.
-func OpenExisting(options Options) (*Store, error) {
-	s := newStore(options)
-	names, err := s.dir.fs.List(s.dir.name)
-	if err != nil {
-		return nil, err
-	}
-	if !slices.Contains(names, pebbleDir) && !slices.Contains(names, formatFile) && !slices.Contains(names, restoringMark) {
-		return nil, fmt.Errorf("%s is not a weir data directory", s.dir.name)
-	}
-	if err := s.take(); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return Report{
+		Keyspace: keyspace, StoppedCleanly: s.lastStop != nil, MayHaveLostWrites: found.mayHaveLostWrites,
+		Member: found.self != nil, LastIndex: found.lastIndex, GroupIndex: groupIndex, DiskSize: s.Stats().DiskSize,
+	}, nil
 }

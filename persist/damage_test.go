@@ -79,7 +79,8 @@ func survives(t *testing.T, files map[string]string, want, culprit string) (surv
 		} else {
 			assert.ErrorContains(t, checkErr, culprit)
 		}
-		if survived = err == nil; survived {
+		survived = err == nil
+		if survived {
 			assert.Equal(t, want, describe(r.keyspace))
 			return
 		}
@@ -93,7 +94,7 @@ func survives(t *testing.T, files map[string]string, want, culprit string) (surv
 func TestLostFilesAreNoticedAfterACrashToo(t *testing.T) {
 	for _, lost := range []string{"pebble/", "pebble/marker.manifest", "pebble/MANIFEST", ".sst"} {
 		files := sampleData(t)
-		maps.DeleteFunc(files, func(name, _ string) bool { return name == sealFile || strings.Contains(name, lost) })
+		maps.DeleteFunc(files, func(name, _ string) bool { return name == cleanStopFile || strings.Contains(name, lost) })
 		fs := holding(t, files)
 		_, err := tryStart(t, Options{FS: fs})
 		assert.Error(t, err, lost)
@@ -101,10 +102,10 @@ func TestLostFilesAreNoticedAfterACrashToo(t *testing.T) {
 	}
 }
 
-func TestLogShorterThanTheSealIsRefused(t *testing.T) {
+func TestLogShorterThanAtTheCleanStopIsRefused(t *testing.T) {
 	fs := vfs.NewMem()
 	start(t, fs).stop()
-	require.NoError(t, directory{fs, testDir}.writeSeal(1))
+	require.NoError(t, directory{fs, testDir}.writeCleanStop(1))
 	_, err := tryStart(t, Options{FS: fs})
 	assert.ErrorContains(t, err, "the log ends at entry 0, but ended at 1")
 }
@@ -156,7 +157,7 @@ func TestGapInADeferredLog(t *testing.T) {
 	assert.True(t, maps.Equal(files, contents(t, cut, testDir)), "the files changed")
 	assert.Equal(t, want, describe(start(t, cut).keyspace))
 
-	delete(files, deferredMark)
+	delete(files, deferredMarker)
 	_, err = tryStart(t, Options{FS: holding(t, files)})
 	assert.Error(t, err, "in a log that was synced, a gap is damage")
 }

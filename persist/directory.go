@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/weir/weir/persist/disk"
 )
 
 // ErrDamaged means that a data directory or a backup is not as weir left it.
@@ -40,7 +42,7 @@ func (d directory) lock() (io.Closer, error) {
 const formatText = "weir data directory, format %d\n"
 
 func (d directory) checkFormat() error {
-	if unfinished, err := d.has(restoringMark); err != nil {
+	if unfinished, err := d.has(restoringMarker); err != nil {
 		return err
 	} else if unfinished {
 		return errors.New("a restore into it did not finish; run weir restore again")
@@ -89,24 +91,24 @@ func (d directory) write(name string, data []byte) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return errors.Join(d.fs.Rename(draft, d.path(name)), syncDir(d.fs, d.name))
+	return errors.Join(d.fs.Rename(draft, d.path(name)), disk.SyncDir(d.fs, d.name))
 }
 
-// mark creates an empty file, durably.
-func (d directory) mark(name string) error {
+// createMarker creates an empty file, durably.
+func (d directory) createMarker(name string) error {
 	file, err := d.fs.OpenReadWrite(d.path(name), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Close(), syncDir(d.fs, d.name))
+	return errors.Join(file.Close(), disk.SyncDir(d.fs, d.name))
 }
 
 // remove deletes a file or folder, if it exists, durably.
 func (d directory) remove(name string) error {
-	return errors.Join(d.fs.RemoveAll(d.path(name)), syncDir(d.fs, d.name))
+	return errors.Join(d.fs.RemoveAll(d.path(name)), disk.SyncDir(d.fs, d.name))
 }
 
-// size adds up Pebble's files. Pebble's own figure would wait for a write that has no room.
+// size adds up Pebble's files. Pebble's own figure would wait for a write that has found the disk full.
 func (d directory) size() (total int64) {
 	names, _ := d.fs.List(d.path(pebbleDir)) // a new directory has none
 	for _, name := range names {
@@ -117,27 +119,4 @@ func (d directory) size() (total int64) {
 	return total
 }
 
-// makeDir creates a private directory whose name survives a power cut.
-func makeDir(fs vfs.FS, dir string) error {
-	if _, err := fs.Stat(dir); !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	parent := fs.PathDir(dir)
-	if parent != dir {
-		if err := makeDir(fs, parent); err != nil {
-			return err
-		}
-	}
-	if err := fs.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return syncDir(fs, parent)
-}
-
-func syncDir(fs vfs.FS, dir string) error {
-	file, err := fs.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}
+func (d directory) makeDir(name string) error { return disk.MakeDir(d.fs, d.path(name)) }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/testing/crashfs"
+	"github.com/weir/weir/persist/disk"
 )
 
 // fault makes one kind of operation fail while it is on, for the files of Pebble's whose names hold a text.
@@ -65,8 +66,8 @@ func TestPebbleWaitsForRoom(t *testing.T) {
 	for _, name := range []string{".log", ".sst", "MANIFEST"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			disk, full := crashfs.New(), &fault{kind: errorfs.OpFileWrite, name: name, err: syscall.ENOSPC}
-			r := start(t, errorfs.Wrap(disk, full))
+			fs, full := crashfs.New(), &fault{kind: errorfs.OpFileWrite, name: name, err: syscall.ENOSPC}
+			r := start(t, errorfs.Wrap(fs, full))
 			full.on.Store(true)
 			defer full.on.Store(false)
 			done := make(chan error, 1)
@@ -76,11 +77,11 @@ func TestPebbleWaitsForRoom(t *testing.T) {
 				done <- r.Save()
 			}()
 			require.Eventually(t, func() bool { return full.hits.Load() > 0 }, patience, time.Millisecond)
-			assert.Never(t, func() bool { return len(done) > 0 || full.hits.Load() > 100 }, 3*recheckTime, poll)
+			assert.Never(t, func() bool { return len(done) > 0 || full.hits.Load() > 100 }, 3*disk.RetryInterval, poll)
 			assert.Positive(t, r.Stats().DiskSize)
 			full.on.Store(false)
 			require.NoError(t, <-done)
-			assert.Equal(t, describe(r.keyspace), describe(start(t, disk.CrashClone(vfs.CrashCloneCfg{})).keyspace))
+			assert.Equal(t, describe(r.keyspace), describe(start(t, fs.CrashClone(vfs.CrashCloneCfg{})).keyspace))
 		})
 	}
 }

@@ -19,12 +19,12 @@ const (
 	pebbleDir   = "pebble"
 	scratchDir  = "weir-scratch" // tables being written, spools and the ballast; emptied at start, so named as nobody else's
 	ballastFile = "ballast"
-	// sealFile exists from a clean stop until the next start. See seal.go.
-	sealFile = "stopped"
-	// deferredMark exists from the first deferred fsync until a clean stop.
-	deferredMark = "deferred-fsync"
-	// restoringMark exists until a restore has finished.
-	restoringMark = "restoring"
+	// cleanStopFile exists from a clean stop until the next start. See cleanstop.go.
+	cleanStopFile = "stopped"
+	// deferredMarker exists from the first deferred fsync until a clean stop.
+	deferredMarker = "deferred-fsync"
+	// restoringMarker exists until a restore has finished.
+	restoringMarker = "restoring"
 )
 
 // Pebble's keys are a letter and big-endian 64-bit numbers:

@@ -1,7 +1,6 @@
 package persist
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -18,8 +17,7 @@ import (
 	"github.com/weir/weir/internal/testing/dumpfixture"
 )
 
-var regenerate = flag.Bool("regenerate", false, "rewrite testdata/format1, which must not change once it is released")
-
+// sampleDir was written by the first release, with addSample before a snapshot and again after it. It never changes.
 const sampleDir = "testdata/format1"
 
 // addSample makes every kind of filter in every state, with every mutation. Its keys start with the prefix.
@@ -85,23 +83,6 @@ func (r *running) rebuild(key filter.Key) {
 	r.do(&filter.Install{Rebuild: rebuild, Staged: id, Rebuilt: filter.Rebuilt{Job: "job", Items: 50, Millis: 7}})
 }
 
-func writeSample(t *testing.T) {
-	fs := vfs.NewMem()
-	r := start(t, fs)
-	r.addSample("saved-", 1)
-	require.NoError(t, r.Save())
-	r.addSample("logged-", 2)
-	r.do(&filter.Trust{Key: named("saved-bloom")})
-	require.NoError(t, os.RemoveAll(sampleDir))
-	require.NoError(t, os.MkdirAll(sampleDir, 0o755))
-	require.NoError(t, os.WriteFile(sampleDir+"/backup.weir", r.backup(), 0o644))
-	require.NoError(t, os.WriteFile(sampleDir+"/filters.txt", []byte(describe(r.keyspace)), 0o644))
-	r.stopWithoutSnapshot()
-	require.NoError(t, fs.Remove(fs.PathJoin(testDir, lockFile)))
-	_, err := vfs.Clone(fs, vfs.Default, testDir, sampleDir+"/data")
-	require.NoError(t, err)
-}
-
 func sampleFile(t testing.TB, name string) []byte {
 	data, err := os.ReadFile(sampleDir + "/" + name)
 	require.NoError(t, err)
@@ -111,9 +92,6 @@ func sampleFile(t testing.TB, name string) []byte {
 func sampleData(t testing.TB) map[string]string { return contents(t, vfs.Default, sampleDir+"/data") }
 
 func TestCommittedFormat(t *testing.T) {
-	if *regenerate {
-		writeSample(t)
-	}
 	want := string(sampleFile(t, "filters.txt"))
 	restored := vfs.NewMem()
 	require.NoError(t, restore(t, restored, sampleFile(t, "backup.weir")))
@@ -171,7 +149,7 @@ func TestSampleLogsEveryMutation(t *testing.T) {
 // storing returns a data directory that holds just these records.
 func storing(t testing.TB, records []storedRecord) vfs.FS {
 	fs := vfs.NewMem()
-	options := newStore(Options{FS: fs}).pebbleOptions(fs)
+	options := newVolume(Options{FS: fs}).pebbleOptions(fs)
 	db, err := pebble.Open(fs.PathJoin(testDir, pebbleDir), options)
 	require.NoError(t, err)
 	for _, record := range records {

@@ -76,7 +76,8 @@ func FuzzBackup(f *testing.F) {
 				again.record(key, value)
 				return nil
 			})
-			if again.end(); err == nil {
+			again.end()
+			if err == nil {
 				require.Equal(t, backup, again.Bytes())
 			}
 		}

@@ -65,15 +65,6 @@ func start(t testing.TB, fs vfs.FS) *running {
 	return r
 }
 
-// stopWithoutSnapshot stops as if there had been no room for one.
-func (r *running) stopWithoutSnapshot() {
-	r.Store.stop()
-	r.chores.Wait()
-	r.stopWriting()
-	require.NoError(r.t, r.closeAndSeal())
-	r.stop()
-}
-
 func (r *running) do(m filter.Mutation) int64 {
 	r.t.Helper()
 	n, err := r.keyspace.Do(m)

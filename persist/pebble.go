@@ -5,36 +5,44 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"os"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/weir/weir/persist/disk"
 )
 
-func (s *Store) pebbleOptions(fs vfs.FS) *pebble.Options {
+// MaxOpenFiles is how many descriptors to keep free for a store. Pebble caches
+// tables in half of them. The rest are for its log and manifest, tables being
+// written or read through, and rebuilds' spools.
+const MaxOpenFiles = 128
+
+func (v *volume) pebbleOptions(fs vfs.FS) *pebble.Options {
 	options := &pebble.Options{
 		FS:     fs,
-		Logger: pebbleLogger{s.logger},
+		Logger: pebbleLogger{v.logger},
 		// Older formats open a log with a damaged middle as if it ended there.
 		FormatMajorVersion:          pebble.FormatValueSeparation,
-		MemTableSize:                uint64(min(s.room.unit(), 8<<20)),
+		MemTableSize:                uint64(min(v.budget.Unit(), 8<<20)),
 		MemTableStopWritesThreshold: 4,
 		// A snapshot's pages shadow the last one's, which stay on disk until they are compacted.
 		L0CompactionThreshold: 2,
-		// Writes must not wait for a compaction that has no room.
+		// Writes must not wait for a compaction that has no disk space.
 		L0StopWritesThreshold: math.MaxInt32,
 		// Filters are read once, at start.
-		CacheSize: 1 << 20,
+		CacheSize:    1 << 20,
+		MaxOpenFiles: MaxOpenFiles / 2,
 		EventListener: &pebble.EventListener{BackgroundError: func(err error) {
 			if !errors.Is(err, ErrDiskFull) && !errors.Is(err, pebble.ErrCancelledCompaction) {
-				s.logger.Error("storage", "error", err)
-				time.Sleep(recheckTime) // Pebble tries again at once
+				v.logger.Error("storage", "error", err)
+				time.Sleep(disk.RetryInterval) // Pebble tries again at once
 			}
 		}},
 	}
+	options.Experimental.FileCacheShards = 1 // Each shard would keep a table open, and by default each core has one.
 	for level := range options.TargetFileSizes {
-		options.TargetFileSizes[level] = s.room.unit()
+		options.TargetFileSizes[level] = v.budget.Unit()
 	}
 	// Filter bits are random, and the log is soon deleted.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
@@ -42,10 +50,10 @@ func (s *Store) pebbleOptions(fs vfs.FS) *pebble.Options {
 	return options
 }
 
-// openForReading returns no database if the directory is new.
-func (s *Store) openForReading() (*pebble.DB, error) {
-	hasFormat, formatErr := s.dir.has(formatFile)
-	hasPebble, pebbleErr := s.dir.has(pebbleDir)
+// openForReading returns no database if the directory is new. It notes in found whether writes may have been lost.
+func (v *volume) openForReading(found *recovered) (*pebble.DB, error) {
+	hasFormat, formatErr := v.dir.has(formatFile)
+	hasPebble, pebbleErr := v.dir.has(pebbleDir)
 	if err := errors.Join(formatErr, pebbleErr); err != nil {
 		return nil, err
 	}
@@ -54,14 +62,18 @@ func (s *Store) openForReading() (*pebble.DB, error) {
 	} else if !hasPebble {
 		return nil, nil
 	}
-	fs, err := s.fs.mendedView()
+	var err error
+	found.mayHaveLostWrites, err = v.dir.has(deferredMarker)
+	if found.mayHaveLostWrites {
+		found.gap, err = disk.FindGap(v.pebbleFS, v.dir.path(pebbleDir))
+	}
 	if err != nil {
 		return nil, err
 	}
-	options := s.pebbleOptions(fs)
+	options := v.pebbleOptions(found.gap.Hide(v.pebbleFS))
 	options.ReadOnly = true
 	options.EventListener.DataCorruption = func(pebble.DataCorruptionInfo) {} // the read fails as well
-	db, err := pebble.Open(s.dir.path(pebbleDir), options)
+	db, err := pebble.Open(v.dir.path(pebbleDir), options)
 	switch {
 	case !errors.Is(err, pebble.ErrDBDoesNotExist):
 		return db, err
@@ -92,6 +104,5 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 
 // Fatalf must not return: Pebble would report the failed write as a success.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
-	l.Error("stopping, as storage failed", "error", fmt.Sprintf(format, args...))
-	os.Exit(1)
+	disk.Fatalf(l.Logger, format, args...)
 }

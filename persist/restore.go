@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/persist/disk"
 )
 
 // Restore makes a data directory from a backup. No filter in it is trusted, as
@@ -19,62 +20,63 @@ func Restore(ctx context.Context, backup io.Reader, options Options) (BackupSumm
 	if err != nil {
 		return BackupSummary{}, err
 	}
-	s := newStore(options)
-	if err := makeDir(s.dir.fs, s.dir.name); err != nil {
+	v := newVolume(options)
+	defer v.yielder.Close()
+	if err := disk.MakeDir(v.dir.fs, v.dir.name); err != nil {
 		return BackupSummary{}, err
 	}
-	if err := s.dir.checkVacant(); err != nil { // before the lock, which is a file
+	if err := v.dir.checkVacant(); err != nil { // before the lock, which is a file
 		return BackupSummary{}, err
 	}
-	lock, err := s.dir.lock()
+	lock, err := v.dir.lock()
 	if err != nil {
 		return BackupSummary{}, err
 	}
-	err = s.restore(ctx, r)
+	err = restoreLocked(ctx, v, r)
 	return r.BackupSummary, errors.Join(err, lock.Close())
 }
 
-func (s *Store) restore(ctx context.Context, r *backupReader) error {
-	if err := s.dir.checkVacant(); err != nil {
+func restoreLocked(ctx context.Context, v *volume, r *backupReader) error {
+	if err := v.dir.checkVacant(); err != nil {
 		return err
 	}
-	if err := s.dir.mark(restoringMark); err != nil {
+	if err := v.dir.createMarker(restoringMarker); err != nil {
 		return err
 	}
-	err := s.dir.removeData()
+	err := v.dir.removeData()
 	if err == nil {
-		err = s.fill(ctx, r)
+		err = writeBackup(ctx, v, r)
 	}
 	if err != nil {
-		if s.db != nil {
-			_ = s.db.Close() // it is about to be deleted
-		}
-		if removing := s.dir.removeData(); removing != nil {
+		if removing := v.dir.removeData(); removing != nil {
 			return errors.Join(err, removing)
 		}
 	}
-	return errors.Join(err, s.dir.remove(restoringMark))
+	return errors.Join(err, v.dir.remove(restoringMarker))
 }
 
-func (s *Store) fill(ctx context.Context, r *backupReader) error {
-	if err := s.openForWriting(); err != nil {
+// writeBackup stores a backup's records, and after them a log entry that ends the trust in every filter.
+func writeBackup(ctx context.Context, v *volume, r *backupReader) error {
+	db, err := openDatabase(v, disk.Gap{})
+	if err != nil {
 		return err
 	}
-	t := &tables{store: s, use: forSnapshot}
+	t := db.newTables(disk.ForSnapshot)
 	t.copyBackup(ctx, r)
-	s.lastIndex = r.LastIndex + 1
+	lastIndex := r.LastIndex + 1
 	distrust := filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{}}}
-	t.set(key(logPrefix, s.lastIndex), distrust.Append(newValue(nil)))
+	t.set(key(logPrefix, lastIndex), distrust.Append(newValue(nil)))
 	if err := t.ingest(); err != nil {
+		_ = db.pebble.Close() // It is about to be deleted.
 		return err
 	}
-	return s.closeAndSeal()
+	return db.close(lastIndex, false)
 }
 
 // checkVacant allows what an unfinished restore leaves, and a new volume's lost+found.
 func (d directory) checkVacant() error {
 	names, err := d.fs.List(d.name)
-	if err != nil || slices.Contains(names, restoringMark) {
+	if err != nil || slices.Contains(names, restoringMarker) {
 		return err
 	}
 	for _, name := range slices.Sorted(slices.Values(names)) {
@@ -86,5 +88,5 @@ func (d directory) checkVacant() error {
 }
 
 func (d directory) removeData() error {
-	return errors.Join(d.remove(sealFile), d.remove(formatFile), d.remove(deferredMark), d.remove(pebbleDir), d.remove(scratchDir))
+	return errors.Join(d.remove(cleanStopFile), d.remove(formatFile), d.remove(deferredMarker), d.remove(pebbleDir), d.remove(scratchDir))
 }

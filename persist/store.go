@@ -1,25 +1,52 @@
 // Package persist keeps a keyspace in Pebble, as a snapshot and the log of
-// entries after it. format.go, seal.go and backupfile.go give the stored formats.
+// entries after it.
+//
+// A [Store] is a locked data directory. Recovery reads it, and gives it one of two roles:
+//
+//	Open --+-- Recover -------> a lone server's, which writes its own log
+//	       |                      | JoinGroup            ^ LeaveGroup, at the next start
+//	       |                      v                      |
+//	       +-- RecoverMember -> a [Member]'s, which keeps a group's log
+//
+// The work is done by parts that know little of each other:
+//
+//	directory    weir's own files: the lock, the format and the record of a clean stop
+//	database     Pebble, open for writing; snapshots go into it as sorted tables
+//	logWriter    orders a lone server's entries, makes them durable and applies them
+//	snapshotter  decides when to take a snapshot, and keeps the statistics
+//	fsyncPolicy  defers fsyncs on request, and warns the next start
+//
+// These invariants hold:
+//
+//   - An entry is durable before it is applied, and applied before it is acknowledged.
+//   - A snapshot is the exact state at one position of the log. It is stored whole
+//     or not at all, and the log is cut only afterwards.
+//   - A start changes no file until it has read all the data.
+//   - [Store.Stats], [Store.SaveSoon], [Store.EverySecond], [Store.SetEverySecond] and
+//     [Member.ReserveSpace] never wait for the disk, so their callers may hold locks.
+//
+// The stored formats are in format.go, cleanstop.go and backupfile.go.
 package persist
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"sync"
-	"sync/atomic"
+	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/internal/yield"
+	"github.com/weir/weir/persist/disk"
 )
 
-// ErrClosed is returned for writes after Close.
-var ErrClosed = errors.New("the server is shutting down")
+var (
+	// ErrClosed is returned for writes after Close.
+	ErrClosed = errors.New("the server is shutting down")
+	// ErrDiskFull means that a write was refused, and changed nothing.
+	ErrDiskFull = disk.ErrFull
+)
 
 // Options say where and how to store. Only Dir is required.
 type Options struct {
@@ -30,144 +57,117 @@ type Options struct {
 	FS          vfs.FS
 }
 
-// Store is a data directory. It is the [filter.Log] of one keyspace.
+// Store is a locked data directory. It is the [filter.Log] of one keyspace.
+// Its methods that read or write data may be called only after recovery.
 type Store struct {
-	dir      directory
-	fs       *deferringFS // what Pebble writes through
-	logger   *slog.Logger
-	lock     io.Closer
-	seal     *seal // nil unless the last run stopped cleanly
-	options  *pebble.Options
-	db       *pebble.DB // nil until the data has loaded
+	volume    *volume
+	lock      io.Closer
+	lastStop  *cleanStop // nil unless the last run stopped cleanly
+	snapshots *snapshotter
+
+	// Recovery sets these.
+	role     role
+	db       *database
 	keyspace *filter.Keyspace
-
-	admitsMember bool
-	member       *Member // nil on a lone server
-
-	queue     chan *request
-	admission sync.RWMutex // held to send to queue, and exclusively to open or close it
-	admitting bool
-	lastIndex uint64 // belongs to the writer while that runs
-	logSize   atomic.Int64
-	room      *room
-	scratchID atomic.Uint64
-	snapshots snapshots
-	yielder   yield.Yielder
-
-	stop    context.CancelFunc
-	chores  sync.WaitGroup
-	writing sync.WaitGroup
 }
 
-// Open takes the directory, creating it if need be. Call Recover next.
-// Nothing stored changes until that has read all of it.
+// A role is what a store is used for: notRecovered, *lone or *Member.
+type role interface {
+	filter.Appender
+	// snapshot stores the keyspace's changes and cuts the log. Only the snapshotter calls it.
+	snapshot() error
+	// close stores what is left, and closes the database.
+	close() error
+}
+
+// notRecovered is the role of a store that has not opened its database.
+type notRecovered struct{}
+
+func (notRecovered) Append(*filter.Entry, func(*filter.Tx)) error { return ErrClosed }
+func (notRecovered) snapshot() error                              { return ErrClosed }
+func (notRecovered) close() error                                 { return nil }
+
+// Open takes the directory, creating it if need be. Call Recover or RecoverMember
+// next. Nothing stored changes until that has read all of it.
 func Open(options Options) (*Store, error) {
-	s := newStore(options)
-	if err := makeDir(s.dir.fs, s.dir.name); err != nil {
+	v := newVolume(options)
+	if err := disk.MakeDir(v.dir.fs, v.dir.name); err != nil {
 		return nil, err
 	}
-	if err := s.take(); err != nil {
+	return open(v)
+}
+
+// OpenExisting is Open for a tool, which must not make a data directory of some other one.
+func OpenExisting(options Options) (*Store, error) {
+	v := newVolume(options)
+	names, err := v.dir.fs.List(v.dir.name)
+	if err != nil {
 		return nil, err
 	}
+	if !slices.Contains(names, pebbleDir) && !slices.Contains(names, formatFile) && !slices.Contains(names, restoringMarker) {
+		return nil, fmt.Errorf("%s is not a weir data directory", v.dir.name)
+	}
+	return open(v)
+}
+
+// open locks the directory, and looks for the damage that shows without reading the data.
+func open(v *volume) (*Store, error) {
+	lock, err := v.dir.lock()
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{volume: v, lock: lock, role: notRecovered{}}
+	err = v.dir.checkFormat()
+	if err == nil {
+		s.lastStop, err = v.dir.checkCleanStop()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", v.dir.name, err), lock.Close())
+	}
+	s.snapshots = newSnapshotter(snapshotEnv{
+		snapshot: func() error { return s.role.snapshot() },
+		backlog:  func() (dirty, garbage int64) { return s.keyspace.Backlog() },
+		diskSize: v.dir.size,
+		budget:   v.budget,
+		logger:   v.logger,
+	})
 	return s, nil
 }
 
-func newStore(options Options) *Store {
-	if options.FS == nil {
-		options.FS = vfs.Default
-	}
-	if options.Logger == nil {
-		options.Logger = slog.New(slog.DiscardHandler)
-	}
-	s := &Store{
-		dir:    directory{options.FS, options.Dir},
-		logger: options.Logger,
-		queue:  make(chan *request, maxGroupEntries),
-		stop:   func() {},
-	}
-	s.snapshots.nudge = make(chan struct{}, 1)
-	s.room = &room{dir: s.dir, logger: s.logger}
-	s.fs = &deferringFS{FS: pebbleFS{options.FS, s.room, &s.yielder}, dir: s.dir, room: s.room, fatal: pebbleLogger{s.logger}.Fatalf}
-	s.fs.deferring.Store(options.EverySecond)
-	return s
+// Append implements [filter.Log].
+func (s *Store) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
+	return s.role.Append(entry, observe)
 }
 
-// take locks the directory, and looks for the damage that shows without reading the data.
-func (s *Store) take() (err error) {
-	if s.lock, err = s.dir.lock(); err != nil {
-		return err
-	}
-	if err = s.dir.checkFormat(); err == nil {
-		s.seal, err = s.dir.checkSeal()
-	}
-	if err != nil {
-		return errors.Join(fmt.Errorf("opening %s: %w", s.dir.name, err), s.lock.Close())
-	}
+// Store implements [filter.Log].
+func (s *Store) Store(snapshot *filter.Snapshot) error { return s.db.storeSnapshot(snapshot) }
+
+// Spool implements [filter.Log].
+func (s *Store) Spool() (filter.Spool, error) { return s.volume.spool() }
+
+// Save takes a snapshot and cuts the log. Reads and writes go on meanwhile.
+func (s *Store) Save() error { return s.snapshots.save() }
+
+// SaveSoon asks for a snapshot in the background.
+func (s *Store) SaveSoon() { s.snapshots.request() }
+
+// Stats reports figures that are kept in memory. The size on disk is
+// measured after each snapshot, and about once a second between them.
+func (s *Store) Stats() Stats { return s.snapshots.stats() }
+
+// SetEverySecond chooses when a write is acknowledged: after its fsync, or, if
+// on, once the kernel has it, with an fsync to follow within a second.
+func (s *Store) SetEverySecond(on bool) error {
+	s.volume.fsync.everySecond.Store(on)
 	return nil
 }
 
-// openForWriting makes the first changes to the directory.
-func (s *Store) openForWriting() (err error) {
-	// Emptying scratch frees the last run's ballast, which makes room for the rest.
-	if err := errors.Join(s.dir.fs.RemoveAll(s.dir.path(scratchDir)), makeDir(s.dir.fs, s.dir.path(scratchDir))); err != nil {
-		return err
-	}
-	if err := s.room.take(0, forEssentials); err != nil {
-		return err
-	}
-	if err := errors.Join(s.dir.remove(sealFile), makeDir(s.dir.fs, s.dir.path(pebbleDir))); err != nil {
-		return err
-	}
-	if err := errors.Join(s.fs.mendAfterPowerLoss(), s.SetEverySecond(s.EverySecond())); err != nil {
-		return err
-	}
-	s.options = s.pebbleOptions(s.fs)
-	if s.db, err = pebble.Open(s.dir.path(pebbleDir), s.options); err != nil {
-		return err
-	}
-	if marked, err := s.dir.has(formatFile); marked || err != nil {
-		return err
-	}
-	// Pebble writes its first log file in an old format, in which damage passes for the end. This starts another.
-	if err := s.db.Flush(); err != nil {
-		return err
-	}
-	return s.dir.write(formatFile, fmt.Appendf(nil, formatText, formatVersion))
-}
-
-// Dir is the data directory.
-func (s *Store) Dir() string { return s.dir.name }
+// EverySecond reports whether fsyncs are deferred.
+func (s *Store) EverySecond() bool { return s.volume.fsync.everySecond.Load() }
 
 // Close finishes the writes under way, takes a snapshot and frees the directory.
 func (s *Store) Close() error {
-	defer s.yielder.Close()
-	s.room.patient.Store(false)
-	s.stop()
-	s.chores.Wait()
-	var err error
-	if s.stopWriting() || s.member != nil && s.db != nil {
-		// The log has everything, so a snapshot that fails costs only start-up time.
-		if err := s.Save(); err != nil {
-			s.logger.Warn("no snapshot at shutdown", "error", err)
-		}
-		err = s.closeAndSeal()
-	} else if s.db != nil {
-		err = s.db.Close()
-	}
-	return errors.Join(err, s.lock.Close())
-}
-
-func (s *Store) closeAndSeal() error {
-	db := s.db
-	s.db = nil
-	if err := db.Close(); err != nil {
-		return err
-	}
-	if err := s.fs.markStoppedCleanly(); err != nil {
-		return err
-	}
-	if err := s.room.take(0, forEssentials); err != nil {
-		return fmt.Errorf("every write is stored, but the clean stop is not recorded: %w", err)
-	}
-	return s.dir.writeSeal(s.lastIndex)
+	defer s.volume.yielder.Close()
+	s.volume.budget.WaitIfFull(false)
+	return errors.Join(s.role.close(), s.lock.Close())
 }

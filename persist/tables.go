@@ -5,31 +5,31 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/slab"
+	"github.com/weir/weir/persist/disk"
 )
 
 const (
 	// Less than this is left to compactions, as excisions and range deletions have their own costs.
-	leastDropped = 1 << 20
+	minDroppedSize = 1 << 20
 	// Writing back as it goes keeps a table's final fsync from holding up the log's.
 	writeBackSize = 1 << 20
 )
 
-// Store implements [filter.Log]. It writes sorted tables beside the database
+// storeSnapshot writes sorted tables beside the database
 // and ingests them in one step. A batch would be as atomic, but would hold
 // every page in memory and write each twice.
-func (s *Store) Store(snapshot *filter.Snapshot) error {
-	t := &tables{store: s, use: forSnapshot}
+func (db *database) storeSnapshot(snapshot *filter.Snapshot) error {
+	t := db.newTables(disk.ForSnapshot)
 	if snapshot.Header == nil {
-		t.use = forGrowth
+		t.use = disk.ForGrowth // This is a rebuild's new filter.
 	}
-	if err := s.room.expect(snapshotSize(snapshot), t.use); err != nil {
+	if err := db.budget.Check(snapshotSize(snapshot), t.use); err != nil {
 		return err
 	}
 	t.writeRecords(snapshot)
@@ -43,7 +43,7 @@ func (s *Store) Store(snapshot *filter.Snapshot) error {
 	if err := t.ingest(); err != nil {
 		return err
 	}
-	s.freeSlabs(snapshot.Released)
+	db.freeSlabs(snapshot.Released)
 	return nil
 }
 
@@ -58,26 +58,23 @@ func snapshotSize(snapshot *filter.Snapshot) int64 {
 	return int64(size)
 }
 
-// freeSlabs gives back the space of deleted pages now, without the room that a compaction needs.
-func (s *Store) freeSlabs(released []slab.Extent) {
+// freeSlabs gives back the space of deleted pages now, without the spare space that a compaction needs.
+func (db *database) freeSlabs(released []slab.Extent) {
 	for _, extent := range released {
-		if extent.Size < leastDropped {
+		if extent.Size < minDroppedSize {
 			continue
 		}
-		if err := s.excise(key(pagePrefix, extent.ID), key(pagePrefix, extent.ID+1)); err != nil {
-			s.logger.Warn("the space of a deleted filter will come back later", "error", err)
+		if err := db.excise(key(pagePrefix, extent.ID), key(pagePrefix, extent.ID+1)); err != nil {
+			db.logger.Warn("the space of a deleted filter will come back later", "error", err)
 		}
 	}
 }
 
-func (s *Store) excise(start, end []byte) error {
-	return s.db.Excise(context.Background(), pebble.KeyRange{Start: start, End: end})
-}
-
-// tables takes keys in order. After its first error it does nothing.
-type tables struct {
-	store  *Store
-	use    use
+// tableWriter writes keys, which must come in order, to as many tables as they need.
+// After its first error it does nothing, and err holds the error.
+type tableWriter struct {
+	db     *database
+	use    disk.Use
 	paths  []string
 	writer *sstable.Writer
 	size   int64
@@ -85,7 +82,9 @@ type tables struct {
 	err    error
 }
 
-func (t *tables) writeRecords(snapshot *filter.Snapshot) {
+func (db *database) newTables(use disk.Use) *tableWriter { return &tableWriter{db: db, use: use} }
+
+func (t *tableWriter) writeRecords(snapshot *filter.Snapshot) {
 	records := snapshot.Records
 	for _, id := range snapshot.Removed {
 		records = append(records, filter.Record{ID: id})
@@ -105,7 +104,7 @@ func (t *tables) writeRecords(snapshot *filter.Snapshot) {
 	t.finish()
 }
 
-func (t *tables) writePages(snapshot *filter.Snapshot) {
+func (t *tableWriter) writePages(snapshot *filter.Snapshot) {
 	images, released := snapshot.Images, snapshot.Released
 	slices.SortFunc(images, func(a, b slab.Image) int { return cmp.Compare(a.Slab.ID, b.Slab.ID) })
 	slices.SortFunc(released, func(a, b slab.Extent) int { return cmp.Compare(a.ID, b.ID) })
@@ -123,14 +122,14 @@ func (t *tables) writePages(snapshot *filter.Snapshot) {
 
 // writeImage puts a range deletion under each long run of pages. It hides only
 // their older versions, and lets Pebble drop those tables without a compaction.
-func (t *tables) writeImage(snapshot *filter.Snapshot, image slab.Image) {
+func (t *tableWriter) writeImage(snapshot *filter.Snapshot, image slab.Image) {
 	id := image.Slab.ID
 	for pages := image.Pages; len(pages) > 0 && t.err == nil; {
 		run := 1 // it must fit in one table
 		for run < len(pages) && pages[run] == pages[0]+run && int64(run)*slab.PageSize < t.spaceLeft() {
 			run++
 		}
-		if run*slab.PageSize >= leastDropped {
+		if run*slab.PageSize >= minDroppedSize {
 			t.write(func(w *sstable.Writer) error {
 				return w.DeleteRange(key(pagePrefix, id, uint64(pages[0])), key(pagePrefix, id, uint64(pages[0]+run)))
 			})
@@ -143,8 +142,8 @@ func (t *tables) writeImage(snapshot *filter.Snapshot, image slab.Image) {
 	}
 }
 
-// A range deletion for each of a million small filters would slow Pebble down.
-func (t *tables) deleteSlab(extent slab.Extent) {
+// deleteSlab deletes a slab's pages. A range deletion for each of a million small filters would slow Pebble down.
+func (t *tableWriter) deleteSlab(extent slab.Extent) {
 	t.write(func(w *sstable.Writer) error {
 		if extent.Size <= slab.PageSize {
 			return w.Delete(key(pagePrefix, extent.ID, 0))
@@ -153,20 +152,20 @@ func (t *tables) deleteSlab(extent slab.Extent) {
 	})
 }
 
-func (t *tables) set(key, value []byte) {
+func (t *tableWriter) set(key, value []byte) {
 	t.write(func(w *sstable.Writer) error { return w.Set(key, value) })
 	t.value, t.size = value, t.size+int64(len(value))
 }
 
-func (t *tables) spaceLeft() int64 { return t.store.options.TargetFileSizes[0] - t.size }
+func (t *tableWriter) spaceLeft() int64 { return t.db.options.TargetFileSizes[0] - t.size }
 
-func (t *tables) finishIfFull() {
+func (t *tableWriter) finishIfFull() {
 	if t.spaceLeft() <= 0 {
 		t.finish()
 	}
 }
 
-func (t *tables) write(add func(*sstable.Writer) error) {
+func (t *tableWriter) write(add func(*sstable.Writer) error) {
 	if t.err == nil && t.writer == nil {
 		t.err = t.start()
 	}
@@ -175,21 +174,22 @@ func (t *tables) write(add func(*sstable.Writer) error) {
 	}
 }
 
-func (t *tables) start() error {
-	file, path, err := t.store.createScratch(t.use)
+func (t *tableWriter) start() error {
+	file, path, err := t.db.createScratch(t.use)
 	if err != nil {
 		return err
 	}
-	writable := objstorageprovider.NewFileWritable(vfs.NewSyncingFile(newTableFile(file, &t.store.yielder), vfs.SyncingFileOptions{BytesPerSync: writeBackSize}))
-	t.writer = sstable.NewWriter(writable, t.store.options.MakeWriterOptions(0, t.store.db.TableFormat()))
+	writable := objstorageprovider.NewFileWritable(vfs.NewSyncingFile(disk.NewTableFile(file, &t.db.yielder), vfs.SyncingFileOptions{BytesPerSync: writeBackSize}))
+	t.writer = sstable.NewWriter(writable, t.db.options.MakeWriterOptions(0, t.db.pebble.TableFormat()))
 	t.paths = append(t.paths, path)
 	return nil
 }
 
 // ingest adds all the tables to the database, or none.
-func (t *tables) ingest() error {
-	if t.finish(); t.err == nil {
-		t.err = t.store.db.Ingest(context.Background(), t.paths)
+func (t *tableWriter) ingest() error {
+	t.finish()
+	if t.err == nil {
+		t.err = t.db.pebble.Ingest(context.Background(), t.paths)
 	}
 	if t.err != nil {
 		t.discard()
@@ -197,14 +197,14 @@ func (t *tables) ingest() error {
 	return t.err
 }
 
-func (t *tables) discard() {
+func (t *tableWriter) discard() {
 	for _, path := range t.paths {
-		_ = t.store.fs.Remove(path) // any that stays goes at the next start
+		_ = t.db.dir.fs.Remove(path) // any that stays goes at the next start
 	}
 }
 
 // finish syncs and closes the current table.
-func (t *tables) finish() {
+func (t *tableWriter) finish() {
 	if t.writer != nil {
 		t.err, t.writer, t.size = cmp.Or(t.err, t.writer.Close()), nil, 0
 	}

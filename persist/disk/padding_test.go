@@ -1,7 +1,8 @@
-package persist
+package disk
 
 import (
 	"bytes"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -19,14 +20,19 @@ type realLog struct {
 	written []byte
 }
 
-func newRealLog(t *testing.T) (*Store, *realLog) {
-	s := newStore(Options{Dir: t.TempDir()})
-	log := &realLog{t: t, path: filepath.Join(s.Dir(), "1.log")}
+func newLogFS(dir string, deferring *bool) *LogFS {
+	budget := NewBudget(vfs.Default, dir, filepath.Join(dir, "ballast"), slog.New(slog.DiscardHandler))
+	return NewLogFS(vfs.Default, budget, func() bool { return *deferring })
+}
+
+func newRealLog(t *testing.T, deferring *bool) *realLog {
+	dir := t.TempDir()
+	log := &realLog{t: t, path: filepath.Join(dir, "1.log")}
 	var err error
-	log.File, err = s.fs.Create(log.path, vfs.WriteCategoryUnspecified)
+	log.File, err = newLogFS(dir, deferring).Create(log.path, vfs.WriteCategoryUnspecified)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, log.Close()) })
-	return s, log
+	return log
 }
 
 // commit checks that the file holds all that was written and then only zeros, and returns its size.
@@ -43,31 +49,32 @@ func (l *realLog) commit(size int) int {
 }
 
 func TestOnlySmallCommitsArePadded(t *testing.T) {
-	_, log := newRealLog(t)
+	log := newRealLog(t, new(false))
 	require.Equal(t, 100, log.commit(100))
 	require.Equal(t, 100+paddingSize, log.commit(paddingSize))
 	padded := log.commit(100)
 	require.Equal(t, len(log.written)+paddingSize, padded)
-	for range paddingSize / mostPaddedCommit {
-		require.Equal(t, padded, log.commit(mostPaddedCommit))
+	for range paddingSize / maxPaddedCommit {
+		require.Equal(t, padded, log.commit(maxPaddedCommit))
 	}
 	require.Equal(t, padded+1+paddingSize, log.commit(1))
 }
 
 func TestPaddingErasesNothing(t *testing.T) {
-	s, log := newRealLog(t)
+	var deferring bool
+	log := newRealLog(t, &deferring)
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 100 {
-		s.fs.deferring.Store(random.IntN(4) == 0)
+		deferring = random.IntN(4) == 0
 		log.commit(1 + random.IntN(1<<random.IntN(20)))
 	}
 }
 
 func TestAReusedLogIsPaddedOnlyPastItsEnd(t *testing.T) {
-	s := newStore(Options{Dir: t.TempDir()})
-	old, path := s.dir.path("1.log"), s.dir.path("2.log")
+	dir := t.TempDir()
+	old, path := filepath.Join(dir, "1.log"), filepath.Join(dir, "2.log")
 	require.NoError(t, os.WriteFile(old, make([]byte, 300), 0o600))
-	file, err := s.fs.ReuseForWrite(old, path, vfs.WriteCategoryUnspecified)
+	file, err := newLogFS(dir, new(false)).ReuseForWrite(old, path, vfs.WriteCategoryUnspecified)
 	require.NoError(t, err)
 	log := &realLog{File: file, t: t, path: path}
 	for _, size := range []int{300, 300, 300, 400 + paddingSize} {

@@ -1,6 +1,7 @@
-package persist
+package disk
 
 import (
+	"io"
 	"math/rand/v2"
 	"syscall"
 	"testing"
@@ -17,22 +18,32 @@ func TestSyncingATableStoresItsLastPieceOrFails(t *testing.T) {
 	want := make([]byte, 2*tablePiece+1000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
 	for _, sync := range []func(vfs.File) error{vfs.File.Sync, vfs.File.SyncData} {
-		disk, full := crashfs.New(), &fault{kind: errorfs.OpFileWrite, err: syscall.ENOSPC}
-		require.NoError(t, makeDir(disk, pebbleDir))
-		file, err := errorfs.Wrap(disk, full).Create(disk.PathJoin(pebbleDir, "1.sst"), vfs.WriteCategoryUnspecified)
+		fs := crashfs.New()
+		full := &errorfs.Toggle{Injector: errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind == errorfs.OpFileWrite {
+				return syscall.ENOSPC
+			}
+			return nil
+		})}
+		require.NoError(t, MakeDir(fs, "data"))
+		file, err := errorfs.Wrap(fs, full).Create("data/1.sst", vfs.WriteCategoryUnspecified)
 		require.NoError(t, err)
-		require.NoError(t, syncDir(disk, pebbleDir))
+		require.NoError(t, SyncDir(fs, "data"))
 		yielder := new(yield.Yielder)
 		t.Cleanup(yielder.Close)
-		table := newTableFile(file, yielder)
+		table := NewTableFile(file, yielder)
 		for at := 0; at < len(want); at += 5000 {
 			_, err := table.Write(want[at:min(at+5000, len(want))])
 			require.NoError(t, err)
 		}
 		require.NoError(t, sync(table))
-		require.Equal(t, string(want), contents(t, disk.CrashClone(vfs.CrashCloneCfg{}), pebbleDir)["1.sst"])
+		stored, err := fs.CrashClone(vfs.CrashCloneCfg{}).Open("data/1.sst")
+		require.NoError(t, err)
+		got, err := io.ReadAll(stored)
+		require.NoError(t, err)
+		require.Equal(t, want, got)
 
-		full.on.Store(true)
+		full.On()
 		_, err = table.Write([]byte("more"))
 		require.NoError(t, err)
 		require.ErrorIs(t, sync(table), syscall.ENOSPC)

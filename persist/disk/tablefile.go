@@ -1,4 +1,4 @@
-package persist
+package disk
 
 import (
 	"bufio"
@@ -21,8 +21,9 @@ type tableFile struct {
 	piece *bufio.Writer
 }
 
-func newTableFile(file vfs.File, yielder *yield.Yielder) vfs.File {
-	return tableFile{file, bufio.NewWriterSize(politeWriter{file, yielder}, tablePiece)}
+// NewTableFile wraps a file that a table is written to, so that writing it holds up no lookups.
+func NewTableFile(file vfs.File, yielder *yield.Yielder) vfs.File {
+	return tableFile{file, bufio.NewWriterSize(yieldingWriter{file, yielder}, tablePiece)}
 }
 
 func (f tableFile) Write(data []byte) (int, error) { return f.piece.Write(data) }
@@ -37,7 +38,7 @@ func (f tableFile) SyncTo(length int64) (fullSync bool, err error) {
 	return false, err
 }
 
-// Close gives the table's memory to the next. Tables are seldom read before a start, and
+// Close drops the table from the kernel's cache. Tables are seldom read before a start, and
 // would otherwise push the application's files out of the cache, and need ever new pages.
 func (f tableFile) Close() error {
 	err := f.piece.Flush()
@@ -45,13 +46,13 @@ func (f tableFile) Close() error {
 	return errors.Join(err, f.File.Close())
 }
 
-// A table takes long to write. On a single core, lookups would wait behind that.
-type politeWriter struct {
+// yieldingWriter lets others run between writes. On a single core, lookups would otherwise wait for the whole table.
+type yieldingWriter struct {
 	io.Writer
 	yielder *yield.Yielder
 }
 
-func (w politeWriter) Write(data []byte) (int, error) {
+func (w yieldingWriter) Write(data []byte) (int, error) {
 	w.yielder.YieldIfCrowded(1)
 	return w.Writer.Write(data)
 }

@@ -1,5 +1,5 @@
 //go:build !linux
 
-package persist
+package disk
 
 func uncache(uintptr) {}
