@@ -27,21 +27,24 @@ type Tx struct {
 
 	entry    *Entry
 	pending  []Mutation
-	applying bool
-	hashes   [512]murmur.Hash
-	changed  []bool
+	applying bool // stays true if a mutation panics
+
+	// These buffers are reused, so that an add allocates nothing.
+	hashes  [512]murmur.Hash
+	changed []bool
 }
 
 // Apply runs the entry at the given position in the log, which is the only
 // caller. Mutations that observe does not step through apply after it returns.
 func (ks *Keyspace) Apply(index uint64, entry *Entry, observe func(*Tx)) {
-	ks.lock()
-	defer ks.unlock()
+	ks.lock.Lock()
+	defer ks.lock.Unlock()
 	ks.header.index = index
 	tx := &ks.tx
 	tx.View, tx.entry, tx.pending = View{ks: ks, now: entry.Time}, entry, entry.Mutations
 	tx.removeExpired()
-	if tx.Cancelled = tx.Changed(entry.Watches); tx.Cancelled {
+	tx.Cancelled = tx.Changed(entry.Watches)
+	if tx.Cancelled {
 		tx.pending = nil
 	}
 	if observe != nil {
@@ -60,8 +63,9 @@ func (ks *Keyspace) Apply(index uint64, entry *Entry, observe func(*Tx)) {
 func (tx *Tx) Next() Result {
 	m := tx.pending[0]
 	tx.pending, tx.applying = tx.pending[1:], true
-	tx.ks.pool.Limit = tx.entry.MemoryLimit - tx.ks.overhead - keyOverhead
-	tx.ks.pool.Gradual = m.op() == opAdd || m.op() == opCreate // the others fill what they allocate
+	tx.ks.memory.beginMutation(tx.entry.MemoryLimit)
+	// These two leave most of a new slab untouched, where the others fill what they allocate.
+	tx.ks.memory.pool.Gradual = m.op() == opAdd || m.op() == opCreate
 	result := m.apply(tx)
 	tx.applying = false
 	return result
@@ -71,7 +75,7 @@ func (tx *Tx) Next() Result {
 // Rarely, it takes the removal of another key for that of a missing one.
 func (v View) Changed(watches []Watch) bool {
 	return slices.ContainsFunc(watches, func(w Watch) bool {
-		if f := v.ks.find(w.Key); f != nil {
+		if f := v.ks.catalog.find(w.Key); f != nil {
 			return f.version > w.Index || v.unexpired(f) == nil
 		}
 		return *v.ks.header.removal(w.Key) > w.Index
@@ -81,7 +85,7 @@ func (v View) Changed(watches []Watch) bool {
 // wrote records a write that clients can see.
 func (tx *Tx) wrote(f *Filter) {
 	f.version = tx.Index()
-	tx.ks.unsaved.add(f)
+	tx.ks.changes.add(f)
 	tx.ks.listener.Changed(f.Key())
 }
 
@@ -103,7 +107,7 @@ func (tx *Tx) remove(f *Filter) {
 }
 
 func (tx *Tx) create(key Key, settings Settings) (*Filter, error) {
-	f, err := settings.create(&tx.ks.pool)
+	f, err := settings.create(&tx.ks.memory.pool)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +127,8 @@ func (tx *Tx) writable(key Key, kind Kind) (*Filter, error) {
 	return f, nil
 }
 
-// eachChunk hashes items a cacheful at a time, and returns the flags that use sets.
+// eachChunk hashes items in chunks that stay in the processor's cache, and passes
+// each chunk to use. It returns the flags that use sets, one for each item.
 func (tx *Tx) eachChunk(f *Filter, items [][]byte, use func(at int, hashes []murmur.Hash, changed []bool)) []bool {
 	tx.changed = append(tx.changed[:0], make([]bool, len(items))...)
 	for at := 0; at < len(items); at += len(tx.hashes) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 
 	"github.com/weir/weir/internal/codec"
 )
@@ -24,65 +23,29 @@ var (
 	errNoSuccessor = errors.New("the rebuild has no new filter")
 )
 
-// Claim says who runs a rebuild in a group.
+// Claim says which member of a group runs a rebuild. No other may begin one for that key meanwhile.
 type Claim struct {
 	Rebuild Rebuild
 	Member  uint64
 	Job     string
 }
 
-// claim is what a journal knows of that.
-type claim struct {
-	member    uint64
-	job       string
-	successor *Filter
-	// What a decoded claim makes its successor from.
-	successorState []byte
-}
-
-func (cl *claim) code(c *codec.Codec) {
-	codec.Int(c, &cl.member)
-	c.String(&cl.job)
-	if !c.Decoding() && cl.successor != nil {
-		state := cl.successor.body.AppendState(nil)
-		c.Bytes(&state)
-	} else {
-		c.Bytes(&cl.successorState)
-	}
-}
-
-func (j *journal) successor() *Filter {
-	if j == nil || j.claim == nil {
-		return nil
-	}
-	return j.claim.successor
-}
-
-func (j *journal) dropClaim() {
-	if f := j.successor(); f != nil {
-		f.release()
-	}
-	j.claim = nil
-}
-
 // Claim returns the claim on f, which may be nil, if a member of a group is rebuilding it.
 func (f *Filter) Claim() (Claim, bool) {
-	if f == nil {
+	r := f.rebuild()
+	if !r.claimed() {
 		return Claim{}, false
 	}
-	j := f.readRare().journal
-	if j == nil || j.claim == nil {
-		return Claim{}, false
-	}
-	return Claim{Rebuild{f.Key(), j.rebuild}, j.claim.member, j.claim.job}, true
+	return Claim{Rebuild{f.Key(), r.began}, r.member, r.job}, true
 }
 
-// LastClaimed is when that last happened, in Unix milliseconds, or 0. A rebuild that succeeds resets it, and so may a restart.
+// LastClaimed is when a member last claimed f, in Unix milliseconds, or 0. A
+// rebuild that succeeds resets it, and so may a restart.
 func (f *Filter) LastClaimed() int64 {
-	if f == nil {
+	if f == nil || f.extras == nil {
 		return 0
 	}
-	return f.readRare().claimed
+	return f.extras.lastClaimed
 }
 
 // Claims lists the rebuilds that are running in the group.
@@ -97,18 +60,16 @@ func (ks *Keyspace) Claims() (claims []Claim) {
 	return claims
 }
 
-func (ks *Keyspace) noteClaim(f *Filter) {
-	if _, claimed := f.Claim(); !claimed {
-		return
+// claimedKeys spares Claims a walk over every filter. A claim can end in many
+// ways, so its key is not removed then, but when the next one is added.
+type claimedKeys map[Key]struct{}
+
+func (c *claimedKeys) add(key Key, names *catalog) {
+	if *c == nil {
+		*c = claimedKeys{}
 	}
-	if ks.claims == nil {
-		ks.claims = map[Key]struct{}{}
-	}
-	maps.DeleteFunc(ks.claims, func(key Key, _ struct{}) bool {
-		_, claimed := ks.find(key).Claim()
-		return !claimed
-	})
-	ks.claims[f.Key()] = struct{}{}
+	maps.DeleteFunc(*c, func(key Key, _ struct{}) bool { return !names.find(key).rebuild().claimed() })
+	(*c)[key] = struct{}{}
 }
 
 // ClaimRebuild is BeginRebuild, unless another member is rebuilding the key.
@@ -143,24 +104,25 @@ func (m *ClaimRebuild) apply(tx *Tx) Result {
 	result := m.BeginRebuild.apply(tx)
 	if result.Err == nil {
 		f = tx.At(m.Key)
-		f.rare.journal.claim, f.rare.claimed = &claim{member: m.Member, job: m.Job}, tx.now
-		tx.ks.noteClaim(f)
+		r := f.rebuild()
+		r.phase, r.member, r.job = phaseClaimed, m.Member, m.Job
+		f.extras.lastClaimed = tx.now
+		tx.ks.claims.add(m.Key, &tx.ks.catalog)
 	}
 	return result
 }
 
-// claimed returns a rebuild's old filter and its claim, which are about to change.
-func (tx *Tx) claimed(r Rebuild, needsSuccessor bool) (*Filter, *claim, error) {
-	f, err := tx.Rebuilding(r)
+// changeRebuild returns the state of a rebuild that must be in that phase, and lists its filter as changed.
+func (tx *Tx) changeRebuild(rebuild Rebuild, phase rebuildPhase) (*rebuildState, error) {
+	f, err := tx.Rebuilding(rebuild)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	cl := f.rare.journal.claim
-	if cl == nil || needsSuccessor != (cl.successor != nil) {
-		return nil, nil, errNoSuccessor
+	if f.rebuild().phase != phase {
+		return nil, errNoSuccessor
 	}
-	tx.ks.unsaved.add(f)
-	return f, cl, nil
+	tx.ks.changes.add(f)
+	return f.rebuild(), nil
 }
 
 // BeginSuccessor makes room for a rebuild's new filter, with all its bytes zero.
@@ -177,13 +139,9 @@ func (m *BeginSuccessor) code(c *codec.Codec) {
 }
 
 func (m *BeginSuccessor) apply(tx *Tx) Result {
-	old, cl, err := tx.claimed(m.Rebuild, false)
-	if err != nil {
-		return Result{Err: err}
-	}
-	body, err := old.kind.restore(&tx.ks.pool, m.Header)
+	r, err := tx.changeRebuild(m.Rebuild, phaseClaimed)
 	if err == nil {
-		cl.successor = &Filter{body: body, kind: old.kind}
+		err = r.beginSuccessor(&tx.ks.memory.pool, tx.At(m.Rebuild.Key).kind, m.Header)
 	}
 	return Result{Err: err}
 }
@@ -204,11 +162,11 @@ func (m *FillSuccessor) code(c *codec.Codec) {
 }
 
 func (m *FillSuccessor) apply(tx *Tx) Result {
-	_, cl, err := tx.claimed(m.Rebuild, true)
+	r, err := tx.changeRebuild(m.Rebuild, phaseFilling)
 	if err != nil {
 		return Result{Err: err}
 	}
-	s, offset := cl.successor.locate(m.Offset)
+	s, offset := r.successor.locate(m.Offset)
 	if s == nil || len(m.Bytes) > len(s.Bytes[offset:]) {
 		return Result{Err: ErrChunkOffset}
 	}
@@ -217,7 +175,7 @@ func (m *FillSuccessor) apply(tx *Tx) Result {
 }
 
 // CarryJournal does part of an Install's work ahead of time: it adds up to
-// Count of the journal's items to the successor. It counts those that are left.
+// Count of the journal's items to the successor. Its result's N is how many are left.
 type CarryJournal struct {
 	Rebuild     Rebuild
 	From, Count uint64
@@ -232,25 +190,14 @@ func (m *CarryJournal) code(c *codec.Codec) {
 }
 
 func (m *CarryJournal) apply(tx *Tx) Result {
-	old, cl, err := tx.claimed(m.Rebuild, true)
+	r, err := tx.changeRebuild(m.Rebuild, phaseFilling)
 	if err == nil {
-		_, err = tx.journalAt(m.Rebuild, m.From)
+		_, err = tx.rebuildAt(m.Rebuild, m.From)
 	}
 	if err != nil {
 		return Result{Err: err}
 	}
-	j := old.rare.journal
-	end := m.From + min(m.Count, j.end-m.From)
-	return Result{N: int64(j.end - end), Err: tx.carry(j, m.From, end, cl.successor)}
-}
-
-// takeSuccessor completes a claimed rebuild's new filter, which is then the caller's.
-func (tx *Tx) takeSuccessor(m *Install) (*Filter, error) {
-	if err := (&CarryJournal{m.Rebuild, m.Carried, math.MaxUint64}).apply(tx).Err; err != nil {
-		return nil, err
-	}
-	cl := tx.At(m.Rebuild.Key).rare.journal.claim
-	f := cl.successor
-	cl.successor = nil
-	return f, nil
+	end := m.From + min(m.Count, r.journal.end-m.From)
+	err = tx.carry(&r.journal, m.From, end, r.successor)
+	return Result{N: int64(r.journal.end - end), Err: err}
 }

@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"container/heap"
 	"context"
 	"time"
 
@@ -83,16 +82,14 @@ func (m *Persist) apply(tx *Tx) Result {
 }
 
 func (tx *Tx) setDeadline(f *Filter, deadline int64) {
-	tx.ks.dequeue(f)
-	f.deadline = deadline
-	tx.ks.enqueue(f)
+	tx.ks.deadlines.set(f, deadline)
 	tx.wrote(f)
 }
 
 // removeExpired starts every entry, so no mutation ever meets an expired filter.
 func (tx *Tx) removeExpired() {
-	for len(tx.ks.deadlines) > 0 && tx.ks.deadlines[0].deadline <= tx.now {
-		tx.remove(tx.ks.deadlines[0])
+	for f := tx.ks.deadlines.first(); f != nil && f.deadline <= tx.now; f = tx.ks.deadlines.first() {
+		tx.remove(f)
 	}
 }
 
@@ -107,14 +104,14 @@ func (ks *Keyspace) RunExpiry(ctx context.Context) {
 		var due <-chan time.Time
 		if left, exists := ks.firstDeadline(); exists {
 			wait := time.Duration(min(left, longestWait.Milliseconds())) * time.Millisecond
-			if ks.ExpireDue() != nil {
+			if err := ks.ExpireDue(); err != nil {
 				wait = retry
 			}
 			due = time.After(wait)
 		}
 		select {
 		case <-due:
-		case <-ks.earlier:
+		case <-ks.deadlines.earlier:
 		case <-ctx.Done():
 			return
 		}
@@ -131,54 +128,9 @@ func (ks *Keyspace) ExpireDue() error {
 
 func (ks *Keyspace) firstDeadline() (millisLeft int64, exists bool) {
 	ks.Read(func(v View) {
-		if exists = len(ks.deadlines) > 0; exists {
-			millisLeft = v.TimeToLive(ks.deadlines[0])
+		if f := ks.deadlines.first(); f != nil {
+			millisLeft, exists = v.TimeToLive(f), true
 		}
 	})
 	return millisLeft, exists
-}
-
-func (ks *Keyspace) enqueue(f *Filter) {
-	if f.deadline == 0 {
-		return
-	}
-	heap.Push(&ks.deadlines, f)
-	ks.databases[f.db].expiring++
-	if f.deadlineSlot == 0 {
-		select {
-		case ks.earlier <- struct{}{}:
-		default:
-		}
-	}
-}
-
-func (ks *Keyspace) dequeue(f *Filter) {
-	if f.deadline != 0 {
-		heap.Remove(&ks.deadlines, int(f.deadlineSlot))
-		ks.databases[f.db].expiring--
-	}
-}
-
-// deadlines is a heap of the filters that expire, soonest first.
-type deadlines []*Filter
-
-func (d deadlines) Len() int           { return len(d) }
-func (d deadlines) Less(i, j int) bool { return d[i].deadline < d[j].deadline }
-
-func (d deadlines) Swap(i, j int) {
-	d[i], d[j] = d[j], d[i]
-	d[i].deadlineSlot, d[j].deadlineSlot = int32(i), int32(j)
-}
-
-func (d *deadlines) Push(value any) {
-	f := value.(*Filter)
-	f.deadlineSlot = int32(len(*d))
-	*d = append(*d, f)
-}
-
-func (d *deadlines) Pop() any {
-	last := len(*d) - 1
-	f := (*d)[last]
-	(*d)[last], *d = nil, (*d)[:last]
-	return f
 }

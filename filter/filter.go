@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -43,47 +44,50 @@ type body interface {
 }
 
 // Filter is a Bloom or cuckoo filter with its name and all else that is known of it.
+// A server may hold millions, so its fields are packed into 96 bytes.
 type Filter struct {
 	body  body
 	kind  Kind
 	state State
 
 	trusted  bool // known to hold every id that exists
-	addedTo  bool // since its last rebuild began
-	unsaved  bool // listed for the next snapshot
+	addedTo  bool // has taken adds since its last rebuild began
+	unsaved  bool // listed in the changeSet
 	db       uint8
 	nameSize uint16 // see longName
 	nameData unsafe.Pointer
 	deadline int64  // Unix milliseconds, or 0
 	version  uint64 // the entry that last wrote to it
 	id       uint64 // what its record is stored under, or 0
-	rare     *rare
-	next     *Filter // in its index
+	extras   *extras
+	next     *Filter // in its chain of the index
 
-	slot, deadlineSlot int32
+	slot, deadlineSlot int32 // its places in its database and in the deadlines
 	lookups, rejected  atomic.Uint64
 }
 
-// rare is what most filters go without.
-type rare struct {
-	journal *journal
-	load    *load
-	rebuilt *Rebuilt
-	claimed int64 // when a member of a group last began to rebuild it; not stored
+// extras are the fields that most filters go without, kept apart so that a Filter stays small.
+type extras struct {
+	rebuild *rebuildState // while a rebuild runs, or the filter is unbuilt
+	load    *load         // while the filter is loading
+	rebuilt *Rebuilt      // if a rebuild made the filter
+	// lastClaimed is when a member of a group last began to rebuild it. It is not stored.
+	lastClaimed int64
 }
 
-func (f *Filter) readRare() rare {
-	if f.rare == nil {
-		return rare{}
+func (f *Filter) ensureExtras() *extras {
+	if f.extras == nil {
+		f.extras = new(extras)
 	}
-	return *f.rare
+	return f.extras
 }
 
-func (f *Filter) writeRare() *rare {
-	if f.rare == nil {
-		f.rare = new(rare)
+// rebuild returns the rebuild state of f, or nil if it has none or is nil itself.
+func (f *Filter) rebuild() *rebuildState {
+	if f == nil || f.extras == nil {
+		return nil
 	}
-	return f.rare
+	return f.extras.rebuild
 }
 
 // Lookup sets found[i] to whether items[i] may have been added.
@@ -167,18 +171,25 @@ func (f *Filter) Imported() bool { return f.body.Imported() }
 
 // Memory is the bytes that the filter counts against the limit.
 func (f *Filter) Memory() int64 {
-	return f.body.Size() + f.readRare().journal.size() + f.overhead()
+	size := f.body.Size() + f.keyCharge()
+	if r := f.rebuild(); r != nil {
+		size += r.size()
+	}
+	return size
 }
 
+// slabs are the body's, and then its rebuild's, in the order in which they are stored.
 func (f *Filter) slabs() []*slab.Slab {
-	if j := f.readRare().journal; j != nil {
-		return append(append([]*slab.Slab(nil), f.body.Slabs()...), j.parts()...)
+	if r := f.rebuild(); r != nil {
+		return slices.Concat(f.body.Slabs(), r.slabs())
 	}
 	return f.body.Slabs()
 }
 
-func (f *Filter) release() {
-	f.dropJournal()
+func (f *Filter) free() {
+	f.dropRebuild()
 	f.body.Release()
 	f.body = nil
 }
+
+func (f *Filter) freed() bool { return f.body == nil }

@@ -55,46 +55,43 @@ func MemberName(id uint64) string { return fmt.Sprintf("%016x", id) }
 // Share makes the keyspace one of a group's, which all apply the entries that
 // any of them appends. Call it before the first Commit of a client.
 func (ks *Keyspace) Share(member uint64, group Appender) {
-	ks.lock()
-	defer ks.unlock()
-	ks.member, ks.appender = member, group
+	ks.lock.Lock()
+	defer ks.lock.Unlock()
+	ks.committer.member, ks.committer.appender = member, group
 }
 
 // Member is this node's id in its group, or 0 on a lone server.
-func (ks *Keyspace) Member() uint64 { return ks.member }
+func (ks *Keyspace) Member() uint64 { return ks.committer.member }
 
 // Blank reports whether the keyspace is waiting for its contents, so that a missing key means nothing.
 func (v View) Blank() bool { return v.ks.blank }
 
 // Empty reports whether there is no filter and no guard's configuration.
 func (ks *Keyspace) Empty() (empty bool) {
-	ks.Read(func(View) { empty = ks.overhead == 0 })
+	ks.Read(func(View) { empty = ks.memory.overhead == 0 })
 	return empty
 }
 
 // Clear frees every filter and forgets what is stored, which is about to be replaced.
 func (ks *Keyspace) Clear() {
-	ks.lock()
-	defer ks.unlock()
-	ks.clear(0, Databases-1)
-	ks.pool.TakeReleased()
-	ks.header, ks.overhead, ks.unsaved, ks.blank = header{}, 0, unsaved{}, true
+	ks.lock.Lock()
+	defer ks.lock.Unlock()
+	ks.reset()
+	ks.blank = true
 }
 
 // Refill follows Clear. Readers go on while load restores the contents into another keyspace.
 func (ks *Keyspace) Refill(load func(*Keyspace) error) error {
-	loaded := New(nil, 0, ks.clock)
+	loaded := New(nil, 0, ks.committer.clock)
 	if err := load(loaded); err != nil {
 		loaded.Close()
 		return err
 	}
-	ks.lock()
-	defer ks.unlock()
-	ks.header, ks.databases, ks.deadlines, ks.claims = loaded.header, loaded.databases, loaded.deadlines, loaded.claims
-	ks.pool.Merge(&loaded.pool)
+	ks.lock.Lock()
+	defer ks.lock.Unlock()
+	ks.takeFrom(&loaded.contents)
 	ks.lastID.Store(loaded.lastID.Load())
-	ks.overhead, ks.blank = loaded.overhead, false
-	loaded.databases, loaded.deadlines = [Databases]database{}, nil // the slabs keep it alive, through its pool
+	ks.blank = false
 	ks.listener.Flushed(0, Databases-1)
 	return nil
 }

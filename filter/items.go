@@ -15,6 +15,8 @@ type Create struct {
 
 func (*Create) op() op { return opCreate }
 
+func (m *Create) level() Level { return m.Settings.level() }
+
 func (m *Create) code(c *codec.Codec) {
 	m.Key.code(c)
 	m.Settings.code(c)
@@ -54,6 +56,8 @@ type Add struct {
 
 func (*Add) op() op { return opAdd }
 
+func (m *Add) level() Level { return m.Settings.level() }
+
 func (m *Add) code(c *codec.Codec) {
 	m.Key.code(c)
 	m.Settings.code(c)
@@ -70,7 +74,7 @@ func (m *Add) apply(tx *Tx) Result {
 		f, err = tx.create(m.Key, m.Settings)
 	}
 	if err == nil {
-		err = tx.record(f, m.Items)
+		err = tx.journalAdds(f, m.Items)
 	}
 	if err != nil {
 		tx.distrust(f)
@@ -89,17 +93,13 @@ func (m *Add) apply(tx *Tx) Result {
 }
 
 func (m *Add) addTo(tx *Tx, f *Filter) (result Result) {
-	add := f.body.AddHashes
-	if f.kind == Cuckoo {
-		if f.Cuckoo().LimitTables(m.MaxTables); m.IfAbsent {
-			add = f.Cuckoo().AddNewHashes
-		}
-	}
+	add := kinds[f.kind].addHashes
 	result.Changed = tx.eachChunk(f, m.Items, func(at int, hashes []murmur.Hash, added []bool) {
 		// After a refusal go one by one, or each of many would prefetch the whole chunk again.
 		for next, step := 0, len(hashes); next < len(hashes); step = 1 {
-			done, err := add(hashes[next:next+step], added[next:next+step])
-			if next += done; err != nil {
+			done, err := add(f, m, hashes[next:next+step], added[next:next+step])
+			next += done
+			if err != nil {
 				if result.Refused == nil {
 					result.Refused = make([]error, len(m.Items))
 				}

@@ -37,7 +37,7 @@ func (m *Transfer) code(c *codec.Codec) {
 	c.Bool(&m.Replace)
 }
 
-// The adds that went to the target's name are not in f, so it is not known to be complete.
+// finish puts f at the target. The adds that went to that name are not in f, so it is not trusted.
 func (m *Transfer) finish(tx *Tx, f *Filter) Result {
 	f.trusted, f.addedTo = false, true
 	f.endRebuild()
@@ -73,7 +73,7 @@ func (m *Copy) apply(tx *Tx) Result {
 	if f == nil || !m.Replace && tx.At(m.To) != nil {
 		return Result{}
 	}
-	twin, err := f.clone(&tx.ks.pool)
+	twin, err := f.clone(&tx.ks.memory.pool)
 	if err != nil {
 		return Result{Err: err}
 	}
@@ -91,11 +91,11 @@ func (m *Flush) code(c *codec.Codec) {
 }
 
 func (m *Flush) apply(tx *Tx) Result {
-	tx.ks.clear(m.First, m.Last)
+	tx.ks.destroyAll(m.First, m.Last)
 	maps.DeleteFunc(tx.ks.header.guards, func(key Key, _ GuardConfig) bool {
 		flushed := m.First <= key.DB && key.DB <= m.Last
 		if flushed {
-			tx.ks.overhead -= guardConfigSize(key)
+			tx.ks.memory.overhead -= guardCharge(key)
 		}
 		return flushed
 	})

@@ -1,24 +1,8 @@
-// Package filter is weir's keyspace: named Bloom and cuckoo filters in
-// numbered databases, under one memory limit.
-//
-// A [Keyspace] is read through a [View], and changes only by a [Mutation]:
-//
-//	Commit -> Log (durable) -> Apply
-//
-// Live traffic and recovery run the same Apply, which must reach the same
-// state from the same entries. So a mutation carries all that it needs (time,
-// salts, defaults, the memory limit) and looks at no clock and no setting.
-//
-// A *Filter is valid only while the View that returned it is open: its memory
-// may be unmapped right after.
 package filter
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/weir/weir/internal/slab"
 )
 
 // Databases is the number of databases.
@@ -44,47 +28,25 @@ type Listener interface {
 
 // Keyspace holds every filter. It is safe for concurrent use.
 type Keyspace struct {
-	log      Log
-	appender Appender // the log, or a group
-	member   uint64
-	clock    func() time.Time
-	listener Listener
+	log       Log
+	listener  Listener
+	committer committer
+	lastID    atomic.Uint64 // given to a stored record or slab
 
-	maxMemory atomic.Int64
-	reserved  atomic.Int64 // by filters being built outside Apply
-	lastID    atomic.Uint64
-
-	// Apply holds both locks. A snapshot takes only writers, so that readers never wait for it.
-	writers   sync.Mutex
-	readers   sync.RWMutex
-	undoFreed sync.Cond
-
-	header    header
-	databases [Databases]database
-	deadlines deadlines
-	stamps    stamps
-	earlier   chan struct{} // the first deadline moved
-	pool      slab.Pool
-	overhead  int64 // memory in keys and bookkeeping, beside the pool's
-	staged    map[uint64]*Staged
-	claims    map[Key]struct{} // some may have ended since
-	unsaved   unsaved
-	blank     bool
-	tx        Tx
+	lock contentsLock // guards all below
+	contents
+	staging stagingArea
+	blank   bool // between Clear and Refill
+	tx      Tx   // reused by each Apply
 }
 
 // New returns an empty keyspace that changes through log.
 func New(log Log, maxMemory int64, clock func() time.Time) *Keyspace {
-	ks := &Keyspace{
-		log:      log,
-		appender: log,
-		clock:    clock,
-		listener: deaf{},
-		earlier:  make(chan struct{}, 1),
-		staged:   map[uint64]*Staged{},
-	}
-	ks.undoFreed.L = &ks.writers
-	ks.maxMemory.Store(maxMemory)
+	ks := &Keyspace{log: log, listener: noListener{}, committer: committer{appender: log, clock: clock}}
+	ks.lock.init(ks.memory.pool.UndoSize)
+	ks.deadlines.earlier = make(chan struct{}, 1)
+	ks.memory.limit.Store(maxMemory)
+	ks.staging = newStagingArea(&ks.memory)
 	return ks
 }
 
@@ -95,24 +57,16 @@ func (ks *Keyspace) Listen(listener Listener) { ks.listener = listener }
 func (ks *Keyspace) Spool() (Spool, error) { return ks.log.Spool() }
 
 // MaxMemory is the limit, in bytes, past which nothing is created or grown.
-func (ks *Keyspace) MaxMemory() int64 { return ks.maxMemory.Load() }
+func (ks *Keyspace) MaxMemory() int64 { return ks.memory.limit.Load() }
 
 // SetMaxMemory changes the limit. No filter is ever evicted to meet it.
-func (ks *Keyspace) SetMaxMemory(bytes int64) { ks.maxMemory.Store(bytes) }
+func (ks *Keyspace) SetMaxMemory(bytes int64) { ks.memory.limit.Store(bytes) }
 
-// Commit stamps the entry, makes it durable and applies it. If observe is not
-// nil it runs, perhaps on another goroutine, while the entry is applied.
+// Commit sets the entry's time and memory limit, makes it durable and applies it.
+// If observe is not nil it runs, perhaps on another goroutine, while the entry is applied.
 func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
-	entry.Time = ks.stamps.take(ks.clock)
-	defer ks.stamps.release()
-	entry.MemoryLimit = ks.maxMemory.Load() - ks.reserved.Load()
-	var err error
-	if entry.Level() > ReleasedLevel {
-		err = entry.CheckLevel(ks.Level())
-	}
-	if err == nil {
-		err = ks.appender.Append(entry, observe)
-	}
+	entry.MemoryLimit = ks.memory.entryLimit()
+	err := ks.committer.commit(entry, observe)
 	if err != nil {
 		ks.noteRefusedAdds(entry, err)
 	}
@@ -131,31 +85,15 @@ func (ks *Keyspace) Do(m Mutation) (int64, error) {
 
 // Close frees every filter. Nothing may use the keyspace afterwards.
 func (ks *Keyspace) Close() {
-	ks.lock()
-	defer ks.unlock()
-	ks.clear(0, Databases-1)
-	for _, staged := range ks.staged {
-		staged.filter.release()
-	}
-	clear(ks.staged)
+	ks.lock.Lock()
+	defer ks.lock.Unlock()
+	ks.destroyAll(0, Databases-1)
+	ks.staging.freeStored()
 }
 
-func (ks *Keyspace) lock() {
-	ks.writers.Lock()
-	for ks.pool.UndoSize() > maxUndoSize {
-		ks.undoFreed.Wait()
-	}
-	ks.readers.Lock()
-}
+type noListener struct{}
 
-func (ks *Keyspace) unlock() {
-	ks.readers.Unlock()
-	ks.writers.Unlock()
-}
-
-type deaf struct{}
-
-func (deaf) Changed(Key)           {}
-func (deaf) Replaced(Key)          {}
-func (deaf) Offered(Key, [][]byte) {}
-func (deaf) Flushed(uint8, uint8)  {}
+func (noListener) Changed(Key)           {}
+func (noListener) Replaced(Key)          {}
+func (noListener) Offered(Key, [][]byte) {}
+func (noListener) Flushed(uint8, uint8)  {}

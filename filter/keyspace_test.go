@@ -217,10 +217,10 @@ func TestWritersWaitWhenTooManyOldLinesAreKept(t *testing.T) {
 	var writer sync.WaitGroup
 	log.store = func(s *Snapshot) error {
 		mustDo(t, ks, &Add{Key: key, Settings: large, Items: numbered(20_000, 300_000)})
-		require.Greater(t, ks.pool.UndoSize(), int64(maxUndoSize))
+		require.Greater(t, ks.memory.pool.UndoSize(), int64(maxUndoSize))
 		writer.Go(func() {
 			_ = ks.Commit(&Entry{}, func(*Tx) {
-				if ks.pool.UndoSize() > maxUndoSize {
+				if ks.memory.pool.UndoSize() > maxUndoSize {
 					t.Error("an entry was applied over the cap")
 				}
 			})

@@ -55,12 +55,4 @@ func (e *Entry) CheckLevel(available Level) error {
 
 // Level is the highest level that may be written now: the newest on a lone
 // server, and in a group the lowest of any member. It may be called while a View is open.
-func (ks *Keyspace) Level() Level {
-	if ks.member == 0 {
-		return NewestLevel
-	}
-	if group, ok := ks.appender.(interface{ Level() Level }); ok {
-		return group.Level()
-	}
-	return ReleasedLevel
-}
+func (ks *Keyspace) Level() Level { return ks.committer.level() }

@@ -18,9 +18,6 @@ var (
 	ErrChunkGaps    = errors.New("the chunks so far leave too many gaps; send them in order")
 )
 
-// maxGaps bounds the memory and time that chunks out of order can cost.
-const maxGaps = 1 << 14
-
 // load is a dump that is arriving.
 type load struct {
 	dump    uint64
@@ -74,6 +71,8 @@ type LoadHeader struct {
 
 func (*LoadHeader) op() op { return opLoadHeader }
 
+func (m *LoadHeader) level() Level { return kinds[m.Kind].level }
+
 func (m *LoadHeader) code(c *codec.Codec) {
 	m.Key.code(c)
 	m.Kind.code(c)
@@ -85,16 +84,16 @@ func (m *LoadHeader) apply(tx *Tx) Result {
 	if err := tx.vacant(m.Key, m.Kind); err != nil {
 		return Result{Err: err}
 	}
-	decode := m.Kind.restore
+	decode := kinds[m.Kind].restore
 	if m.Dump == 0 {
-		decode = m.Kind.fromRedisBloom
+		decode = kinds[m.Kind].fromRedisBloom
 	}
-	body, err := decode(&tx.ks.pool, m.Header)
+	body, err := decode(&tx.ks.memory.pool, m.Header)
 	if err != nil {
 		return Result{Err: err}
 	}
 	f := &Filter{body: body, kind: m.Kind, state: Loading, addedTo: true}
-	f.writeRare().load = &load{dump: m.Dump, missing: []span{{0, f.DumpSize()}}}
+	f.ensureExtras().load = &load{dump: m.Dump, missing: []span{{0, f.DumpSize()}}}
 	tx.put(m.Key, f)
 	return Result{}
 }
@@ -109,6 +108,8 @@ type LoadChunk struct {
 }
 
 func (*LoadChunk) op() op { return opLoadChunk }
+
+func (m *LoadChunk) level() Level { return kinds[m.Kind].level }
 
 func (m *LoadChunk) code(c *codec.Codec) {
 	m.Key.code(c)
@@ -139,14 +140,15 @@ func (m *LoadChunk) store(tx *Tx, f *Filter) error {
 			return ErrChunkLate
 		}
 		return nil
-	case m.Dump != f.rare.load.dump:
+	case m.Dump != f.extras.load.dump:
 		return ErrChunkForeign
 	}
-	if err := f.rare.load.arrived(span{m.Offset, m.Offset + uint64(len(m.Bytes))}); err != nil {
+	if err := f.extras.load.arrived(span{m.Offset, m.Offset + uint64(len(m.Bytes))}); err != nil {
 		return err
 	}
-	if s.Write(offset, m.Bytes); len(f.rare.load.missing) == 0 {
-		f.state, f.rare.load = Ready, nil
+	s.Write(offset, m.Bytes)
+	if len(f.extras.load.missing) == 0 {
+		f.state, f.extras.load = Ready, nil
 	}
 	tx.wrote(f)
 	return nil

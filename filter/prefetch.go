@@ -16,7 +16,7 @@ type Probe struct{ Name, Item []byte }
 // Prefetch starts loading what the probes will read. Each follows six pointers
 // from a name to a filter's bits, so it takes one step for all of them at a time.
 func (v View) Prefetch(db uint8, probes []Probe) {
-	x := &v.ks.databases[db].byName
+	x := &v.ks.catalog.databases[db].byName
 	if len(x.chains) == 0 {
 		return
 	}

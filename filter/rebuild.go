@@ -40,10 +40,10 @@ func (r *Rebuilt) code(c *codec.Codec) {
 
 // Rebuilt returns the rebuild that made the filter, if one did.
 func (f *Filter) Rebuilt() (Rebuilt, bool) {
-	if r := f.readRare().rebuilt; r != nil {
-		return *r, true
+	if f.extras == nil || f.extras.rebuilt == nil {
+		return Rebuilt{}, false
 	}
-	return Rebuilt{}, false
+	return *f.extras.rebuilt, true
 }
 
 // MayOutdateExports reports whether the filter has taken adds that the next
@@ -52,33 +52,64 @@ func (f *Filter) MayOutdateExports() bool { return f.addedTo && f.state != Unbui
 
 // Rebuilding returns the filter that r would replace.
 func (v View) Rebuilding(r Rebuild) (*Filter, error) {
-	if f := v.At(r.Key); f != nil {
-		if j := f.readRare().journal; j != nil && j.rebuild == r.Began && r.Began != 0 {
-			return f, nil
-		}
+	f := v.At(r.Key)
+	if state := f.rebuild(); state.running() && state.began == r.Began {
+		return f, nil
 	}
 	return nil, ErrRebuildEnded
 }
 
 // Journaled is the number of adds that the filter's rebuild has to carry so far.
-func (f *Filter) Journaled() uint64 { return f.rare.journal.end }
+func (f *Filter) Journaled() uint64 { return f.rebuild().journal.end }
 
 // ReadJournal fills hashes with those adds from a position on, and returns the part that it filled.
 func (f *Filter) ReadJournal(hashes []murmur.Hash, from uint64) []murmur.Hash {
-	return f.rare.journal.read(hashes, from)
+	return f.rebuild().journal.read(hashes, from)
 }
 
+// endRebuild gives up any rebuild. An unbuilt filter keeps its journal, for the next one.
 func (f *Filter) endRebuild() {
 	if f.state == Unbuilt {
-		f.rare.journal.rebuild = 0
-		f.rare.journal.dropClaim()
+		f.rebuild().stop()
 	} else {
-		f.dropJournal()
+		f.dropRebuild()
 	}
 }
 
-// BeginRebuild starts journaling a key's adds, ending any rebuild before it,
-// and counts the entry's index. A missing key becomes an unbuilt filter.
+func (f *Filter) dropRebuild() {
+	if r := f.rebuild(); r != nil {
+		r.free()
+		f.extras.rebuild = nil
+	}
+}
+
+// journalAdds appends items to f's journal, if it keeps one. Short of memory it
+// gives up the rebuild instead, unless f is unbuilt and the journal is all that it has.
+func (tx *Tx) journalAdds(f *Filter, items [][]byte) error {
+	r := f.rebuild()
+	if r == nil {
+		return nil
+	}
+	err := r.journal.append(&tx.ks.memory.pool, items)
+	if err != nil && f.state != Unbuilt {
+		f.endRebuild()
+		return nil
+	}
+	return err
+}
+
+// carry adds the journal's items between two positions to f.
+func (tx *Tx) carry(j *journal, from, end uint64, f *Filter) (err error) {
+	var added [len(tx.hashes)]bool
+	for ; from < end && err == nil; from += uint64(len(added)) {
+		hashes := j.read(tx.hashes[:min(end-from, uint64(len(added)))], from)
+		_, err = f.body.AddHashes(hashes, added[:len(hashes)])
+	}
+	return err
+}
+
+// BeginRebuild starts journaling a key's adds, and ends any rebuild before it. Its result's
+// N is the entry's index, which names the [Rebuild]. A missing key becomes an unbuilt filter.
 type BeginRebuild struct {
 	Key      Key
 	Settings Settings
@@ -87,6 +118,8 @@ type BeginRebuild struct {
 }
 
 func (*BeginRebuild) op() op { return opBeginRebuild }
+
+func (m *BeginRebuild) level() Level { return m.Settings.level() }
 
 func (m *BeginRebuild) code(c *codec.Codec) {
 	m.Key.code(c)
@@ -98,23 +131,24 @@ func (m *BeginRebuild) apply(tx *Tx) Result {
 	f := tx.At(m.Key)
 	err := f.Check(m.Settings.Kind)
 	if f == nil {
-		if f, err = tx.create(m.Key, m.Settings); err == nil {
-			f.state, f.writeRare().journal = Unbuilt, new(journal)
+		f, err = tx.create(m.Key, m.Settings)
+		if err == nil {
+			f.state, f.ensureExtras().rebuild = Unbuilt, new(rebuildState)
 		}
 	}
 	if err != nil || m.DeclareOnly {
 		return Result{Err: err}
 	}
 	f.endRebuild()
-	rare := f.writeRare()
-	if rare.journal == nil {
-		rare.journal = new(journal)
+	if f.rebuild() == nil {
+		f.ensureExtras().rebuild = new(rebuildState)
 	}
-	rare.journal.rebuild, rare.journal.refused = tx.Index(), false
-	if rare.rebuilt != nil {
-		rare.rebuilt.Job = ""
+	r := f.rebuild()
+	r.phase, r.began, r.addRefused = phaseStaging, tx.Index(), false
+	if f.extras.rebuilt != nil {
+		f.extras.rebuilt.Job = ""
 	}
-	tx.ks.unsaved.add(f)
+	tx.ks.changes.add(f)
 	return Result{N: int64(tx.Index())}
 }
 
@@ -133,20 +167,30 @@ func (m *TrimJournal) code(c *codec.Codec) {
 }
 
 func (m *TrimJournal) apply(tx *Tx) Result {
-	f, err := tx.journalAt(m.Rebuild, m.Before)
-	if err == nil && f.state != Unbuilt {
-		f.rare.journal.trim(m.Before)
-		tx.ks.unsaved.add(f)
+	r, err := tx.rebuildAt(m.Rebuild, m.Before)
+	if err != nil {
+		return Result{Err: err}
 	}
-	return Result{Err: err}
+	if f := tx.At(m.Rebuild.Key); f.state != Unbuilt {
+		r.journal.trim(m.Before)
+		tx.ks.changes.add(f)
+	}
+	return Result{}
 }
 
-func (v View) journalAt(r Rebuild, position uint64) (*Filter, error) {
-	f, err := v.Rebuilding(r)
-	if err == nil && (position < f.rare.journal.start || position > f.rare.journal.end) {
-		err = errors.New("the journal does not hold that position")
+var errNotJournaled = errors.New("the journal does not hold that position")
+
+// rebuildAt returns a running rebuild's state, if its journal can be read from that position.
+func (v View) rebuildAt(rebuild Rebuild, position uint64) (*rebuildState, error) {
+	f, err := v.Rebuilding(rebuild)
+	if err != nil {
+		return nil, err
 	}
-	return f, err
+	r := f.rebuild()
+	if position < r.journal.start || position > r.journal.end {
+		return nil, errNotJournaled
+	}
+	return r, nil
 }
 
 // EndRebuild gives up a rebuild.
@@ -159,18 +203,18 @@ func (m *EndRebuild) code(c *codec.Codec) { m.Rebuild.code(c) }
 func (m *EndRebuild) apply(tx *Tx) Result {
 	if f, err := tx.Rebuilding(m.Rebuild); err == nil {
 		f.endRebuild()
-		tx.ks.unsaved.add(f)
+		tx.ks.changes.add(f)
 	}
 	return Result{}
 }
 
-// Install completes a rebuild: it adds the rest of the journal to a staged
+// Install completes a rebuild: it adds the rest of the journal to the new
 // filter, and swaps that in. No add can fall between the two.
 type Install struct {
 	Rebuild Rebuild
-	// Staged is 0 for the successor of a claimed rebuild.
+	// Staged is the id of a lone server's new filter. A group's is the rebuild's successor.
 	Staged uint64
-	// Carried is how much of the journal the staged filter held when it was stored.
+	// Carried is how much of the journal the new filter's stored form holds.
 	Carried uint64
 	// MemoryLimit is the staged filter's own.
 	MemoryLimit int64
@@ -188,49 +232,67 @@ func (m *Install) code(c *codec.Codec) {
 }
 
 func (m *Install) apply(tx *Tx) Result {
-	old, err := tx.journalAt(m.Rebuild, m.Carried)
+	r, err := tx.rebuildAt(m.Rebuild, m.Carried)
 	if err != nil {
 		return Result{Err: err}
 	}
-	j, take := old.rare.journal, tx.takeStaged
-	if m.Staged == 0 {
-		take = tx.takeSuccessor
+	var f *Filter
+	switch r.phase {
+	case phaseStaging:
+		f, err = m.completeStaged(tx, r)
+	case phaseFilling:
+		f, err = m.completeSuccessor(tx, r)
+	default:
+		err = errNoSuccessor
 	}
-	f, err := take(m)
 	if err != nil {
 		return Result{Err: err}
 	}
 	rebuilt := m.Rebuilt
 	rebuilt.Time = tx.now
-	f.writeRare().rebuilt = &rebuilt
-	f.deadline, f.trusted, f.addedTo = old.deadline, !j.refused, j.end > 0
+	f.ensureExtras().rebuilt = &rebuilt
+	f.deadline, f.trusted, f.addedTo = tx.At(m.Rebuild.Key).deadline, !r.addRefused, r.journal.end > 0
 	tx.put(m.Rebuild.Key, f)
 	return Result{}
 }
 
-func (tx *Tx) takeStaged(m *Install) (*Filter, error) {
-	staged, j := tx.ks.staged[m.Staged], tx.At(m.Rebuild.Key).rare.journal
+// completeStaged adds the rest of the journal to a lone server's new filter, which is then the caller's.
+func (m *Install) completeStaged(tx *Tx, r *rebuildState) (*Filter, error) {
+	if m.Staged == 0 {
+		return nil, errNoSuccessor
+	}
+	staged := tx.ks.staging.stored[m.Staged]
 	if staged == nil {
 		panic("the log installs a staged filter that is not stored")
 	}
 	staged.pool.Limit = m.MemoryLimit
-	err := tx.carry(j, m.Carried+staged.caughtUp, j.end, staged.filter)
-	f := staged.adopt()
+	err := tx.carry(&r.journal, m.Carried+staged.caughtUp, r.journal.end, staged.filter)
+	f := tx.ks.staging.adopt(staged)
 	if err != nil {
 		tx.ks.destroy(f)
+		return nil, err
 	}
-	return f, err
+	return f, nil
+}
+
+// completeSuccessor does the same for a group's new filter.
+func (m *Install) completeSuccessor(tx *Tx, r *rebuildState) (*Filter, error) {
+	tx.ks.changes.add(tx.At(m.Rebuild.Key)) // a carry that fails has still changed the successor
+	if err := tx.carry(&r.journal, m.Carried, r.journal.end, r.successor); err != nil {
+		return nil, err
+	}
+	return r.takeSuccessor(), nil
 }
 
 // AbandonRebuilds ends recovery by freeing what the rebuilds of the last run had built.
 func (ks *Keyspace) AbandonRebuilds() error {
 	var entry Entry
 	ks.Each(func(_ View, f *Filter) {
-		if j := f.readRare().journal; j != nil && j.rebuild != 0 {
-			entry.Mutations = append(entry.Mutations, &EndRebuild{Rebuild{f.Key(), j.rebuild}})
+		if r := f.rebuild(); r.running() {
+			entry.Mutations = append(entry.Mutations, &EndRebuild{Rebuild{f.Key(), r.began}})
 		}
 	})
-	for _, staged := range ks.staged {
+	for _, staged := range ks.staging.stored {
 		staged.Close()
 	}
 	if len(entry.Mutations) == 0 {

@@ -1,46 +1,16 @@
 package filter
 
 import (
-	"cmp"
-	"hash/crc32"
-	"maps"
 	"slices"
 
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/slab"
 )
 
-// header is the keyspace's own stored state.
-type header struct {
-	index uint64 // of the last entry applied
-	// removals say when a key was last removed, by a hash of its name, so that
-	// WATCH notices a key that came and went without a record for each.
-	removals [1024]uint64
-	guards   map[Key]GuardConfig
-}
-
-func (h *header) removal(key Key) *uint64 {
-	return &h.removals[(crc32.ChecksumIEEE([]byte(key.Name))+uint32(key.DB))%uint32(len(h.removals))]
-}
-
-func (h *header) code(c *codec.Codec) {
-	codec.Int(c, &h.index)
-	for i := range h.removals {
-		codec.Int(c, &h.removals[i])
-	}
-	keys := slices.SortedFunc(maps.Keys(h.guards), func(a, b Key) int {
-		return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name))
-	})
-	codec.List(c, &keys, func(key *Key) {
-		key.code(c)
-		config := h.guards[*key]
-		if config.code(c); c.Decoding() {
-			h.setGuard(*key, config)
-		}
-	})
-}
-
-// record is all that is stored of a filter but its pages.
+// record is all that is stored of a filter but its pages:
+//
+//	staged | key | kind | state | trusted | addedTo | deadline | version |
+//	extras? (rebuild? | load? | rebuilt?) | the body's state | the ids of its slabs
 type record struct {
 	*Filter
 	staged    bool // it has no name yet
@@ -48,10 +18,17 @@ type record struct {
 	slabIDs   []uint64
 }
 
+func (e *extras) code(c *codec.Codec) {
+	codec.Optional(c, &e.rebuild, (*rebuildState).code)
+	codec.Optional(c, &e.load, (*load).code)
+	codec.Optional(c, &e.rebuilt, (*Rebuilt).code)
+}
+
 func (r *record) code(c *codec.Codec) {
 	c.Bool(&r.staged)
 	key := r.Key()
-	if key.code(c); c.Decoding() {
+	key.code(c)
+	if c.Decoding() {
 		r.setKey(key)
 	}
 	r.kind.code(c)
@@ -63,11 +40,7 @@ func (r *record) code(c *codec.Codec) {
 	c.Bool(&r.addedTo)
 	codec.Int(c, &r.deadline)
 	codec.Int(c, &r.version)
-	codec.Optional(c, &r.rare, func(rare *rare, c *codec.Codec) {
-		codec.Optional(c, &rare.journal, (*journal).code)
-		codec.Optional(c, &rare.load, (*load).code)
-		codec.Optional(c, &rare.rebuilt, (*Rebuilt).code)
-	})
+	codec.Optional(c, &r.extras, (*extras).code)
 	c.Bytes(&r.bodyState)
 	codec.List(c, &r.slabIDs, func(id *uint64) { codec.Int(c, id) })
 }
@@ -75,7 +48,7 @@ func (r *record) code(c *codec.Codec) {
 // encoder packs records into shared blocks, as a snapshot may hold millions.
 type encoder struct {
 	record
-	room []byte // what is left of the last block
+	spare []byte // what is left of the last block
 }
 
 // encode returns the record of f, which has those slabs.
@@ -85,11 +58,11 @@ func (e *encoder) encode(f *Filter, slabs []*slab.Slab, staged bool) []byte {
 		e.slabIDs = append(e.slabIDs, s.ID)
 	}
 	const blockSize, usualSize = 8 << 10, 128
-	if e.room != nil && cap(e.room) < usualSize { // a lone record needs no block
-		e.room = make([]byte, 0, blockSize)
+	if e.spare != nil && cap(e.spare) < usualSize { // the first record may be the only one, and gets no block
+		e.spare = make([]byte, 0, blockSize)
 	}
-	bytes := codec.Append(e.room, e.code)
-	e.room = bytes[len(bytes):]
+	bytes := codec.Append(e.spare, e.code)
+	e.spare = bytes[len(bytes):]
 	return slices.Clip(bytes)
 }
 
@@ -99,24 +72,29 @@ func decodeRecord(data []byte) (*record, error) {
 }
 
 // allocate gives a decoded filter its slabs, zeroed.
-func (r *record) allocate(pool *slab.Pool) (err error) {
-	if r.body, err = r.kind.restore(pool, r.bodyState); err != nil {
+func (r *record) allocate(pool *slab.Pool) error {
+	rebuild := r.rebuild()
+	if rebuild != nil && rebuild.journal.end-rebuild.journal.start > uint64(len(r.slabIDs))*hashesPerSlab {
+		return codec.ErrMalformed
+	}
+	body, err := kinds[r.kind].restore(pool, r.bodyState)
+	if err != nil {
 		return err
 	}
-	if j := r.readRare().journal; j != nil && j.end-j.start > uint64(len(r.slabIDs))*hashesPerSlab {
-		err = codec.ErrMalformed
-	} else if j != nil {
-		err = j.allocate(pool, r.kind)
+	r.body = body
+	if rebuild != nil {
+		err = rebuild.allocate(pool, r.kind)
 	}
 	if err == nil && len(r.slabs()) != len(r.slabIDs) {
 		err = codec.ErrMalformed
 	}
 	if err != nil {
-		r.release()
+		r.free()
 	}
 	return err
 }
 
+// clone copies a filter by way of its record, so that no stored field can be forgotten.
 func (f *Filter) clone(pool *slab.Pool) (*Filter, error) {
 	originals := f.slabs()
 	twin, err := decodeRecord(new(encoder).encode(f, originals, false))

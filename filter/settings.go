@@ -7,24 +7,6 @@ import (
 	"github.com/weir/weir/internal/slab"
 )
 
-// Kind is a type of filter.
-type Kind uint8
-
-// The kinds. Their numbers are stored.
-const (
-	Bloom Kind = iota
-	Cuckoo
-)
-
-func (k Kind) String() string { return [...]string{"bloom", "cuckoo"}[k] }
-
-func (k *Kind) code(c *codec.Codec) {
-	codec.Int(c, k)
-	if *k > Cuckoo {
-		c.FailUnknown("kind of filter", uint64(*k))
-	}
-}
-
 // Settings describe a filter to create. See [bloom.Config] and [cuckoo.Config].
 type Settings struct {
 	Kind          Kind
@@ -47,17 +29,10 @@ func (s *Settings) code(c *codec.Codec) {
 }
 
 // Settings are those that the filter was created with.
-func (f *Filter) Settings() Settings {
-	if f.kind == Bloom {
-		c := f.Bloom().Config()
-		return Settings{Kind: Bloom, Capacity: c.Capacity, ErrorRate: c.ErrorRate, Expansion: c.Expansion, Salt: c.Salt}
-	}
-	c := f.Cuckoo().Config()
-	return Settings{
-		Kind: Cuckoo, Capacity: c.Capacity, ErrorRate: c.ErrorRate, Expansion: c.Expansion,
-		BucketSize: c.BucketSize, MaxIterations: c.MaxIterations, Salt: c.Salt,
-	}
-}
+func (f *Filter) Settings() Settings { return kinds[f.kind].settings(f) }
+
+// level is the lowest at which an entry may carry the settings. A section added to them raises it here.
+func (s *Settings) level() Level { return kinds[s.Kind].level }
 
 func (s Settings) bloom() bloom.Config {
 	return bloom.Config{Capacity: s.Capacity, ErrorRate: s.ErrorRate, Expansion: s.Expansion, Salt: s.Salt}
@@ -71,34 +46,12 @@ func (s Settings) cuckoo() cuckoo.Config {
 }
 
 // Size is the bytes that a new filter takes, or why there can be no such filter.
-func (s Settings) Size() (uint64, error) {
-	if s.Kind == Bloom {
-		return s.bloom().Size()
-	}
-	return s.cuckoo().Size()
-}
+func (s Settings) Size() (uint64, error) { return kinds[s.Kind].size(s) }
 
 func (s Settings) create(pool *slab.Pool) (*Filter, error) {
-	f := &Filter{kind: s.Kind}
-	var err error
-	if s.Kind == Bloom {
-		f.body, err = bloom.NewIn(pool, s.bloom())
-	} else {
-		f.body, err = cuckoo.NewIn(pool, s.cuckoo())
+	body, err := kinds[s.Kind].create(pool, s)
+	if err != nil {
+		return nil, err
 	}
-	return f, err
-}
-
-func (k Kind) restore(pool *slab.Pool, state []byte) (body, error) {
-	if k == Bloom {
-		return bloom.Restore(pool, state)
-	}
-	return cuckoo.Restore(pool, state)
-}
-
-func (k Kind) fromRedisBloom(pool *slab.Pool, header []byte) (body, error) {
-	if k == Bloom {
-		return bloom.FromRedisBloom(pool, header)
-	}
-	return cuckoo.FromRedisBloom(pool, header)
+	return &Filter{body: body, kind: s.Kind}, nil
 }

@@ -15,13 +15,14 @@ type View struct {
 
 // Read calls read with a view. Writers wait meanwhile, so it must not block.
 func (ks *Keyspace) Read(read func(View)) {
-	ks.readers.RLock()
-	defer ks.readers.RUnlock()
+	ks.lock.readers.RLock()
+	defer ks.lock.readers.RUnlock()
 	view := View{ks: ks}
-	if len(ks.deadlines) > 0 { // reading the clock costs as much as a lookup
-		// In a group only the log expires a filter: another member may have put off its deadline.
-		if view.now = ks.clock().UnixMilli(); ks.deadlines[0].deadline <= view.now && ks.member == 0 {
-			view.expired = ks.stamps.settled(view.now)
+	// Reading the clock costs as much as a lookup, so it is left out if nothing expires.
+	if first := ks.deadlines.first(); first != nil {
+		view.now = ks.committer.clock().UnixMilli()
+		if first.deadline <= view.now {
+			view.expired = ks.committer.expiredUpTo(view.now)
 		}
 	}
 	read(view)
@@ -30,11 +31,11 @@ func (ks *Keyspace) Read(read func(View)) {
 // Get returns the filter with that name, or nil.
 func (v View) Get(db uint8, name []byte) *Filter { return v.At(Key{db, borrow(name)}) }
 
-// borrow is for a string that is not kept. A conversion would copy a long name to the heap.
+// borrow views a name as a string, which must not be kept. A conversion would copy a long name to the heap.
 func borrow(name []byte) string { return unsafe.String(unsafe.SliceData(name), len(name)) }
 
 // At returns the filter at key, or nil.
-func (v View) At(key Key) *Filter { return v.unexpired(v.ks.find(key)) }
+func (v View) At(key Key) *Filter { return v.unexpired(v.ks.catalog.find(key)) }
 
 func (v View) unexpired(f *Filter) *Filter {
 	if f != nil && f.deadline != 0 && f.deadline <= v.expired {
@@ -57,13 +58,11 @@ func (ks *Keyspace) Index() (index uint64) {
 
 // Len counts a database's keys, and those of them that have a deadline.
 func (v View) Len(db uint8) (keys, expiring int) {
-	return len(v.ks.databases[db].slots), v.ks.databases[db].expiring
+	return len(v.ks.catalog.filters(db)), v.ks.deadlines.counts[db]
 }
 
 // UsedMemory is the bytes that count against the limit.
-func (v View) UsedMemory() int64 {
-	return v.ks.pool.Used() + v.ks.overhead + v.ks.reserved.Load()
-}
+func (v View) UsedMemory() int64 { return v.ks.memory.used() }
 
 // UsedMemory is [View.UsedMemory] at this moment.
 func (ks *Keyspace) UsedMemory() (used int64) {
@@ -74,18 +73,14 @@ func (ks *Keyspace) UsedMemory() (used int64) {
 // Scan returns about count filters and the cursor to go on from. It starts and
 // ends with cursor 0, and meets each key that exists throughout at least once.
 func (v View) Scan(db uint8, cursor uint64, count int) (filters iter.Seq[*Filter], next uint64) {
-	slots := v.ks.databases[db].slots
-	if cursor != 0 && cursor < uint64(len(slots)) {
-		slots = slots[:cursor]
-	}
-	from := max(0, len(slots)-count)
+	found, next := v.ks.catalog.scan(db, cursor, count)
 	return func(yield func(*Filter) bool) {
-		for _, f := range slots[from:] {
+		for _, f := range found {
 			if v.unexpired(f) != nil && !yield(f) {
 				return
 			}
 		}
-	}, uint64(from)
+	}, next
 }
 
 // scanStep is how many filters Each visits before it lets writers in.

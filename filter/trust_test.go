@@ -25,7 +25,7 @@ func (l *nearlyFullLog) Append(entry *Entry, observe func(*Tx)) error {
 }
 
 type offerRecorder struct {
-	deaf
+	noListener
 	offered [][]byte
 }
 

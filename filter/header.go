@@ -1,0 +1,48 @@
+package filter
+
+import (
+	"cmp"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"github.com/weir/weir/internal/codec"
+)
+
+// header is the stored state that belongs to no filter.
+type header struct {
+	index uint64 // of the last entry applied
+	// removals hold the index at which a key was last removed, by a hash of its name,
+	// so that WATCH notices a key that came and went without a record for each.
+	removals [removalBuckets]uint64
+	guards   map[Key]GuardConfig
+}
+
+func (h *header) removal(key Key) *uint64 {
+	return &h.removals[(crc32.ChecksumIEEE([]byte(key.Name))+uint32(key.DB))%removalBuckets]
+}
+
+func (h *header) setGuard(key Key, config GuardConfig) {
+	if h.guards == nil {
+		h.guards = map[Key]GuardConfig{}
+	}
+	h.guards[key] = config
+}
+
+func (h *header) code(c *codec.Codec) {
+	codec.Int(c, &h.index)
+	for i := range h.removals {
+		codec.Int(c, &h.removals[i])
+	}
+	keys := slices.SortedFunc(maps.Keys(h.guards), func(a, b Key) int {
+		return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name))
+	})
+	codec.List(c, &keys, func(key *Key) {
+		key.code(c)
+		config := h.guards[*key]
+		config.code(c)
+		if c.Decoding() {
+			h.setGuard(*key, config)
+		}
+	})
+}

@@ -1,0 +1,97 @@
+package filter
+
+import (
+	"slices"
+
+	"github.com/weir/weir/bloom"
+	"github.com/weir/weir/cuckoo"
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/slab"
+)
+
+// Kind is a type of filter.
+type Kind uint8
+
+// The kinds. Their numbers are stored.
+const (
+	Bloom Kind = iota
+	Cuckoo
+)
+
+// kindSpec is what the keyspace needs to know of a kind, beside the methods of its body.
+type kindSpec struct {
+	name string
+	// level is the lowest at which an entry may name the kind.
+	level Level
+	// charge is what a filter costs beside its name and its slabs. See rules.go.
+	charge int64
+
+	// size is the bytes that create would allocate, and settings returns what it was given.
+	size     func(Settings) (uint64, error)
+	create   func(*slab.Pool, Settings) (body, error)
+	settings func(*Filter) Settings
+	// restore and fromRedisBloom make a body whose bytes are all zero, from
+	// its AppendState and from the header of a RedisBloom dump.
+	restore        func(pool *slab.Pool, state []byte) (body, error)
+	fromRedisBloom func(pool *slab.Pool, header []byte) (body, error)
+	// addHashes is the body's AddHashes, with the options of an Add.
+	addHashes func(f *Filter, m *Add, hashes []murmur.Hash, added []bool) (int, error)
+}
+
+var kinds = [...]kindSpec{
+	Bloom: {
+		name:   "bloom",
+		level:  ReleasedLevel,
+		charge: bloomCharge,
+		size:   func(s Settings) (uint64, error) { return s.bloom().Size() },
+		create: func(pool *slab.Pool, s Settings) (body, error) { return bloom.NewIn(pool, s.bloom()) },
+		settings: func(f *Filter) Settings {
+			c := f.Bloom().Config()
+			return Settings{Kind: Bloom, Capacity: c.Capacity, ErrorRate: c.ErrorRate, Expansion: c.Expansion, Salt: c.Salt}
+		},
+		restore:        func(pool *slab.Pool, state []byte) (body, error) { return bloom.Restore(pool, state) },
+		fromRedisBloom: func(pool *slab.Pool, header []byte) (body, error) { return bloom.FromRedisBloom(pool, header) },
+		addHashes: func(f *Filter, _ *Add, hashes []murmur.Hash, added []bool) (int, error) {
+			return f.body.AddHashes(hashes, added)
+		},
+	},
+	Cuckoo: {
+		name:   "cuckoo",
+		level:  ReleasedLevel,
+		charge: cuckooCharge,
+		size:   func(s Settings) (uint64, error) { return s.cuckoo().Size() },
+		create: func(pool *slab.Pool, s Settings) (body, error) { return cuckoo.NewIn(pool, s.cuckoo()) },
+		settings: func(f *Filter) Settings {
+			c := f.Cuckoo().Config()
+			return Settings{
+				Kind: Cuckoo, Capacity: c.Capacity, ErrorRate: c.ErrorRate, Expansion: c.Expansion,
+				BucketSize: c.BucketSize, MaxIterations: c.MaxIterations, Salt: c.Salt,
+			}
+		},
+		restore:        func(pool *slab.Pool, state []byte) (body, error) { return cuckoo.Restore(pool, state) },
+		fromRedisBloom: func(pool *slab.Pool, header []byte) (body, error) { return cuckoo.FromRedisBloom(pool, header) },
+		addHashes: func(f *Filter, m *Add, hashes []murmur.Hash, added []bool) (int, error) {
+			f.Cuckoo().LimitTables(m.MaxTables)
+			if m.IfAbsent {
+				return f.Cuckoo().AddNewHashes(hashes, added)
+			}
+			return f.body.AddHashes(hashes, added)
+		},
+	},
+}
+
+func (k Kind) String() string { return kinds[k].name }
+
+// KindNamed returns the kind whose String is name.
+func KindNamed(name string) (Kind, bool) {
+	i := slices.IndexFunc(kinds[:], func(spec kindSpec) bool { return spec.name == name })
+	return Kind(max(i, 0)), i >= 0
+}
+
+func (k *Kind) code(c *codec.Codec) {
+	codec.Int(c, k)
+	if int(*k) >= len(kinds) {
+		c.FailUnknown("kind of filter", uint64(*k))
+	}
+}
