@@ -1,7 +1,6 @@
 package rebuild
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,19 +16,21 @@ const (
 	leastCapacity = 1024
 	// sliceItems are added between two yields, in about a tenth of a millisecond.
 	sliceItems = 4096
-	// Eight random items for each huge page leave one in 3,000 of those unwritten.
+	// The first item to touch a huge page is slow. After eight random items for
+	// each such page, only one page in 3,000 is still untouched.
 	bytesPerSlowItem = 2 << 20 / 8
 	// trimItems, a megabyte of the journal, are worth a log entry to free.
 	trimItems = 64 << 10
 )
 
-// carry moves the journal so far to its spool. It fails if the job must end.
-func (j *job) carry() error {
+// spoolJournal moves the journal so far from memory to the carried spool. It fails if the job must end.
+func (j *job) spoolJournal() error {
 	var buffer [512]murmur.Hash
 	for end, first := uint64(0), true; first || j.carried.len() < end; first = false {
 		var hashes []murmur.Hash
 		err := j.readOld(func(f *filter.Filter) {
-			if hashes = f.ReadJournal(buffer[:], j.carried.len()); first {
+			hashes = f.ReadJournal(buffer[:], j.carried.len())
+			if first {
 				end = f.Journaled()
 			}
 		})
@@ -40,7 +41,7 @@ func (j *job) carry() error {
 			return err
 		}
 	}
-	if j.isNew || j.carried.len()-j.trimmed < trimItems {
+	if j.oldUnbuilt || j.carried.len()-j.trimmed < trimItems {
 		return nil
 	}
 	j.trimmed = j.carried.len()
@@ -48,13 +49,15 @@ func (j *job) carry() error {
 	return err
 }
 
+// readOld shows read the filter that the job will replace. It fails if the job must end.
 func (j *job) readOld(read func(*filter.Filter)) (err error) {
 	if err := j.interrupted(); err != nil {
 		return err
 	}
 	j.jobs.keyspace.Read(func(v filter.View) {
 		var f *filter.Filter
-		if f, err = v.Rebuilding(j.rebuild); err == nil {
+		f, err = v.Rebuilding(j.rebuild)
+		if err == nil {
 			read(f)
 		}
 	})
@@ -75,51 +78,23 @@ func (j *job) build() error {
 	}
 	defer staged.Close()
 	size, _ := settings.Size() // Stage has checked it
-	if err := j.fill(staged, size, &j.source, j.carry); err != nil {
+	if err := j.fill(staged, size, &j.source, j.spoolJournal); err != nil {
 		return err
 	}
-	if err := j.carry(); err != nil {
+	if err := j.spoolJournal(); err != nil {
 		return err
 	}
 	if err := j.fill(staged, size, &j.carried, j.interrupted); err != nil {
 		return err
 	}
-	if j.jobs.shared() {
-		return j.share(staged, settings)
-	}
 	return j.install(staged)
-}
-
-func (j *job) install(staged *filter.Staged) error {
-	id, err := staged.Store()
-	if err != nil {
-		return err
-	}
-	install := &filter.Install{Rebuild: j.rebuild, Staged: id, Carried: j.carried.len(), MemoryLimit: staged.MemoryLimit()}
-	if err := cmp.Or(j.catchUp(staged, install), j.interrupted()); err != nil {
-		return err
-	}
-	install.Rebuilt = j.rebuilt()
-	_, err = j.jobs.keyspace.Do(install)
-	return err
 }
 
 func (j *job) rebuilt() filter.Rebuilt {
 	return filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()}
 }
 
-// catchUp takes the adds that came while the filter was stored, as Install holds
-// up clients while it adds what is left. It gives up if writers outrun it.
-func (j *job) catchUp(staged *filter.Staged, install *filter.Install) error {
-	buffer := make([]murmur.Hash, sliceItems)
-	first, err := staged.CatchUp(install, buffer)
-	for left := first; err == nil && left > 0 && left <= 2*first && j.interrupted() == nil; {
-		j.jobs.yield()
-		left, err = staged.CatchUp(install, buffer)
-	}
-	return err
-}
-
+// settings are the old filter's, with room for a quarter more items than there are.
 func (j *job) settings(old *filter.Filter) filter.Settings {
 	settings := j.options.Apply(old.Settings())
 	items := j.source.len() + old.Journaled()
@@ -157,6 +132,12 @@ func (j *job) fill(staged *filter.Staged, size uint64, from *spool, between func
 		j.built.Add(uint64(len(hashes)))
 	}
 	return nil
+}
+
+// pause lets clients run, and fails if the job must end.
+func (j *job) pause() error {
+	j.jobs.yield()
+	return j.interrupted()
 }
 
 func (j *job) interrupted() error { return context.Cause(j.ctx) }

@@ -14,19 +14,20 @@ import (
 	"github.com/weir/weir/internal/murmur"
 )
 
-// tendEvery bounds the journal's memory: 16 MB at ten million adds a second.
-const tendEvery = 100 * time.Millisecond
+// spoolEvery is how often the journal is moved to disk. That bounds its memory
+// to 16 MB at ten million adds a second.
+const spoolEvery = 100 * time.Millisecond
 
-// A job takes requests on their callers' goroutines. Its own carries the
-// journal, builds the filter, and alone decides how the job ends.
+// A job serves requests on their callers' goroutines. A goroutine of its own
+// spools the journal, builds the filter, and alone decides how the job ends.
 type job struct {
 	ID
-	jobs     *Jobs
-	options  Options
-	rebuild  filter.Rebuild
-	began    time.Time
-	isNew    bool   // the filter is unbuilt, so it loses nothing
-	oldItems uint64 // when the job began
+	jobs       *Jobs
+	options    Options
+	rebuild    filter.Rebuild
+	began      time.Time
+	oldUnbuilt bool   // so even an empty source loses nothing
+	oldItems   uint64 // when the job began
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -35,12 +36,12 @@ type job struct {
 	err      error // set before done closes
 
 	mu        sync.Mutex
-	source    spool // the job's own goroutine takes it over once accepted
-	requested time.Time
-	refusal   error // of the latest Commit
+	source    spool     // the job's own goroutine takes it over once accepted
+	requested time.Time // when the latest request came
+	refusal   error     // of the latest Commit
 
-	carried spool
-	trimmed uint64
+	carried spool  // the journal's adds so far
+	trimmed uint64 // how many of those the journal has been told to free
 
 	received, built atomic.Uint64 // for Status
 }
@@ -55,14 +56,16 @@ func (js *Jobs) begin(id ID, options Options, defaults filter.Settings) (*job, e
 		source: spool{open: js.keyspace.Spool}, carried: spool{open: js.keyspace.Spool},
 	}
 	var result filter.Result
-	entry := filter.Entry{Mutations: []filter.Mutation{js.beginning(id, options, defaults)}}
+	entry := filter.Entry{Mutations: []filter.Mutation{js.beginMutation(id, options, defaults)}}
 	err := js.keyspace.Commit(&entry, func(tx *filter.Tx) {
-		if result = tx.Next(); result.Err == nil {
+		result = tx.Next()
+		if result.Err == nil {
 			f := tx.At(id.Key)
-			j.isNew, j.oldItems = f.State() == filter.Unbuilt, f.Count()
+			j.oldUnbuilt, j.oldItems = f.State() == filter.Unbuilt, f.Count()
 		}
 	})
-	if err := cmp.Or(err, result.Err); errors.Is(err, filter.ErrClaimed) || errors.Is(err, filter.ErrRebuilt) {
+	err = cmp.Or(err, result.Err)
+	if errors.Is(err, filter.ErrClaimed) || errors.Is(err, filter.ErrRebuilt) {
 		return nil, fmt.Errorf("%w: %w", ErrBusy, err)
 	} else if err != nil {
 		return nil, err
@@ -115,7 +118,8 @@ func (j *job) committing() bool {
 func (j *job) request(serve func() error) error {
 	j.mu.Lock()
 	var err error
-	if j.requested = time.Now(); j.ctx.Err() == nil || j.committing() {
+	j.requested = time.Now()
+	if j.ctx.Err() == nil || j.committing() {
 		err = serve()
 	}
 	ending := j.ctx.Err() != nil && !j.committing()
@@ -128,7 +132,8 @@ func (j *job) request(serve func() error) error {
 
 func (j *job) add(offset uint64, items [][]byte) (received uint64, err error) {
 	err = j.request(func() error {
-		switch received = j.received.Load(); {
+		received = j.received.Load()
+		switch {
 		case len(items) == 0:
 		case j.committing():
 			return fmt.Errorf("job %q is being committed, and takes no more items", j.Name)
@@ -173,7 +178,8 @@ func (j *job) accept(count uint64, force bool) error {
 	return j.request(func() error {
 		err := j.check(count, force || j.committing())
 		if !j.committing() {
-			if j.refusal = err; err == nil {
+			j.refusal = err
+			if err == nil {
 				close(j.accepted)
 			}
 		}
@@ -188,7 +194,7 @@ func (j *job) check(count uint64, force bool) error {
 	switch received := j.received.Load(); {
 	case count != received:
 		return fmt.Errorf("the count is %d, but %d items have arrived", count, received)
-	case !force && !j.isNew && (count == 0 || 2*count < j.oldItems):
+	case !force && !j.oldUnbuilt && (count == 0 || 2*count < j.oldItems):
 		return fmt.Errorf("%w: the source has %d items, and the old filter %d", ErrShrunk, count, j.oldItems)
 	}
 	return nil
@@ -201,14 +207,15 @@ func (j *job) fail(cause error) error {
 }
 
 func (j *job) wait() error {
-	if <-j.done; j.err != nil {
+	<-j.done
+	if j.err != nil {
 		return errFailed(j.ID, j.err)
 	}
 	return nil
 }
 
 func (j *job) run() {
-	err := j.tend()
+	err := j.awaitCommit()
 	if err == nil {
 		err = j.build()
 	}
@@ -221,7 +228,8 @@ func (j *job) run() {
 	j.mu.Unlock()
 	j.carried.close()
 	if err != nil {
-		if _, err := j.jobs.keyspace.Do(&filter.EndRebuild{Rebuild: j.rebuild}); err != nil && !j.jobs.shared() { // see Sweep
+		_, err := j.jobs.keyspace.Do(&filter.EndRebuild{Rebuild: j.rebuild})
+		if err != nil && !j.jobs.inGroup() { // in a group, Sweep tries again
 			j.jobs.logger.Error("cannot free a rebuild's journal until the next rebuild or restart", "key", j.Key.Name, "error", err)
 		}
 	}
@@ -230,9 +238,9 @@ func (j *job) run() {
 	close(j.done)
 }
 
-// tend looks after the job until it is accepted.
-func (j *job) tend() error {
-	ticker := time.NewTicker(tendEvery)
+// awaitCommit keeps the journal short until a Commit is accepted, and ends a job that is left idle.
+func (j *job) awaitCommit() error {
+	ticker := time.NewTicker(spoolEvery)
 	defer ticker.Stop()
 	for {
 		select {
@@ -246,7 +254,7 @@ func (j *job) tend() error {
 			}
 			j.mu.Unlock()
 		}
-		if err := j.carry(); err != nil {
+		if err := j.spoolJournal(); err != nil {
 			return err
 		}
 	}

@@ -8,9 +8,11 @@
 //  2. Add appends the hashes of the source's items to a spool on disk. The job
 //     moves the journal to a second spool as it grows.
 //  3. Commit sizes a staged filter, fills it from both spools and stores it.
+//     In a group, storing it means sending its bytes through the log.
 //  4. It catches up with the journal, and logs a [filter.Install], which adds the rest and swaps.
 //
-// Jobs live in memory, so a crash ends them. After step 1 or 2 it leaves the old
+// Jobs live in memory, so a crash ends them. In a group, [Jobs.Sweep] then frees
+// what they leave. On a lone server, after step 1 or 2 it leaves the old
 // filter, which has taken every add too, and recovery drops the journal; a key
 // that step 1 created stays unbuilt and keeps it. Spools have no names, and go
 // with the process. After step 3 recovery also frees the staged filter. After
@@ -127,7 +129,8 @@ func (js *Jobs) Begin(id ID, options Options, defaults filter.Settings) error {
 	case js.count() >= maxJobs:
 		return fmt.Errorf("%w: %d are running, which is the limit", ErrBusy, maxJobs)
 	}
-	if j, err = js.begin(id, options, defaults); err != nil {
+	j, err = js.begin(id, options, defaults)
+	if err != nil {
 		return err
 	}
 	js.mu.Lock()
@@ -167,7 +170,8 @@ func (js *Jobs) Commit(id ID, count uint64, force bool) error {
 // Abort ends a job if it is open, even one that is committing. The cause may be nil.
 func (js *Jobs) Abort(id ID, cause error) error {
 	j, err := js.current(id.Key, id.Kind)
-	switch claim, elsewhere := js.elsewhere(id.Key); {
+	claim, elsewhere := js.elsewhere(id.Key)
+	switch {
 	case err == nil && elsewhere && claim.Job == id.Name:
 		_, err = js.keyspace.Do(&filter.EndRebuild{Rebuild: claim.Rebuild})
 		return err
@@ -180,7 +184,7 @@ func (js *Jobs) Abort(id ID, cause error) error {
 	case cause == nil:
 		cause = errAborted
 	}
-	if j.fail(cause) == nil {
+	if err := j.fail(cause); err == nil {
 		return fmt.Errorf("too late: job %q has been committed", id.Name)
 	}
 	return nil

@@ -34,7 +34,8 @@ func (s *spool) append(hashes []murmur.Hash) error {
 
 func (s *spool) flush() (err error) {
 	if s.file == nil {
-		if s.file, err = s.open(); err != nil {
+		s.file, err = s.open()
+		if err != nil {
 			return err
 		}
 	}
