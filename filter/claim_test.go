@@ -48,7 +48,8 @@ func TestAClaimYieldsToAnotherMemberAndToANewerFilter(t *testing.T) {
 	steps := claimSteps(t)
 	rival := &ClaimRebuild{BeginRebuild: BeginRebuild{Key: claimedKey, Settings: smallBloom}, Member: 2, UnlessSince: 1}
 	for i, m := range steps {
-		if mustDo(t, ks, m); i > 0 {
+		mustDo(t, ks, m)
+		if i > 0 {
 			_, err := ks.Do(rival)
 			require.ErrorIs(t, err, map[bool]error{false: ErrClaimed, true: ErrRebuilt}[i == len(steps)-1])
 		}
@@ -79,7 +80,8 @@ func FuzzClaimedRebuild(f *testing.F) {
 		ks, log := newMemoryKeyspace(t)
 		ks.SetMaxMemory(16 << 20)
 		for i, m := range steps {
-			if _, _ = ks.Do(m); i != int(at)%len(steps) {
+			_, _ = ks.Do(m)
+			if i != int(at)%len(steps) {
 				continue
 			}
 			require.NoError(t, ks.Commit(entry, nil))

@@ -6,14 +6,15 @@ import (
 	"github.com/weir/weir/internal/codec"
 )
 
-// Mutation is one change to the keyspace.
+// Mutation is one change to the keyspace. Its code method is its stored form, and
+// its apply method must depend on nothing but its entry and the keyspace's contents.
 type Mutation interface {
 	op() op
 	code(*codec.Codec)
 	apply(*Tx) Result
 }
 
-// An op is a mutation's number in the log. Add new ones at the end.
+// An op is a mutation's number in the log. Add new ones at the end, with a new [Level].
 type op uint8
 
 const (
@@ -43,38 +44,39 @@ const (
 	opCarryJournal
 )
 
-func blank[T any, P interface {
+func newOf[T any, P interface {
 	*T
 	Mutation
 }]() Mutation {
 	return P(new(T))
 }
 
-var blanks = [...]func() Mutation{
-	opCreate:         blank[Create],
-	opAdd:            blank[Add],
-	opDeleteItems:    blank[DeleteItems],
-	opCompact:        blank[Compact],
-	opDelete:         blank[Delete],
-	opRename:         blank[Rename],
-	opCopy:           blank[Copy],
-	opFlush:          blank[Flush],
-	opExpire:         blank[Expire],
-	opPersist:        blank[Persist],
-	opBeginRebuild:   blank[BeginRebuild],
-	opTrimJournal:    blank[TrimJournal],
-	opEndRebuild:     blank[EndRebuild],
-	opInstall:        blank[Install],
-	opTrust:          blank[Trust],
-	opDistrust:       blank[Distrust],
-	opDistrustAll:    blank[DistrustAll],
-	opConfigureGuard: blank[ConfigureGuard],
-	opLoadHeader:     blank[LoadHeader],
-	opLoadChunk:      blank[LoadChunk],
-	opClaimRebuild:   blank[ClaimRebuild],
-	opBeginSuccessor: blank[BeginSuccessor],
-	opFillSuccessor:  blank[FillSuccessor],
-	opCarryJournal:   blank[CarryJournal],
+// newMutation makes an empty mutation of each op, to decode into.
+var newMutation = [...]func() Mutation{
+	opCreate:         newOf[Create],
+	opAdd:            newOf[Add],
+	opDeleteItems:    newOf[DeleteItems],
+	opCompact:        newOf[Compact],
+	opDelete:         newOf[Delete],
+	opRename:         newOf[Rename],
+	opCopy:           newOf[Copy],
+	opFlush:          newOf[Flush],
+	opExpire:         newOf[Expire],
+	opPersist:        newOf[Persist],
+	opBeginRebuild:   newOf[BeginRebuild],
+	opTrimJournal:    newOf[TrimJournal],
+	opEndRebuild:     newOf[EndRebuild],
+	opInstall:        newOf[Install],
+	opTrust:          newOf[Trust],
+	opDistrust:       newOf[Distrust],
+	opDistrustAll:    newOf[DistrustAll],
+	opConfigureGuard: newOf[ConfigureGuard],
+	opLoadHeader:     newOf[LoadHeader],
+	opLoadChunk:      newOf[LoadChunk],
+	opClaimRebuild:   newOf[ClaimRebuild],
+	opBeginSuccessor: newOf[BeginSuccessor],
+	opFillSuccessor:  newOf[FillSuccessor],
+	opCarryJournal:   newOf[CarryJournal],
 }
 
 // Entry is a batch of mutations that is atomic to readers and across a crash.
@@ -125,7 +127,7 @@ func (e *Entry) code(c *codec.Codec) {
 	codec.List(c, &e.Mutations, func(m *Mutation) { codeMutation(c, m) })
 	if c.Section("rules", e.Rules > ReleasedLevel) {
 		codec.Int(c, &e.Rules)
-		if c.Decoding() && e.Rules > NewestLevel {
+		if e.Rules > NewestLevel {
 			c.FailUnknown("level", uint64(e.Rules))
 		}
 	}
@@ -137,12 +139,12 @@ func codeMutation(c *codec.Codec, m *Mutation) {
 		number = (*m).op()
 	}
 	codec.Int(c, &number)
-	if int(number) >= len(blanks) {
+	if int(number) >= len(newMutation) {
 		c.FailUnknown("mutation", uint64(number))
 		return
 	}
 	if c.Decoding() {
-		*m = blanks[number]()
+		*m = newMutation[number]()
 	}
 	(*m).code(c)
 }
@@ -153,7 +155,8 @@ func (k *Key) code(c *codec.Codec) {
 }
 
 func codeDatabase(c *codec.Codec, db *uint8) {
-	if codec.Int(c, db); *db >= Databases {
+	codec.Int(c, db)
+	if *db >= Databases {
 		c.Fail(codec.ErrMalformed)
 	}
 }

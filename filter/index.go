@@ -45,7 +45,8 @@ func follow(link **Filter, name string) **Filter {
 // add takes a filter whose name is free.
 func (x *index) add(f *Filter) {
 	last := uint(len(x.chains))
-	if x.chains = append(x.chains, nil); last == 0 {
+	x.chains = append(x.chains, nil)
+	if last == 0 {
 		x.seed = maphash.MakeSeed()
 	} else {
 		parent := &x.chains[last-1<<(bits.Len(last)-1)]
@@ -74,7 +75,8 @@ func (x *index) link(f *Filter) {
 func pop(list *[]*Filter) *Filter {
 	top := len(*list) - 1
 	last := (*list)[top]
-	if *list = slices.Delete(*list, top, top+1); top < cap(*list)/4 {
+	*list = slices.Delete(*list, top, top+1)
+	if top < cap(*list)/4 {
 		*list = slices.Clone(*list)
 	}
 	return last

@@ -18,7 +18,8 @@ func TestIndexAgreesWithMap(t *testing.T) {
 			name := strconv.Itoa(rng.IntN(names))
 			f := model[name]
 			require.Same(t, f, x.find(name))
-			if add := rng.Float64() < addShare; add && f == nil {
+			add := rng.Float64() < addShare
+			if add && f == nil {
 				model[name] = new(Filter)
 				model[name].setKey(Key{Name: name})
 				x.add(model[name])

@@ -11,7 +11,8 @@ const longName = math.MaxUint16
 
 func (f *Filter) setKey(key Key) {
 	f.db, f.nameSize = key.DB, uint16(min(len(key.Name), longName))
-	if f.nameData = unsafe.Pointer(unsafe.StringData(key.Name)); f.nameSize == longName {
+	f.nameData = unsafe.Pointer(unsafe.StringData(key.Name))
+	if f.nameSize == longName {
 		f.nameData = unsafe.Pointer(new(key.Name))
 	}
 }

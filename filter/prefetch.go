@@ -46,7 +46,8 @@ func followTogether(filters []*Filter, links []**Filter, probes []Probe) {
 	var room [MaxProbes]uint8
 	pending := room[:0]
 	visit := func(i uint8, f *Filter) {
-		if filters[i] = f; f != nil {
+		filters[i] = f
+		if f != nil {
 			prefetch.Object(f)
 			pending = append(pending, i)
 		}

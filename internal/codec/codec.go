@@ -47,9 +47,10 @@ func Decode(data []byte, fields func(*Codec)) error {
 // Decoding reports whether fields are being filled rather than written.
 func (c *Codec) Decoding() bool { return c.decoding }
 
-// Fail ends decoding with err, unless it has failed already. Later fields read as zero.
+// Fail ends decoding with err, unless it has failed already. Later fields read as
+// zero. It does nothing while encoding, so a check needs no test of the direction.
 func (c *Codec) Fail(err error) {
-	if c.err == nil {
+	if c.decoding && c.err == nil {
 		c.err, c.buf = err, nil
 	}
 }
@@ -86,7 +87,10 @@ func (c *Codec) Word(field *uint64) {
 			panic("a section comes right before a word")
 		}
 		c.buf = binary.LittleEndian.AppendUint64(c.buf, *field)
-	} else if word := c.take(8); word != nil {
+		return
+	}
+	word := c.take(8)
+	if word != nil {
 		*field = binary.LittleEndian.Uint64(word)
 	}
 }

@@ -100,7 +100,7 @@ func parse(text string, env environment) ([]Filter, error) {
 }
 
 func (d declaration) filter(env environment) (Filter, error) {
-	kind, isKind := map[string]filter.Kind{"": filter.Bloom, "bloom": filter.Bloom, "cuckoo": filter.Cuckoo}[strings.ToLower(d.Kind)]
+	kind, isKind := filter.KindNamed(cmp.Or(strings.ToLower(d.Kind), filter.Bloom.String()))
 	f := Filter{Key: filter.Key{DB: d.DB, Name: d.Key}, Kind: kind, Force: d.Force}
 	switch {
 	case d.Key == "":

@@ -12,15 +12,15 @@ import (
 
 // localJob is a rebuild in this process.
 type localJob struct {
-	*keeper
+	*scheduler
 	id    rebuild.ID
 	began chan<- error
 	// unlessSince is set for a rebuild that is due, which another member of a group may have done.
 	unlessSince int64
 }
 
-func newLocalJob(k *keeper, began chan<- error, unlessSince int64) localJob {
-	return localJob{k, rebuild.ID{Key: k.Key, Kind: k.Kind, Name: "config-" + rand.Text()[:12]}, began, unlessSince}
+func newLocalJob(s *scheduler, began chan<- error, unlessSince int64) localJob {
+	return localJob{s, rebuild.ID{Key: s.Key, Kind: s.Kind, Name: "config-" + rand.Text()[:12]}, began, unlessSince}
 }
 
 func (j localJob) Begin(context.Context) error {

@@ -37,20 +37,20 @@ type Server struct {
 // Start makes each missing filter unbuilt, and then rebuilds them all in the
 // background until stop is called, which aborts the rebuilds that are running.
 func Start(server Server, filters []Filter) (stop func(), _ error) {
-	var keepers []*keeper
-	turns := make(chan struct{}, maxAtOnce)
+	var schedulers []*scheduler
+	slots := make(chan struct{}, maxAtOnce)
 	for _, f := range filters {
-		k := &keeper{Server: server, Filter: f, turns: turns, requests: make(chan chan<- error)}
-		if _, err := k.inspect(); err != nil {
+		s := &scheduler{Server: server, Filter: f, slots: slots, requests: make(chan chan<- error)}
+		if _, err := s.declare(); err != nil {
 			return nil, fmt.Errorf("declaring %q: %w", f.Key.Name, err)
 		}
-		keepers = append(keepers, k)
+		schedulers = append(schedulers, s)
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	var running sync.WaitGroup
-	for _, k := range keepers {
-		server.Jobs.SetSource(k.Key, func(kind filter.Kind) error { return k.request(ctx, kind) })
-		running.Go(func() { k.run(ctx) })
+	for _, s := range schedulers {
+		server.Jobs.SetSource(s.Key, func(kind filter.Kind) error { return s.request(ctx, kind) })
+		running.Go(func() { s.run(ctx) })
 	}
 	return func() {
 		cancel(errors.New("the server is stopping"))
@@ -58,117 +58,134 @@ func Start(server Server, filters []Filter) (stop func(), _ error) {
 	}, nil
 }
 
-// A keeper looks after one filter.
-type keeper struct {
+// A scheduler rebuilds one filter, when it is due and on request.
+type scheduler struct {
 	Server
 	Filter
-	turns    chan struct{}     // holds a token for each scheduled rebuild that is running
-	requests chan chan<- error // each is told whether the job began
+	slots    chan struct{}     // holds a token for each scheduled rebuild that is running
+	requests chan chan<- error // from Jobs.Run; each is told whether its job began
 
 	backoff     time.Duration // zero unless the last attempt failed
 	failedAt    time.Time
-	lastClaimed int64 // the attempt that it has backed off from
+	lastClaimed int64 // when the latest attempt that it has backed off from began
 }
 
-func (k *keeper) request(ctx context.Context, kind filter.Kind) error {
-	if kind != k.Kind {
+func (s *scheduler) request(ctx context.Context, kind filter.Kind) error {
+	if kind != s.Kind {
 		return filter.ErrWrongKind
 	}
 	began := make(chan error, 1)
 	for {
-		if status := k.Jobs.Status(k.Key); status.Running {
+		if status := s.Jobs.Status(s.Key); status.Running {
 			return fmt.Errorf("%w: the key has job %q", rebuild.ErrBusy, status.Job)
 		}
 		select {
-		case k.requests <- began:
+		case s.requests <- began:
 			return <-began
-		case <-time.After(checkEvery): // the keeper may just have begun by itself
+		case <-time.After(checkEvery): // the scheduler may just have begun by itself
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (k *keeper) run(ctx context.Context) {
+func (s *scheduler) run(ctx context.Context) {
 	ticker := time.NewTicker(checkEvery)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		// If that fails so will the rebuild, which reports it.
-		if last, _ := k.inspect(); k.isDue(last) && !k.leavesToOthers() {
-			select {
-			case k.turns <- struct{}{}:
-				k.rebuild(ctx, make(chan error, 1), last.Time+1)
-				<-k.turns
-			default:
-			}
+		last, _ := s.declare() // if that fails so will the rebuild, which reports it
+		if s.isDue(last) {
+			s.rebuildDue(ctx, last)
 		}
 		select {
-		case began := <-k.requests:
-			k.rebuild(ctx, began, 0)
+		case began := <-s.requests:
+			s.rebuild(ctx, began, 0)
 		case <-ticker.C:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// inspect returns the filter's last rebuild, which is zero if it has had none. It declares a missing filter.
-func (k *keeper) inspect() (last filter.Rebuilt, err error) {
+// declare creates the filter, unbuilt, if it is missing. It returns the filter's
+// last rebuild, which is zero if it has had none.
+func (s *scheduler) declare() (last filter.Rebuilt, err error) {
 	var missing bool
-	k.Keyspace.Read(func(v filter.View) {
-		f := v.At(k.Key)
-		if missing = f == nil; f.Is(k.Kind) {
+	s.Keyspace.Read(func(v filter.View) {
+		f := v.At(s.Key)
+		missing = f == nil
+		if f.Is(s.Kind) {
 			last, _ = f.Rebuilt()
 		}
 	})
 	if missing {
-		settings := k.Options.Apply(k.Defaults(k.Kind))
-		if _, err = k.Keyspace.Do(&filter.BeginRebuild{Key: k.Key, Settings: settings, DeclareOnly: true}); err == nil {
-			k.backoff = 0
+		settings := s.Options.Apply(s.Defaults(s.Kind))
+		_, err = s.Keyspace.Do(&filter.BeginRebuild{Key: s.Key, Settings: settings, DeclareOnly: true})
+		if err == nil {
+			s.backoff = 0
 		}
 	}
 	return last, err
 }
 
-// leavesToOthers is true while another member of a group rebuilds the filter. It also takes
-// another's failure for its own, or a source that is down would get an attempt from each.
-func (k *keeper) leavesToOthers() (leave bool) {
-	k.Keyspace.Read(func(v filter.View) {
-		f := v.At(k.Key)
-		if _, leave = f.Claim(); !leave && f.LastClaimed() != 0 && f.LastClaimed() != k.lastClaimed {
-			k.lastClaimed, leave = f.LastClaimed(), true
-			k.backOff()
-		}
+// rebuildDue runs a rebuild that is due, unless another member of the group has
+// tried, or too many are running. The next check comes back to it.
+func (s *scheduler) rebuildDue(ctx context.Context, last filter.Rebuilt) {
+	claimed, lastClaimed := s.claims()
+	if claimed {
+		return
+	}
+	if lastClaimed != 0 && lastClaimed != s.lastClaimed {
+		// Another member tried and failed. Back off as if this one had, or a
+		// source that is down would get an attempt from each.
+		s.lastClaimed = lastClaimed
+		s.backOff()
+		return
+	}
+	select {
+	case s.slots <- struct{}{}:
+		s.rebuild(ctx, make(chan error, 1), last.Time+1)
+		<-s.slots
+	default:
+	}
+}
+
+// claims reports whether a member of the group is rebuilding the filter, and when one last began to.
+func (s *scheduler) claims() (claimed bool, lastClaimed int64) {
+	s.Keyspace.Read(func(v filter.View) {
+		f := v.At(s.Key)
+		_, claimed = f.Claim()
+		lastClaimed = f.LastClaimed()
 	})
-	return leave
+	return claimed, lastClaimed
 }
 
-func (k *keeper) backOff() {
-	k.backoff, k.failedAt = min(max(2*k.backoff, firstRetry), lastRetry), time.Now()
+func (s *scheduler) backOff() {
+	s.backoff, s.failedAt = min(max(2*s.backoff, firstRetry), lastRetry), time.Now()
 }
 
-func (k *keeper) isDue(last filter.Rebuilt) bool {
+func (s *scheduler) isDue(last filter.Rebuilt) bool {
 	now := time.Now()
 	switch {
-	case k.backoff > 0 && last.Time <= k.failedAt.UnixMilli():
-		return now.Sub(k.failedAt) >= k.backoff || k.comesAgain(k.failedAt, now)
+	case s.backoff > 0 && last.Time <= s.failedAt.UnixMilli():
+		return now.Sub(s.failedAt) >= s.backoff || s.scheduledBetween(s.failedAt, now)
 	case last.Time == 0:
 		return true
 	}
-	return k.comesAgain(time.UnixMilli(last.Time-last.Millis), now)
+	return s.scheduledBetween(time.UnixMilli(last.Time-last.Millis), now)
 }
 
-func (k *keeper) comesAgain(after, now time.Time) bool {
-	return k.Schedule != nil && !k.Schedule.Next(after).After(now)
+func (s *scheduler) scheduledBetween(after, now time.Time) bool {
+	return s.Schedule != nil && !s.Schedule.Next(after).After(now)
 }
 
-func (k *keeper) rebuild(ctx context.Context, began chan<- error, unlessSince int64) {
-	_, err := feed.Run(ctx, newLocalJob(k, began, unlessSince), k.Source, nil)
+func (s *scheduler) rebuild(ctx context.Context, began chan<- error, unlessSince int64) {
+	_, err := feed.Run(ctx, newLocalJob(s, began, unlessSince), s.Source, nil)
 	switch {
 	case err == nil:
-		k.backoff = 0
+		s.backoff = 0
 	case !errors.Is(err, rebuild.ErrBusy) && ctx.Err() == nil:
-		k.backOff()
-		k.Keyspace.Read(func(v filter.View) { k.lastClaimed = v.At(k.Key).LastClaimed() })
-		k.Logger.Info("the rebuild will be retried", "db", k.Key.DB, "key", k.Key.Name, "within", k.backoff)
+		s.backOff()
+		_, s.lastClaimed = s.claims()
+		s.Logger.Info("the rebuild will be retried", "db", s.Key.DB, "key", s.Key.Name, "within", s.backoff)
 	}
 }
