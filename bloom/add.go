@@ -2,14 +2,14 @@ package bloom
 
 // Add puts item in the filter, and reports false if it looked present already.
 // An error is [ErrFull] or [ErrNoMemory], and leaves the filter as it was.
-func (f *Filter) Add(item []byte) (bool, error) { return f.addHash(f.hash(item)) }
+func (f *Filter) Add(item []byte) (bool, error) { return f.addHash(f.hash(item), doubleWhenDeep) }
 
-func (f *Filter) addHash(h Hash) (bool, error) {
+func (f *Filter) addHash(h Hash, rule growth) (bool, error) {
 	if f.anyHas(f.fullLayers(), h) {
 		return false, nil
 	}
 	if f.newest().full() {
-		if err := f.grow(); err != nil {
+		if err := f.grow(rule); err != nil {
 			return false, err
 		}
 	}
@@ -36,7 +36,7 @@ func (f *Filter) AddAll(items [][]byte, added []bool) (done int, err error) {
 	for done < len(items) && err == nil {
 		start, end := done, min(done+batchSize, len(items))
 		f.HashAll(b.hashes[:], items[start:end])
-		done, err = f.addBatch(&b, added[start:end])
+		done, err = f.addBatch(&b, added[start:end], doubleWhenDeep)
 		done += start
 	}
 	return done, err
@@ -44,9 +44,14 @@ func (f *Filter) AddAll(items [][]byte, added []bool) (done int, err error) {
 
 // AddHashes is [Filter.AddAll] for items that [Filter.HashAll] has hashed.
 func (f *Filter) AddHashes(hashes []Hash, added []bool) (done int, err error) {
+	return f.addHashes(hashes, added, doubleWhenDeep)
+}
+
+func (f *Filter) addHashes(hashes []Hash, added []bool, rule growth) (done int, err error) {
 	if len(hashes) < minBatch {
 		for i, h := range hashes {
-			if added[i], err = f.addHash(h); err != nil {
+			added[i], err = f.addHash(h, rule)
+			if err != nil {
 				return i, err
 			}
 		}
@@ -55,7 +60,7 @@ func (f *Filter) AddHashes(hashes []Hash, added []bool) (done int, err error) {
 	var b batch
 	for done < len(hashes) && err == nil {
 		start, end := done, done+copy(b.hashes[:], hashes[done:])
-		done, err = f.addBatch(&b, added[start:end])
+		done, err = f.addBatch(&b, added[start:end], rule)
 		done += start
 	}
 	return done, err
@@ -63,13 +68,13 @@ func (f *Filter) AddHashes(hashes []Hash, added []bool) (done int, err error) {
 
 // addBatch searches full layers for all items at once, as they cannot change.
 // The newest takes items one by one, as each can make a later one look present.
-func (f *Filter) addBatch(b *batch, added []bool) (done int, err error) {
+func (f *Filter) addBatch(b *batch, added []bool, rule growth) (done int, err error) {
 	clear(added)
 	var found [batchSize]bool
 	list := f.search(b, f.fullLayers(), found[:len(added)])
 	for len(list) > 0 {
 		if f.newest().full() {
-			if err := f.grow(); err != nil {
+			if err := f.grow(rule); err != nil {
 				return int(list[0]), err
 			}
 		}

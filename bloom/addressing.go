@@ -47,7 +47,8 @@ func (f *Filter) insert(l *layer, h Hash) (added bool) {
 // insertAll sets added[i] to what insert reports, for each listed item in turn.
 func (f *Filter) insertAll(b *batch, l *layer, list []uint8, added []bool) {
 	for round := range l.rounds {
-		if f.aim(b, l, round, list); !f.Imported() {
+		f.aim(b, l, round, list)
+		if !f.Imported() {
 			l.touchBlocked(b, len(list))
 		}
 	}

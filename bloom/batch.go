@@ -48,7 +48,8 @@ func (f *Filter) searchLayer(b *batch, l *layer, list []uint8, found []bool) []u
 	passing := b.passing[:copy(b.passing[:], list)]
 	for round := range l.rounds {
 		f.aim(b, l, round, passing)
-		if passing = f.sift(b, l, passing); len(passing) == 0 {
+		passing = f.sift(b, l, passing)
+		if len(passing) == 0 {
 			return list
 		}
 	}

@@ -38,7 +38,7 @@ type workload struct {
 func workloads() []workload {
 	native := func(capacity uint64, rate float64) func(*testing.B) *Filter {
 		return func(b *testing.B) *Filter {
-			f, err := NewIn(&slab.Pool{Limit: math.MaxInt64}, Config{Capacity: capacity, ErrorRate: rate, Expansion: 2})
+			f, err := newIn(&slab.Pool{Limit: math.MaxInt64}, Config{Capacity: capacity, ErrorRate: rate, Expansion: 2})
 			require.NoError(b, err)
 			return f
 		}
@@ -66,7 +66,7 @@ func BenchmarkAddAll(b *testing.B) {
 	for _, w := range workloads() {
 		b.Run(w.name, func(b *testing.B) {
 			for b.Loop() {
-				w.filled(b).Release()
+				w.filled(b).release()
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(uint64(b.N)*w.items), "ns/item")
 		})
@@ -78,7 +78,7 @@ func BenchmarkContainsAll(b *testing.B) {
 	for _, w := range workloads() {
 		b.Run(w.name, func(b *testing.B) {
 			f := w.filled(b)
-			defer f.Release()
+			defer f.release()
 			for _, count := range []int{1, 2, 4, 8, 100} {
 				b.Run(sprint(count), func(b *testing.B) {
 					batch, found, random := newKeys(count), make([]bool, count), uint64(1)

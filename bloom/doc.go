@@ -8,9 +8,18 @@
 // that take many items wait for memory once a batch instead of once an item.
 // Prefer [Filter.ContainsAll] and [Filter.AddAll] wherever items come in groups.
 //
-// Any number of goroutines may read a filter at once. Adding and releasing need
-// it to themselves. The same calls give the same bytes and answers on every
+// A filter is a stack of layers, each an array of cache lines. Adds go to the
+// newest layer, and lookups try them all. An item takes one or more rounds in a
+// layer. Each round picks a line, and sets or tests a few bits, its probes, there:
+//
+//	layer 1   [ line | line | line | line ]   newest
+//	              ^round 0      ^round 1
+//	layer 0   [ line | line ]                 full
+//
+// Any number of goroutines may read a filter at once, but an add needs
+// it to itself. The same calls give the same bytes and answers on every
 // processor, however the items are split into batches.
 //
-// [FromRedisBloom] makes a filter that reads, adds and grows as RedisBloom does.
+// [Filter.WriteTo] saves a filter, and [Read] loads it. [FromRedisBloom] loads one
+// that RedisBloom dumped.
 package bloom

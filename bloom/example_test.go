@@ -37,24 +37,25 @@ func ExampleFilter_AddAll() {
 	// [true true true false]
 }
 
-// A filter is stored as its state and the bytes of its slabs.
-func ExampleRestore() {
-	original, err := bloom.New(bloom.Config{Capacity: 100, ErrorRate: 0.01})
+// Any writer and reader will do, such as a file's.
+func ExampleRead() {
+	plants, err := bloom.New(bloom.Config{Capacity: 100, ErrorRate: 0.01})
 	if err != nil {
 		log.Fatal(err)
 	}
-	if _, err := original.Add([]byte("reed")); err != nil {
+	if _, err := plants.Add([]byte("reed")); err != nil {
 		log.Fatal(err)
 	}
 
-	restored, err := bloom.Restore(nil, original.AppendState(nil))
+	var saved bytes.Buffer
+	if _, err := plants.WriteTo(&saved); err != nil {
+		log.Fatal(err)
+	}
+	loaded, err := bloom.Read(&saved)
 	if err != nil {
 		log.Fatal(err)
 	}
-	for i, slab := range restored.Slabs() {
-		slab.Write(0, original.Slabs()[i].Bytes)
-	}
-	fmt.Println(restored.Count(), restored.Contains([]byte("reed")))
+	fmt.Println(loaded.Count(), loaded.Contains([]byte("reed")))
 	// Output: 1 true
 }
 

@@ -3,10 +3,7 @@ package bloom
 import (
 	"errors"
 	"fmt"
-	"math"
-	"math/bits"
 
-	"github.com/weir/weir/internal/murmur"
 	"github.com/weir/weir/internal/slab"
 )
 
@@ -22,7 +19,7 @@ var (
 )
 
 // Hash is an item as [Filter.HashAll] leaves it.
-type Hash = murmur.Hash
+type Hash = struct{ H1, H2 uint64 }
 
 // Config describes a filter.
 type Config struct {
@@ -31,7 +28,7 @@ type Config struct {
 	// ErrorRate bounds the share of absent items that are found.
 	ErrorRate float64
 	// Expansion is each new layer's capacity over the last one's. With 0 the
-	// filter never grows.
+	// filter never grows. With 1 the first 32 layers are equal, and later ones double.
 	Expansion int
 	// Salt picks which absent items are the false positives.
 	Salt uint64
@@ -103,6 +100,7 @@ type layer struct {
 	geometry
 }
 
+// geometry is what a layer knows of itself beside its bits.
 type geometry struct {
 	capacity, items uint64
 	rounds          uint16
@@ -117,54 +115,44 @@ type shape struct {
 
 // New returns an empty filter on the Go heap, which has no limit: check
 // [Config.Size] first if the numbers come from a stranger.
-func New(config Config) (*Filter, error) { return NewIn(nil, config) }
-
-// NewIn returns an empty filter whose memory comes from pool.
-func NewIn(pool *slab.Pool, config Config) (*Filter, error) {
-	first, err := config.firstShape()
-	if err != nil {
+func New(config Config) (*Filter, error) {
+	f := new(Filter)
+	if err := f.create(nil, config); err != nil {
 		return nil, err
-	}
-	return build(pool, config, nil, first)
-}
-
-// build allocates all of the layers or none.
-func build(pool *slab.Pool, config Config, origin *origin, shapes ...shape) (*Filter, error) {
-	var total uint64
-	for _, s := range shapes {
-		if s.size > slab.MaxSize || total+s.size > math.MaxInt64 {
-			return nil, ErrNoMemory
-		}
-		total += s.size
-	}
-	if err := pool.Charge(int64(total)); err != nil {
-		return nil, err
-	}
-	_ = pool.Charge(-int64(total)) // giving back cannot fail
-
-	memory, err := pool.New(shapes[0].size)
-	if err != nil {
-		return nil, err
-	}
-	f := &Filter{first: [1]layer{{memory, shapes[0].geometry}}, errorRate: config.ErrorRate, expansion: config.Expansion, salt: config.Salt}
-	if origin != nil {
-		f.stack = &stack{f.first[:], origin}
-	}
-	for _, s := range shapes[1:] {
-		if err := f.push(s); err != nil {
-			f.Release()
-			return nil, err
-		}
 	}
 	return f, nil
 }
 
-func (f *Filter) push(s shape) error {
-	memory, err := f.newest().slab.Pool().New(s.size)
-	if err == nil {
-		f.stack = &stack{append(f.layers(), layer{memory, s.geometry}), f.origin()}
+func (f *Filter) create(pool *slab.Pool, config Config) error {
+	first, err := config.firstShape()
+	if err != nil {
+		return err
 	}
-	return err
+	return f.build(pool, config, nil, first)
+}
+
+// build allocates all of the layers or none. With a nil pool they are on the Go heap.
+func (f *Filter) build(pool *slab.Pool, config Config, origin *origin, shapes ...shape) error {
+	size, err := totalSize(shapes)
+	if err != nil {
+		return err
+	}
+	if !pool.Fits(int64(size)) {
+		return ErrNoMemory
+	}
+	// No allocation can fail: the pool has room, and no layer passes slab.MaxSize.
+	memory, _ := pool.New(shapes[0].size)
+	*f = Filter{
+		first:     [1]layer{{memory, shapes[0].geometry}},
+		errorRate: config.ErrorRate, expansion: config.Expansion, salt: config.Salt,
+	}
+	if origin != nil {
+		f.stack = &stack{f.first[:], origin}
+	}
+	for _, next := range shapes[1:] {
+		_ = f.push(next)
+	}
+	return nil
 }
 
 func (f *Filter) newest() *layer {
@@ -172,27 +160,7 @@ func (f *Filter) newest() *layer {
 	return &layers[len(layers)-1]
 }
 
-// grow adds a layer, or changes nothing.
-func (f *Filter) grow() error {
-	if f.expansion == 0 {
-		return ErrFull
-	}
-	overflow, capacity := bits.Mul64(f.newest().capacity, uint64(f.expansion))
-	if overflow != 0 {
-		return ErrNoMemory
-	}
-	if f.Imported() {
-		return f.growImported(capacity)
-	}
-	next, err := blockedShape(capacity, f.layerRate(len(f.layers())))
-	if err != nil {
-		return err
-	}
-	return f.push(next)
-}
-
-// Slabs returns the memory of each layer, oldest first.
-func (f *Filter) Slabs() []*slab.Slab {
+func (f *Filter) slabs() []*slab.Slab {
 	slabs := make([]*slab.Slab, len(f.layers()))
 	for i, l := range f.layers() {
 		slabs[i] = l.slab
@@ -200,9 +168,7 @@ func (f *Filter) Slabs() []*slab.Slab {
 	return slabs
 }
 
-// Release gives the memory back to the pool. The filter must not be used
-// again. One made by [New] needs no release.
-func (f *Filter) Release() {
+func (f *Filter) release() {
 	for _, l := range f.layers() {
 		l.slab.Release()
 	}

@@ -38,11 +38,11 @@ func TestPoolIsChargedBeforehand(t *testing.T) {
 	size, err := config.Size()
 	require.NoError(t, err)
 	pool := &slab.Pool{Limit: int64(size) - 1}
-	_, err = NewIn(pool, config)
+	_, err = newIn(pool, config)
 	require.ErrorIs(t, err, slab.ErrNoMemory)
 
 	pool.Limit++
-	f, err := NewIn(pool, config)
+	f, err := newIn(pool, config)
 	require.NoError(t, err)
 	require.Equal(t, config, f.Config())
 	items, added := numbered("item:", 1100), make([]bool, 1100)
@@ -54,7 +54,7 @@ func TestPoolIsChargedBeforehand(t *testing.T) {
 	addAll(t, f, items[done:])
 	require.EqualValues(t, 3000, f.Capacity())
 	require.Equal(t, pool.Used(), f.Size())
-	f.Release()
+	f.release()
 	require.Zero(t, pool.Used())
 }
 
@@ -91,11 +91,11 @@ func TestGrowsOnlyForANewItem(t *testing.T) {
 func TestTouchesLinesBeforeChangingThem(t *testing.T) {
 	for _, empty := range []*Filter{mustNew(t, Config{Capacity: 100_000, ErrorRate: 1e-4}), emptyImported(t, 100_000, 1e-4, 2)} {
 		pool := &slab.Pool{Limit: 1 << 20}
-		f, err := Restore(pool, empty.AppendState(nil))
+		f, err := restoreIn(pool, empty.AppendState(nil))
 		require.NoError(t, err)
 		items := numbered("item:", 2000)
 		addAll(t, f, items[:1000])
-		before, image := bitsOf(f), f.Slabs()[0].Freeze()
+		before, image := bitsOf(f), f.slabs()[0].Freeze()
 
 		addAll(t, f, items[:1000])
 		require.Zero(t, pool.Dirty(), "adding items again changes no line")
@@ -111,16 +111,16 @@ func TestTouchesLinesBeforeChangingThem(t *testing.T) {
 func TestBeyondFourBillionBits(t *testing.T) {
 	const low, high = 512 << 20, 128 << 20
 	for _, small := range []*Filter{mustNew(t, Config{Capacity: 10_000, ErrorRate: 0.01}), emptyImported(t, 10_000, 0.01, 2)} {
-		f, err := build(&slab.Pool{Limit: low + high}, small.Config(), small.origin(), shape{small.layers()[0].geometry, low + high})
+		f, err := buildIn(&slab.Pool{Limit: low + high}, small.Config(), small.origin(), shape{small.layers()[0].geometry, low + high})
 		require.NoError(t, err)
 		items := numbered("item:", 5000)
 		addAll(t, f, items)
 		require.NotContains(t, lookUp(t, f, items), false)
 		require.NotContains(t, lookUp(t, f, numbered("probe:", 5000)), true)
 
-		used := high - bytes.Count(f.Slabs()[0].Bytes[low:], []byte{0})
+		used := high - bytes.Count(f.slabs()[0].Bytes[low:], []byte{0})
 		require.InEpsilon(t, len(items)*f.Layers()[0].Probes/5, used, 0.15, "the last fifth has its share")
-		f.Release()
+		f.release()
 	}
 }
 
@@ -187,7 +187,7 @@ func TestBatchedAddsEqualSingleOnes(t *testing.T) {
 		var pair [2]*Filter
 		for i := range pair {
 			var err error
-			pair[i], err = build(&slab.Pool{Limit: 1 << 30}, config, nil, s)
+			pair[i], err = buildIn(&slab.Pool{Limit: 1 << 30}, config, nil, s)
 			require.NoError(t, err)
 		}
 		single, batched := pair[0], pair[1]
@@ -197,10 +197,10 @@ func TestBatchedAddsEqualSingleOnes(t *testing.T) {
 			for i := range hashes {
 				hashes[i] = murmur.Sum(binary.AppendUvarint(nil, random.Uint64N(500)))
 			}
-			before, images := slices.Clone(batched.Slabs()[0].Bytes), [2]slab.Image{single.Slabs()[0].Freeze(), batched.Slabs()[0].Freeze()}
+			before, images := slices.Clone(batched.slabs()[0].Bytes), [2]slab.Image{single.slabs()[0].Freeze(), batched.slabs()[0].Freeze()}
 			require.Equal(t, images[0].Pages, images[1].Pages)
 			for i, h := range hashes {
-				want[i], _ = single.addHash(h)
+				want[i], _ = single.addHash(h, doubleWhenDeep)
 			}
 			_, err := batched.AddHashes(hashes, got)
 			require.NoError(t, err)
@@ -212,8 +212,8 @@ func TestBatchedAddsEqualSingleOnes(t *testing.T) {
 			images[1].Close(true)
 		}
 		require.Equal(t, single.AppendState(nil), batched.AppendState(nil))
-		for i, memory := range single.Slabs() {
-			require.Equal(t, memory.Bytes, batched.Slabs()[i].Bytes)
+		for i, memory := range single.slabs() {
+			require.Equal(t, memory.Bytes, batched.slabs()[i].Bytes)
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/slab"
 )
 
 func sprint(value any) string { return fmt.Sprint(value) }
@@ -16,6 +18,32 @@ func numbered(prefix string, count int) [][]byte {
 		items[i] = []byte(prefix + strconv.Itoa(i))
 	}
 	return items
+}
+
+func newIn(pool *slab.Pool, config Config) (*Filter, error) {
+	h := new(Hosted)
+	return &h.Filter, h.Create(pool, config)
+}
+
+func restoreIn(pool *slab.Pool, record []byte) (*Filter, error) {
+	h := new(Hosted)
+	return &h.Filter, h.Restore(pool, record)
+}
+
+func importIn(pool *slab.Pool, header []byte) (*Filter, error) {
+	h := new(Hosted)
+	return &h.Filter, h.Import(pool, header)
+}
+
+func buildIn(pool *slab.Pool, config Config, origin *origin, only shape) (*Filter, error) {
+	f := new(Filter)
+	return f, f.build(pool, config, origin, only)
+}
+
+func mustHost(t testing.TB, pool *slab.Pool, config Config) *Hosted {
+	h := new(Hosted)
+	require.NoError(t, h.Create(pool, config))
+	return h
 }
 
 func mustNew(t testing.TB, config Config) *Filter {
@@ -43,7 +71,7 @@ func lookUp(t testing.TB, f *Filter, items [][]byte) []bool {
 }
 
 func bitsOf(f *Filter) (data []byte) {
-	for _, s := range f.Slabs() {
+	for _, s := range f.slabs() {
 		data = append(data, s.Bytes...)
 	}
 	return data
@@ -51,14 +79,14 @@ func bitsOf(f *Filter) (data []byte) {
 
 func fill(t testing.TB, f *Filter, data []byte) {
 	require.EqualValues(t, len(data), f.Size())
-	for _, s := range f.Slabs() {
+	for _, s := range f.slabs() {
 		data = data[copy(s.Bytes, data):]
 	}
 }
 
 // reloaded is f after a restart.
 func reloaded(t testing.TB, f *Filter) *Filter {
-	restored, err := Restore(nil, f.AppendState(nil))
+	restored, err := restoreIn(nil, f.AppendState(nil))
 	require.NoError(t, err)
 	fill(t, restored, bitsOf(f))
 	return restored
@@ -70,5 +98,5 @@ func exercise(t *testing.T, f *Filter) {
 	done, _ := f.AddAll(items, make([]bool, len(items)))
 	require.NotContains(t, lookUp(t, reloaded(t, f), items[:done]), false)
 	require.InDelta(t, 0.5, f.EstimatedErrorRate(), 0.5)
-	f.Release()
+	f.release()
 }

@@ -1,8 +1,6 @@
 package bloom
 
 import (
-	"unsafe"
-
 	"github.com/weir/weir/internal/prefetch"
 	"github.com/weir/weir/internal/slab"
 )
@@ -19,14 +17,12 @@ func (f *Filter) anyHas(layers []layer, h Hash) bool {
 	return false
 }
 
-// PrefetchHeader starts loading what Prefetch must read first.
-func (f *Filter) PrefetchHeader() { prefetch.At(unsafe.Pointer(f.newest().slab)) }
-
 // Prefetch starts loading the memory that item is most likely in. Calling it on
 // many filters before using any makes their waits for memory overlap.
 func (f *Filter) Prefetch(item []byte) {
 	const fewLines = 4 * slab.LineSize
-	if bytes := f.newest().slab.Bytes; len(bytes) <= fewLines { // loading them all is cheaper than hashing
+	bytes := f.newest().slab.Bytes
+	if len(bytes) <= fewLines { // Loading them all is cheaper than hashing.
 		prefetch.Lines(bytes, []uint64{0, uint64(len(bytes)) / 3, uint64(len(bytes)) / 3 * 2, uint64(len(bytes)) - 1})
 	} else if !f.Imported() {
 		offset, _ := locate(f.hash(item), roundKey(f.salt, 0), len(bytes))

@@ -46,7 +46,8 @@ func (m *model) add(item []byte) (added bool, err error) {
 	}
 	last := len(m.bits) - 1
 	if last < 0 || m.counts[last] == m.filter.layers()[last].capacity {
-		if last++; last > 0 && m.filter.expansion == 0 {
+		last++
+		if last > 0 && m.filter.expansion == 0 {
 			return false, ErrFull
 		}
 		m.bits, m.counts = append(m.bits, make([]byte, m.filter.layers()[last].size())), append(m.counts, 0)

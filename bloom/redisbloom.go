@@ -74,10 +74,8 @@ func (o *origin) validate(s *state) error {
 // Imported reports whether the filter came from [FromRedisBloom].
 func (f *Filter) Imported() bool { return f.origin() != nil }
 
-// FromRedisBloom returns the filter that header, the first reply of BF.SCANDUMP,
-// describes, with zeroed bits: fill [Filter.Slabs] in order with the rest of the
-// dump. An error wraps [ErrBadHeader], [ErrOldLayout] or [ErrNoMemory].
-func FromRedisBloom(pool *slab.Pool, header []byte) (*Filter, error) {
+// decodeImported reads and checks the first reply of BF.SCANDUMP.
+func decodeImported(header []byte) (*state, error) {
 	head, layers, err := decodeHeader(header)
 	if err != nil {
 		return nil, err
@@ -86,7 +84,7 @@ func FromRedisBloom(pool *slab.Pool, header []byte) (*Filter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadHeader, err)
 	}
-	return build(pool, s.config, s.origin, s.shapes...)
+	return s, nil
 }
 
 func decodeHeader(header []byte) (head dumpHeader, layers []dumpLayer, err error) {
@@ -143,9 +141,7 @@ func importedState(head dumpHeader, layers []dumpLayer) (*state, error) {
 	return s, s.validate()
 }
 
-// RedisBloomHeader returns the header with which RedisBloom loads an imported
-// filter's [Filter.Slabs]. It is nil for a native filter.
-func (f *Filter) RedisBloomHeader() []byte {
+func (f *Filter) redisBloomHeader() []byte {
 	if !f.Imported() {
 		return nil
 	}
@@ -167,13 +163,12 @@ func (f *Filter) RedisBloomHeader() []byte {
 }
 
 // growImported adds the layer that RedisBloom would, down to its shortened constants.
-// That takes a real logarithm, whose last bit may differ between processors.
 func (f *Filter) growImported(capacity uint64) error {
-	rate := f.layerRate(len(f.layers())-1) / 2
+	rate := float64(f.layerRate(len(f.layers())-1) / 2)
 	if rate == 0 {
 		return ErrFull
 	}
-	bitsPerItem := -math.Log(rate) / 0.480453013918201
+	bitsPerItem := -logarithm(rate) / 0.480453013918201
 	size := math.Ceil(max(math.Floor(float64(capacity)*bitsPerItem), 1)/64) * 8
 	if size > slab.MaxSize {
 		return ErrNoMemory

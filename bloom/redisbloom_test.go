@@ -36,7 +36,7 @@ func encodeHeader(t testing.TB, head dumpHeader, layers []dumpLayer) []byte {
 func emptyImported(t testing.TB, capacity uint64, rate float64, expansion uint32) *Filter {
 	bitsPerItem := redisBloomBits(rate)
 	size := (uint64(float64(capacity)*bitsPerItem) + 63) / 64 * 8
-	f, err := FromRedisBloom(nil, encodeHeader(t, dumpHeader{Layers: 1, Flags: 5, Expansion: expansion}, []dumpLayer{{
+	f, err := importIn(nil, encodeHeader(t, dumpHeader{Layers: 1, Flags: 5, Expansion: expansion}, []dumpLayer{{
 		Bytes: size, Bits: 8 * size, ErrorRate: rate / 2, BitsPerItem: bitsPerItem,
 		Hashes: uint32(math.Ceil(math.Ln2 * bitsPerItem)), Capacity: capacity,
 	}}))
@@ -47,13 +47,13 @@ func emptyImported(t testing.TB, capacity uint64, rate float64, expansion uint32
 func TestImportedAnswersAsRedisBloom(t *testing.T) {
 	for _, fixture := range fixtures(t) {
 		t.Run(fixture.Description, func(t *testing.T) {
-			f, err := FromRedisBloom(nil, fixture.Header())
+			f, err := importIn(nil, fixture.Header())
 			require.NoError(t, err)
 			fill(t, f, fixture.Data())
 			f = reloaded(t, f)
 
 			require.True(t, f.Imported())
-			require.Equal(t, fixture.Header(), f.RedisBloomHeader())
+			require.Equal(t, fixture.Header(), f.redisBloomHeader())
 			require.EqualValues(t, fixture.Info["Capacity"], f.Capacity())
 			require.EqualValues(t, fixture.Info["Number of items inserted"], f.Count())
 			require.EqualValues(t, fixture.Info["Expansion rate"], f.Config().Expansion)
@@ -76,18 +76,19 @@ func TestImportedGrowsIntoTheSameDump(t *testing.T) {
 			head, layers, err := decodeHeader(fixture.Header())
 			require.NoError(t, err)
 			head.Items, head.Layers, layers[0].Items = 0, 1, 0
-			f, err := FromRedisBloom(nil, encodeHeader(t, head, layers[:1]))
+			f, err := importIn(nil, encodeHeader(t, head, layers[:1]))
 			require.NoError(t, err)
 
 			addAll(t, f, fixture.Inserted)
 			require.Equal(t, fixture.Data(), bitsOf(f))
-			require.Equal(t, fixture.Header(), f.RedisBloomHeader())
+			require.Equal(t, fixture.Header(), f.redisBloomHeader())
 		})
 	}
 }
 
 func TestImportedStopsGrowingWhenItsRateRunsOut(t *testing.T) {
 	f := emptyImported(t, 1, 1e-300, 1)
+	f.origin().layers[0].errorRate = 0x1p-1050 // 24 halvings from zero
 	items := numbered("item:", 200)
 	done, err := f.AddAll(items, make([]bool, len(items)))
 	require.ErrorIs(t, err, ErrFull)
@@ -122,13 +123,13 @@ func TestRefusedHeaders(t *testing.T) {
 		require.NoError(t, err)
 		test.change(&head, &layers[2])
 		pool := &slab.Pool{Limit: 1 << 20}
-		_, err = FromRedisBloom(pool, encodeHeader(t, head, layers))
+		_, err = importIn(pool, encodeHeader(t, head, layers))
 		require.ErrorIs(t, err, test.want)
 		require.ErrorContains(t, err, test.text)
 		require.Zero(t, pool.Used())
 	}
 	for length := range good {
-		_, err := FromRedisBloom(nil, good[:length])
+		_, err := importIn(nil, good[:length])
 		require.ErrorIs(t, err, ErrBadHeader)
 	}
 }
@@ -139,8 +140,8 @@ func FuzzFromRedisBloom(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, header []byte) {
 		pool := &slab.Pool{Limit: 1 << 20}
-		if filter, err := FromRedisBloom(pool, header); err == nil {
-			require.Equal(t, header, filter.RedisBloomHeader())
+		if filter, err := importIn(pool, header); err == nil {
+			require.Equal(t, header, filter.redisBloomHeader())
 			exercise(t, filter)
 		}
 		require.Zero(t, pool.Used())

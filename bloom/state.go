@@ -3,6 +3,7 @@ package bloom
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/slab"
@@ -26,7 +27,8 @@ type state struct {
 
 func (s *state) fields(c *codec.Codec) {
 	version := uint64(stateVersion)
-	if codec.Int(c, &version); version != stateVersion {
+	codec.Int(c, &version)
+	if version != stateVersion {
 		c.Fail(fmt.Errorf("format version %d, where this build reads %d", version, stateVersion))
 	}
 	c.Float(&s.config.ErrorRate)
@@ -42,7 +44,8 @@ func (s *state) fields(c *codec.Codec) {
 	codec.Optional(c, &s.origin, (*origin).fields)
 }
 
-// AppendState appends a record of everything but the bits, which are in [Filter.Slabs].
+// AppendState appends a record of the settings, sizes and counts, without the bits.
+// To save a whole filter, use [Filter.WriteTo].
 func (f *Filter) AppendState(dst []byte) []byte {
 	s := state{config: f.Config(), shapes: make([]shape, len(f.layers())), origin: f.origin()}
 	for i, l := range f.layers() {
@@ -51,11 +54,9 @@ func (f *Filter) AppendState(dst []byte) []byte {
 	return codec.Append(dst, s.fields)
 }
 
-// Restore returns the filter that wrote record with [Filter.AppendState], but
-// with zeroed bits: fill [Filter.Slabs] before using it. The record need not be
-// trusted, as long as there is a pool to limit its memory.
-func Restore(pool *slab.Pool, record []byte) (*Filter, error) {
-	var s state
+// decodeState reads and checks a record, and allocates none of its layers.
+func decodeState(record []byte) (*state, error) {
+	s := new(state)
 	err := codec.Decode(record, s.fields)
 	if err == nil {
 		err = s.validate()
@@ -63,7 +64,18 @@ func Restore(pool *slab.Pool, record []byte) (*Filter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading a Bloom filter's state: %w", err)
 	}
-	return build(pool, s.config, s.origin, s.shapes...)
+	return s, nil
+}
+
+// totalSize is the bytes in all the layers, if a filter can have so many.
+func totalSize(shapes []shape) (total uint64, err error) {
+	for _, l := range shapes {
+		if l.size > slab.MaxSize || total+l.size > math.MaxInt64 {
+			return 0, ErrNoMemory
+		}
+		total += l.size
+	}
+	return total, nil
 }
 
 func (s *state) validate() error {

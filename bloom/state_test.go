@@ -53,13 +53,13 @@ func TestFormatIsPinned(t *testing.T) {
 
 func TestRestoreKeepsShapeAndZeroesBits(t *testing.T) {
 	f := grown(t)
-	restored, err := Restore(nil, f.AppendState([]byte("prefix"))[len("prefix"):])
+	restored, err := restoreIn(nil, f.AppendState([]byte("prefix"))[len("prefix"):])
 	require.NoError(t, err)
 	require.Equal(t, f.Config(), restored.Config())
 	require.Equal(t, f.Layers(), restored.Layers())
 	require.Equal(t, make([]byte, f.Size()), bitsOf(restored))
 	require.False(t, restored.Imported())
-	require.Nil(t, restored.RedisBloomHeader())
+	require.Nil(t, restored.redisBloomHeader())
 }
 
 func TestRefusedStates(t *testing.T) {
@@ -84,16 +84,16 @@ func TestRefusedStates(t *testing.T) {
 		require.NoError(t, codec.Decode(good, s.fields))
 		change(&s)
 		pool := &slab.Pool{Limit: 1 << 20}
-		_, err := Restore(pool, codec.Append(nil, s.fields))
+		_, err := restoreIn(pool, codec.Append(nil, s.fields))
 		require.Error(t, err, name)
 		require.Zero(t, pool.Used(), name)
 	}
 	for length := range good {
-		_, err := Restore(nil, good[:length])
+		_, err := restoreIn(nil, good[:length])
 		require.ErrorIs(t, err, codec.ErrMalformed)
 	}
 	good[0]++
-	_, err := Restore(nil, good)
+	_, err := restoreIn(nil, good)
 	require.ErrorContains(t, err, "format version 2")
 }
 
@@ -103,7 +103,7 @@ func FuzzRestore(f *testing.F) {
 	f.Add(emptyImported(f, 5, 0.01, 2).AppendState(nil))
 	f.Fuzz(func(t *testing.T, record []byte) {
 		pool := &slab.Pool{Limit: 1 << 20}
-		if filter, err := Restore(pool, record); err == nil {
+		if filter, err := restoreIn(pool, record); err == nil {
 			exercise(t, filter)
 		}
 		require.Zero(t, pool.Used())

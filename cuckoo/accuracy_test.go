@@ -23,11 +23,12 @@ func TestAccuracy(t *testing.T) {
 		items         int
 		most, maxBits float64
 	}{
-		{growing(100_000, 0), 100_000, 2e-4, 18},
-		{growing(scaled(2_000_000), 0), scaled(2_000_000), 2e-4, 18},
-		{neverReserved, scaled(10_000_000), 2.5e-3, 36},
+		{growing(100_000, 0), 100_000, 2e-9, 35},
+		{growing(scaled(2_000_000), 0), scaled(2_000_000), 2e-9, 35},
+		{neverReserved, scaled(10_000_000), 3e-8, 72},
 		{growing(100_000, 1e-2), 100_000, 1e-2, 12},
 		{growing(100_000, 1e-3), 100_000, 1e-3, 15},
+		{growing(100_000, 2e-4), 100_000, 2e-4, 18},
 		{growing(100_000, 1e-4), 100_000, 1e-4, 19},
 		{growing(100_000, 1e-6), 100_000, 1e-6, 26},
 		{growing(100_000, 1e-8), 100_000, 1e-8, 32},

@@ -103,9 +103,11 @@ func (f *Filter) storeIn(t *table, p spot) (bool, error) {
 	bucket, slot := p.first, t.find(p.first, 0)
 	other := t.find(p.second, 0)
 	bucket ^= (p.first ^ p.second) & -bit(other < slot)
-	if slot = min(slot, other); slot == int(t.bucketSize) {
+	slot = min(slot, other)
+	if slot == int(t.bucketSize) {
 		var err error
-		if bucket, slot, err = f.evict(t, p); slot == noSlot {
+		bucket, slot, err = f.evict(t, p)
+		if slot == noSlot {
 			return false, err
 		}
 	}

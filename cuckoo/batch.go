@@ -52,7 +52,7 @@ func (b *batch) fetch(t *table, multiplier uint64, hashes []Hash) {
 func fetchWordsGo(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash) {
 	buckets := uint64(len(bytes) / 8)
 	for i, h := range hashes[:min(len(hashes), batchSize)] {
-		first, fingerprint := scale(h.H1*multiplier, buckets), scale(h.H2*multiplier, 1<<defaultBits-1)+1
+		first, fingerprint := scale(h.H1*multiplier, buckets), scale(h.H2*multiplier, 1<<shortBits-1)+1
 		b.fingerprints[i] = uint32(fingerprint)
 		b.offsets[2*i] = first * 8
 		b.offsets[2*i+1] = mirror(first, pivot(fingerprint, buckets), buckets, grownBits) * 8

@@ -48,7 +48,7 @@ TEXT ·fetchWordsAVX512(SB), NOSPLIT, $0-72
 	SPLAT(multiplier+40(FP), MULTIPLIER)
 	SPLAT(bytes_len+16(FP), BUCKETS)
 	SPLAT(grownBits+32(FP), GROWN)
-	SPLAT($((1<<const_defaultBits)-1), VALUES)
+	SPLAT($((1<<const_shortBits)-1), VALUES)
 	SPLAT($1, ONE)
 	SPLAT($0xff51afd7ed558ccd, MIX1)
 	SPLAT($0xc4ceb9fe1a85ec53, MIX2)

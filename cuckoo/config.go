@@ -25,8 +25,9 @@ type Config struct {
 	// Capacity is the number of items that the filter holds without growing.
 	Capacity uint64
 	// ErrorRate bounds the share of false positives, also through growth while
-	// fingerprints fit 32 bits. 0 means 16-bit fingerprints, which give 0.012%
-	// for each full table at the default bucket size.
+	// fingerprints fit 32 bits. 0 means 32-bit fingerprints, which give 1.8e-9
+	// for each full table at the default bucket size. A higher rate saves memory,
+	// but is also the chance that deleting an absent item removes another one.
 	ErrorRate float64
 	// BucketSize is the number of fingerprints in a bucket, from 1 to 255.
 	// 0 means DefaultBucketSize.
@@ -37,6 +38,7 @@ type Config struct {
 	MaxIterations int
 	// Expansion is how many times larger each new table is, up to 32768 and
 	// rounded up to a power of two. 0 means that the filter never grows.
+	// With 1 the first 32 tables are equal, and later ones double.
 	Expansion int
 	// Salt decides which items are false positives.
 	Salt uint64
@@ -44,11 +46,20 @@ type Config struct {
 
 // Size is the bytes that [New] would take.
 func (c Config) Size() (uint64, error) {
-	_, first, err := c.plan()
+	_, first, err := c.withErrorRate().plan()
 	return first.size(), err
 }
 
-// plan completes the settings and shapes the first table.
+// withErrorRate spells out the default error rate. That is how the default is
+// stored, because a stored rate of 0 has always stood for 16-bit fingerprints.
+func (c Config) withErrorRate() Config {
+	if c.ErrorRate == 0 {
+		c.ErrorRate = MinErrorRate(c.BucketSize)
+	}
+	return c
+}
+
+// plan completes the settings and shapes the first table. It takes the error rate in its stored form.
 func (c Config) plan() (Config, table, error) {
 	c.BucketSize = cmp.Or(c.BucketSize, DefaultBucketSize)
 	c.MaxIterations = cmp.Or(c.MaxIterations, DefaultMaxIterations)

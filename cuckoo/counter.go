@@ -34,7 +34,8 @@ func (t *table) setCounter(key counterKey, copies uint64) {
 		t.counters[key] = copies
 		return
 	}
-	if delete(t.counters, key); len(t.counters) == 0 {
+	delete(t.counters, key)
+	if len(t.counters) == 0 {
 		t.counters = nil
 	}
 }
@@ -60,7 +61,8 @@ func (f *Filter) countDown(t *table, p spot) bool {
 	if copies == 0 {
 		return false
 	}
-	if t.setCounter(p.key(), copies-1); copies == 1 {
+	t.setCounter(p.key(), copies-1)
+	if copies == 1 {
 		refund(f.pool, counterSize)
 	}
 	return true

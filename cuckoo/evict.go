@@ -40,7 +40,8 @@ func (f *Filter) evict(t *table, p spot) (bucket uint64, slot int, err error) {
 			}
 		}
 		if t.counters != nil && searched < searchBeforeFolding && len(steps) >= searchBeforeFolding {
-			if bucket, slot, err = f.foldAlong(t, steps[:2]); slot != noSlot || err != nil {
+			bucket, slot, err = f.foldAlong(t, steps[:2])
+			if slot != noSlot || err != nil {
 				return bucket, slot, err
 			}
 		}

@@ -1,6 +1,7 @@
 package cuckoo_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"log"
@@ -52,8 +53,35 @@ func ExampleFilter_Add_full() {
 	// Output: true true
 }
 
+// Any writer and reader will do, such as a file's.
+func ExampleRead() {
+	trees, err := cuckoo.New(cuckoo.Config{Capacity: 100})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := trees.Add([]byte("oak")); err != nil {
+		log.Fatal(err)
+	}
+
+	var saved bytes.Buffer
+	if _, err := trees.WriteTo(&saved); err != nil {
+		log.Fatal(err)
+	}
+	loaded, err := cuckoo.Read(&saved)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(loaded.Delete([]byte("oak")), loaded.Count())
+	// Output: true 0
+}
+
+// An error rate trades safety from stray deletes for memory.
 func ExampleConfig_Size() {
-	size, err := cuckoo.Config{Capacity: 1_000_000}.Size()
-	fmt.Printf("%.1f bits an item, %v\n", float64(size)*8/1e6, err)
-	// Output: 16.9 bits an item, <nil>
+	for _, rate := range []float64{0, 0.0002} {
+		size, err := cuckoo.Config{Capacity: 1_000_000, ErrorRate: rate}.Size()
+		fmt.Printf("%.1f bits an item, %v\n", float64(size)*8/1e6, err)
+	}
+	// Output:
+	// 33.8 bits an item, <nil>
+	// 16.9 bits an item, <nil>
 }

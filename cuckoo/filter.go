@@ -5,10 +5,21 @@
 // Delete only what you added: any other delete removes a neighbour as often as
 // a lookup is a false positive.
 //
+// A filter is a list of tables, each an array of buckets with a few slots. An item
+// is stored as a fingerprint, 32 bits long unless [Config.ErrorRate] asks for less,
+// in either of two buckets. The fingerprint and one bucket give the other bucket,
+// so an add can make room by moving fingerprints, without knowing their items:
+//
+//	first bucket   [ 91 | 07 | 5e | c2 ]   full
+//	second bucket  [ 3a | fp |    |    ]
+//
 // Any number of goroutines may read a filter at once, but a call that changes
 // it needs it to itself. The same calls always give the same bytes.
 //
 // The batch methods are the fast ones, as they wait for memory once a batch.
+//
+// [Filter.WriteTo] saves a filter, and [Read] loads it. [FromRedisBloom] loads one
+// that RedisBloom dumped.
 package cuckoo
 
 import (
@@ -20,7 +31,7 @@ import (
 )
 
 // Hash is an item's hash, as [Filter.HashAll] makes it.
-type Hash = murmur.Hash
+type Hash = struct{ H1, H2 uint64 }
 
 // The reasons for which an add is refused. A refused add changes nothing.
 var (
@@ -44,50 +55,72 @@ type Filter struct {
 	maxIterations uint16
 	expansion     uint16
 	maxTables     int32
+	doubling      bool // see maxEqualTables
 }
 
 // New returns an empty filter.
-func New(cfg Config) (*Filter, error) { return NewIn(nil, cfg) }
-
-// NewIn returns an empty filter whose memory comes from pool.
-func NewIn(pool *slab.Pool, cfg Config) (*Filter, error) {
-	cfg, first, err := cfg.plan()
-	if err != nil {
+func New(cfg Config) (*Filter, error) {
+	f := &Filter{doubling: true}
+	if err := f.create(nil, cfg.withErrorRate()); err != nil {
 		return nil, err
-	}
-	return assemble(pool, cfg, []table{first})
-}
-
-// assemble gives tables their slabs and charges for their counters, all or nothing.
-func assemble(pool *slab.Pool, cfg Config, tables []table) (*Filter, error) {
-	var slabs, counters int64
-	for i := range tables {
-		slabs += int64(tables[i].size())
-		counters += tables[i].countersSize()
-		if slabs > maxFilterSize {
-			return nil, ErrNoMemory
-		}
-	}
-	if err := pool.Charge(slabs + counters); err != nil {
-		return nil, err
-	}
-	refund(pool, slabs)
-	for i := range tables {
-		// The pool has just shown that it has room, and no table passes slab.MaxSize.
-		tables[i].slab, _ = pool.New(tables[i].size())
-	}
-	f := &Filter{
-		tables: tables, pool: pool, multiplier: 1,
-		capacity: cfg.Capacity, errorRate: cfg.ErrorRate, salt: cfg.Salt,
-		maxIterations: uint16(cfg.MaxIterations), expansion: uint16(cfg.Expansion),
-	}
-	if !f.Imported() {
-		f.multiplier = murmur.Mix(cfg.Salt+golden) | 1
 	}
 	return f, nil
 }
 
+func (f *Filter) create(pool *slab.Pool, cfg Config) error {
+	cfg, first, err := cfg.plan()
+	if err != nil {
+		return err
+	}
+	return f.build(pool, blueprint{Config: cfg, tables: []table{first}})
+}
+
+// blueprint is a filter whose tables have no slabs yet.
+type blueprint struct {
+	Config
+	count, deletes uint64
+	tables         []table
+}
+
+// sizes returns the bytes that the tables' slabs and their counters take.
+func (b *blueprint) sizes() (slabs, counters int64, err error) {
+	for i := range b.tables {
+		slabs += int64(b.tables[i].size())
+		counters += b.tables[i].countersSize()
+		if slabs > maxFilterSize {
+			return 0, 0, ErrNoMemory
+		}
+	}
+	return slabs, counters, nil
+}
+
+// build gives the tables their slabs and charges for their counters, all or
+// nothing. With a nil pool they are on the Go heap.
+func (f *Filter) build(pool *slab.Pool, b blueprint) error {
+	slabs, counters, err := b.sizes()
+	if err != nil {
+		return err
+	}
+	if !pool.Fits(slabs + counters) {
+		return ErrNoMemory
+	}
+	// Nothing below can fail: the pool has room, and no table passes slab.MaxSize.
+	_ = pool.Charge(counters)
+	for i := range b.tables {
+		b.tables[i].slab, _ = pool.New(b.tables[i].size())
+	}
+	f.tables, f.pool, f.count, f.deletes = b.tables, pool, b.count, b.deletes
+	f.capacity, f.errorRate, f.salt = b.Capacity, b.ErrorRate, b.Salt
+	f.maxIterations, f.expansion = uint16(b.MaxIterations), uint16(b.Expansion)
+	f.multiplier = 1
+	if !f.Imported() {
+		f.multiplier = murmur.Mix(b.Salt+golden) | 1
+	}
+	return nil
+}
+
 const (
+	// golden is 2^64 over the golden ratio. It keeps a salt of 0 from mixing to 0.
 	golden        = 0x9e3779b97f4a7c15
 	maxFilterSize = 1 << 56
 )
@@ -95,12 +128,17 @@ const (
 // refund gives memory back to the pool, which never refuses it.
 func refund(pool *slab.Pool, size int64) { _ = pool.Charge(-size) }
 
-// LimitTables makes growth past n tables fail with [ErrTooManyTables]. There is
-// no limit at first, or when n is 0. The limit is not part of the state.
-func (f *Filter) LimitTables(n int) { f.maxTables = int32(min(max(n, 0), math.MaxInt32)) }
-
-// Config returns the settings, with defaults filled in and the expansion rounded.
+// Config returns the settings, with the expansion rounded and defaults filled in.
+// ErrorRate is 0 if none was asked for.
 func (f *Filter) Config() Config {
+	cfg := f.storedConfig()
+	if cfg.ErrorRate == MinErrorRate(cfg.BucketSize) {
+		cfg.ErrorRate = 0
+	}
+	return cfg
+}
+
+func (f *Filter) storedConfig() Config {
 	return Config{
 		Capacity: f.capacity, ErrorRate: f.errorRate, Salt: f.salt,
 		BucketSize: int(f.tables[0].bucketSize), MaxIterations: int(f.maxIterations), Expansion: int(f.expansion),
@@ -118,6 +156,9 @@ func (f *Filter) Buckets() uint64 { return f.tables[0].buckets }
 
 // Tables is the number of tables.
 func (f *Filter) Tables() int { return len(f.tables) }
+
+// FingerprintBits is the length of the fingerprints in the first table. Later tables may have longer ones.
+func (f *Filter) FingerprintBits() int { return int(f.tables[0].bits) }
 
 // Capacity is the number of items that all the tables are sized for.
 func (f *Filter) Capacity() (capacity uint64) {
@@ -152,8 +193,7 @@ func (f *Filter) EstimatedErrorRate() float64 {
 	return -math.Expm1(-matches)
 }
 
-// Slabs returns each table's memory, oldest first.
-func (f *Filter) Slabs() []*slab.Slab {
+func (f *Filter) slabs() []*slab.Slab {
 	slabs := make([]*slab.Slab, len(f.tables))
 	for i := range f.tables {
 		slabs[i] = f.tables[i].slab
@@ -161,8 +201,7 @@ func (f *Filter) Slabs() []*slab.Slab {
 	return slabs
 }
 
-// Release gives the filter's memory back to its pool. It must not be used again.
-func (f *Filter) Release() {
+func (f *Filter) release() {
 	for len(f.tables) > 0 {
 		f.dropNewest()
 	}
@@ -176,22 +215,4 @@ func (f *Filter) dropNewest() {
 	refund(f.pool, t.countersSize())
 	*t = table{}
 	f.tables = f.tables[:len(f.tables)-1]
-}
-
-func (f *Filter) grow() error {
-	switch n := len(f.tables); {
-	case f.expansion == 0:
-		return ErrFull
-	case f.maxTables > 0 && n >= int(f.maxTables), f.Imported() && n >= maxImportedTables:
-		return ErrTooManyTables
-	}
-	next, err := successor(f.newest().shape, int(f.expansion), f.nextBits())
-	if err != nil {
-		return err
-	}
-	if next.slab, err = f.pool.New(next.size()); err != nil {
-		return err
-	}
-	f.tables = append(f.tables, next)
-	return nil
 }

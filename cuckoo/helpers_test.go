@@ -43,11 +43,35 @@ func random(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 0))
 
 func roomyPool() *slab.Pool { return &slab.Pool{Limit: math.MaxInt64} }
 
+func newIn(pool *slab.Pool, config Config) (*Filter, error) {
+	h := new(Hosted)
+	return &h.Filter, h.Create(pool, config)
+}
+
+func restoreIn(pool *slab.Pool, record []byte) (*Filter, error) {
+	h := new(Hosted)
+	return &h.Filter, h.Restore(pool, record)
+}
+
+func importIn(pool *slab.Pool, header []byte) (*Filter, error) {
+	h := new(Hosted)
+	return &h.Filter, h.Import(pool, header)
+}
+
+// createReleased reads the settings as the first release did, so no ErrorRate means 16 bits.
+func createReleased(t testing.TB, pool *slab.Pool, cfg Config) *Hosted {
+	t.Helper()
+	h := new(Hosted)
+	require.NoError(t, h.CreateShort(pool, cfg))
+	t.Cleanup(h.Release)
+	return h
+}
+
 func create(t testing.TB, pool *slab.Pool, cfg Config) *Filter {
 	t.Helper()
-	f, err := NewIn(pool, cfg)
+	f, err := newIn(pool, cfg)
 	require.NoError(t, err)
-	t.Cleanup(f.Release)
+	t.Cleanup(f.release)
 	return f
 }
 
@@ -55,9 +79,9 @@ func create(t testing.TB, pool *slab.Pool, cfg Config) *Filter {
 func createImported(t testing.TB, pool *slab.Pool, h header) *Filter {
 	t.Helper()
 	h.Tables = 1
-	f, err := FromRedisBloom(pool, encodeHeader(h))
+	f, err := importIn(pool, encodeHeader(h))
 	require.NoError(t, err)
-	t.Cleanup(f.Release)
+	t.Cleanup(f.release)
 	return f
 }
 
@@ -101,7 +125,7 @@ func share(f *Filter, from, to int) float64 {
 }
 
 func data(f *Filter) (all []byte) {
-	for _, s := range f.Slabs() {
+	for _, s := range f.slabs() {
 		all = append(all, s.Bytes...)
 	}
 	return all
@@ -109,7 +133,7 @@ func data(f *Filter) (all []byte) {
 
 // fill copies bytes over the slabs, as far as they go.
 func fill(f *Filter, bytes []byte) {
-	for _, s := range f.Slabs() {
+	for _, s := range f.slabs() {
 		bytes = bytes[copy(s.Bytes, bytes):]
 	}
 }
@@ -118,7 +142,7 @@ func everything(f *Filter) []byte { return f.AppendState(data(f)) }
 
 func clone(t testing.TB, pool *slab.Pool, f *Filter) *Filter {
 	t.Helper()
-	restored, err := Restore(pool, f.AppendState(nil))
+	restored, err := restoreIn(pool, f.AppendState(nil))
 	require.NoError(t, err)
 	fill(restored, data(f))
 	return restored

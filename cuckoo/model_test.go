@@ -99,7 +99,7 @@ func (m *model) check() {
 func (m *model) checkImages(change func()) {
 	var images []slab.Image
 	before := data(m.filter)
-	for _, s := range m.filter.Slabs() {
+	for _, s := range m.filter.slabs() {
 		s.Write(0, s.Bytes)
 		images = append(images, s.Freeze())
 	}
@@ -132,7 +132,7 @@ func runModel(t *testing.T, seed int, f *Filter) {
 	f.Compact()
 	assert.Equal(t, 1, f.Tables())
 	assert.Equal(t, int64(len(data(f))), f.Size())
-	f.Release()
+	f.release()
 	assert.Zero(t, f.pool.Used())
 }
 
@@ -148,11 +148,11 @@ func TestNoSequenceLosesAnItem(t *testing.T) {
 		}.plan()
 		require.NoError(t, err)
 		// Fingerprints shorter than New would choose make nearly every item collide.
-		first.bits = pick(rng, first.bits, first.bits, 1, 2, 3, 5)
+		first.bits = pick(rng, first.bits, first.bits, maxBits, maxBits, 1, 2, 3, 5)
 		first, err = newTable(first.shape)
 		require.NoError(t, err)
-		f, err := assemble(&slab.Pool{Limit: pick[int64](rng, 1500, 1<<16, 1<<16)}, cfg, []table{first})
-		require.NoError(t, err)
+		f, pool := new(Filter), &slab.Pool{Limit: pick[int64](rng, 2000, 1<<16, 1<<16)}
+		require.NoError(t, f.build(pool, blueprint{Config: cfg, tables: []table{first}}))
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { runModel(t, seed, f) })
 	}
 }

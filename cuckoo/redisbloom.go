@@ -7,7 +7,6 @@ import (
 	"math/bits"
 
 	"github.com/weir/weir/internal/murmur"
-	"github.com/weir/weir/internal/slab"
 )
 
 // The reasons for which a RedisBloom header is refused.
@@ -28,16 +27,14 @@ type header struct {
 	BucketSize, MaxIterations, Expansion uint16
 }
 
-// FromRedisBloom returns the filter that a CF.SCANDUMP header describes. Its
-// slabs are zeroed, and in order they take exactly the dump's data. It hashes,
-// adds, grows and compacts as RedisBloom does, and so has no counters.
-func FromRedisBloom(pool *slab.Pool, data []byte) (*Filter, error) {
+// decodeImported reads and checks the first reply of CF.SCANDUMP.
+func decodeImported(data []byte) (blueprint, error) {
 	var h header
 	if n, err := binary.Decode(data, binary.LittleEndian, &h); err != nil || n != len(data) {
-		return nil, fmt.Errorf("%w: %d bytes, not %d", ErrHeaderSize, len(data), binary.Size(h))
+		return blueprint{}, fmt.Errorf("%w: %d bytes, not %d", ErrHeaderSize, len(data), binary.Size(h))
 	}
 	if h.Tables > maxImportedTables {
-		return nil, fmt.Errorf("%w: %d tables", ErrBadHeader, h.Tables)
+		return blueprint{}, fmt.Errorf("%w: %d tables", ErrBadHeader, h.Tables)
 	}
 	s := state{
 		Config: Config{
@@ -50,14 +47,13 @@ func FromRedisBloom(pool *slab.Pool, data []byte) (*Filter, error) {
 	for i := range s.tables {
 		s.tables[i].bits = importedBits
 	}
-	return s.restore(pool, ErrBadHeader)
+	return s.blueprint(ErrBadHeader)
 }
 
 // Imported reports whether the filter came from RedisBloom.
 func (f *Filter) Imported() bool { return f.tables[0].imported }
 
-// RedisBloomHeader returns an imported filter's CF.SCANDUMP header, or else nil.
-func (f *Filter) RedisBloomHeader() []byte {
+func (f *Filter) redisBloomHeader() []byte {
 	if !f.Imported() {
 		return nil
 	}
@@ -98,7 +94,8 @@ func (s *shape) alternateImported(bucket, fingerprint uint64) uint64 {
 
 func (f *Filter) storeImported(h Hash) bool {
 	for i := len(f.tables) - 1; i >= 0; i-- {
-		if t := &f.tables[i]; t.fillFirstEmpty(t.locate(h)) {
+		t := &f.tables[i]
+		if t.fillFirstEmpty(t.locate(h)) {
 			return true
 		}
 	}

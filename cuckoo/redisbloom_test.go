@@ -21,7 +21,7 @@ func eachFixture(t *testing.T, test func(t *testing.T, fixture dumpfixture.Fixtu
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			fixture := dumpfixture.Load(t, path)
-			f, err := FromRedisBloom(roomyPool(), fixture.Header())
+			f, err := importIn(roomyPool(), fixture.Header())
 			require.NoError(t, err)
 			fill(f, fixture.Data())
 			test(t, fixture, f)
@@ -32,7 +32,7 @@ func eachFixture(t *testing.T, test func(t *testing.T, fixture dumpfixture.Fixtu
 func TestDumpsAnswerAsRedisBloomDid(t *testing.T) {
 	eachFixture(t, func(t *testing.T, fixture dumpfixture.Fixture, f *Filter) {
 		assert.True(t, f.Imported())
-		assert.Equal(t, fixture.Header(), f.RedisBloomHeader())
+		assert.Equal(t, fixture.Header(), f.redisBloomHeader())
 		assert.Equal(t, fixture.Data(), data(f))
 		for field, value := range map[string]uint64{
 			"Number of buckets": f.Buckets(), "Number of filters": uint64(f.Tables()),
@@ -64,7 +64,7 @@ func TestRedoingADumpGivesItsBytes(t *testing.T) {
 		})
 		addAll(t, f, fixture.Inserted)
 		f.DeleteHashes(hashAll(f, fixture.Deleted), make([]bool, len(fixture.Deleted)))
-		assert.Equal(t, fixture.Header(), f.RedisBloomHeader())
+		assert.Equal(t, fixture.Header(), f.redisBloomHeader())
 		assert.Equal(t, fixture.Data(), data(f))
 	})
 }
@@ -80,7 +80,7 @@ func TestImportedCopiesCountASharedBucketTwice(t *testing.T) {
 func TestBadHeaders(t *testing.T) {
 	good := header{Buckets: 8, Tables: 2, BucketSize: 2, MaxIterations: 20, Expansion: 2}
 	for _, size := range []int{0, 37, 39} {
-		_, err := FromRedisBloom(nil, append(encodeHeader(good), 0)[:size])
+		_, err := importIn(nil, append(encodeHeader(good), 0)[:size])
 		require.ErrorIs(t, err, ErrHeaderSize)
 	}
 	for i, spoil := range []func(*header){
@@ -98,11 +98,11 @@ func TestBadHeaders(t *testing.T) {
 	} {
 		h := good
 		spoil(&h)
-		_, err := FromRedisBloom(nil, encodeHeader(h))
+		_, err := importIn(nil, encodeHeader(h))
 		require.ErrorIs(t, err, ErrBadHeader, "case %d", i)
 	}
 	pool := &slab.Pool{Limit: 47}
-	_, err := FromRedisBloom(pool, encodeHeader(good))
+	_, err := importIn(pool, encodeHeader(good))
 	require.ErrorIs(t, err, slab.ErrNoMemory)
 	assert.Zero(t, pool.Used())
 }
@@ -111,9 +111,9 @@ func FuzzFromRedisBloom(f *testing.F) {
 	f.Add(encodeHeader(header{Items: 2, Buckets: 8, Tables: 2, BucketSize: 2, MaxIterations: 20, Expansion: 2}), []byte{27, 0, 230})
 	f.Fuzz(func(t *testing.T, header, bytes []byte) {
 		exercise(t, bytes, func(pool *slab.Pool) (*Filter, error) {
-			filter, err := FromRedisBloom(pool, header)
+			filter, err := importIn(pool, header)
 			if err == nil {
-				require.Equal(t, header, filter.RedisBloomHeader())
+				require.Equal(t, header, filter.redisBloomHeader())
 			}
 			return filter, err
 		})

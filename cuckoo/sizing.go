@@ -1,6 +1,7 @@
 package cuckoo
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 )
@@ -10,7 +11,8 @@ import (
 // the compiler may fuse.
 
 const (
-	defaultBits = 16
+	// shortBits is what a stored error rate of 0 stands for.
+	shortBits = 16
 	// Shorter fingerprints offer too few alternate buckets to fill a large table.
 	minBits = 8
 	maxBits = 32
@@ -59,12 +61,19 @@ func (s *shape) worstRate() float64 {
 	return float64(2*uint64(s.bucketSize)*load) / float64(1000*s.values())
 }
 
+// MinErrorRate is the lowest rate that can be asked for with a bucket size, which
+// is that of a full table of 32-bit fingerprints. It is also the default.
+func MinErrorRate(bucketSize int) float64 {
+	s := shape{bucketSize: uint8(cmp.Or(bucketSize, DefaultBucketSize)), bits: maxBits}
+	return s.worstRate()
+}
+
+// firstBits is the shortest fingerprint that keeps the first table within its share of the error rate.
 func (c Config) firstBits() (uint8, error) {
 	if c.ErrorRate == 0 {
-		return defaultBits, nil
+		return shortBits, nil
 	}
-	s := shape{bucketSize: uint8(c.BucketSize), bits: maxBits}
-	if least := s.worstRate(); c.ErrorRate < least {
+	if least := MinErrorRate(c.BucketSize); c.ErrorRate < least {
 		// The 1% keeps the rounded figure from being refused in its turn.
 		return 0, fmt.Errorf("%w: the least possible with a bucket size of %d is %.3g",
 			ErrErrorRate, c.BucketSize, least*1.01)
@@ -73,7 +82,8 @@ func (c Config) firstBits() (uint8, error) {
 	if c.Expansion > 0 {
 		share *= firstShare
 	}
-	for s.bits = minBits; s.bits < maxBits && s.worstRate() > share; {
+	s := shape{bucketSize: uint8(c.BucketSize), bits: minBits}
+	for s.bits < maxBits && s.worstRate() > share {
 		s.bits++
 	}
 	return s.bits, nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/slab"
 )
 
 // ErrBadState means that a state record does not describe a filter.
@@ -28,6 +27,7 @@ type tableState struct {
 	bits     uint8
 	used     uint64
 	counters []counterState // in the order of their keys
+	doubled  bool           // twice as large as the table before, although the expansion is 1
 }
 
 type counterState struct {
@@ -41,7 +41,8 @@ func compareCounters(a, b counterState) int {
 
 func (s *state) fields(c *codec.Codec) {
 	version := stateVersion
-	if codec.Int(c, &version); version != stateVersion {
+	codec.Int(c, &version)
+	if version != stateVersion {
 		c.Fail(fmt.Errorf("format version %d is not supported", version))
 	}
 	c.Bool(&s.imported)
@@ -62,13 +63,15 @@ func (s *state) fields(c *codec.Codec) {
 			codec.Int(c, &counter.fingerprint)
 			codec.Int(c, &counter.copies)
 		})
+		t.doubled = c.Section("doubled", t.doubled)
 	})
 }
 
-// AppendState appends a record of everything but the bytes in Slabs.
+// AppendState appends a record of the settings, sizes and counts, without the
+// tables' bytes. To save a whole filter, use [Filter.WriteTo].
 func (f *Filter) AppendState(dst []byte) []byte {
 	s := state{
-		Config: f.Config(), imported: f.Imported(), buckets: f.Buckets(), count: f.count, deletes: f.deletes,
+		Config: f.storedConfig(), imported: f.Imported(), buckets: f.Buckets(), count: f.count, deletes: f.deletes,
 		tables: make([]tableState, len(f.tables)),
 	}
 	for i := range f.tables {
@@ -78,37 +81,32 @@ func (f *Filter) AppendState(dst []byte) []byte {
 			counters = append(counters, counterState{key, copies})
 		}
 		slices.SortFunc(counters, compareCounters)
-		s.tables[i] = tableState{t.bits, t.used, counters}
+		doubled := f.expansion == 1 && i > 0 && t.shift > f.tables[i-1].shift
+		s.tables[i] = tableState{t.bits, t.used, counters, doubled}
 	}
 	return codec.Append(dst, s.fields)
 }
 
-// Restore returns the filter that AppendState described, with zeroed slabs for
-// the caller to fill. Neither the record nor those bytes need be trusted.
-func Restore(pool *slab.Pool, record []byte) (*Filter, error) {
+// decodeState reads and checks a record, and allocates none of its tables.
+func decodeState(record []byte) (blueprint, error) {
 	var s state
 	if err := codec.Decode(record, s.fields); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrBadState, err)
+		return blueprint{}, fmt.Errorf("%w: %w", ErrBadState, err)
 	}
-	return s.restore(pool, ErrBadState)
+	return s.blueprint(ErrBadState)
 }
 
-// restore wraps invalid in the error for a state that no filter could have.
-func (s *state) restore(pool *slab.Pool, invalid error) (*Filter, error) {
+// blueprint wraps invalid in the error for a state that no filter could have.
+func (s *state) blueprint(invalid error) (blueprint, error) {
 	tables, err := s.planTables()
 	if errors.Is(err, ErrNoMemory) {
 		// Callers must not take this for a shortage that could pass.
 		err = errors.New("a table is too large")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", invalid, err)
+		return blueprint{}, fmt.Errorf("%w: %w", invalid, err)
 	}
-	f, err := assemble(pool, s.Config, tables)
-	if err != nil {
-		return nil, err
-	}
-	f.count, f.deletes = s.count, s.deletes
-	return f, nil
+	return blueprint{s.Config, s.count, s.deletes, tables}, nil
 }
 
 // check and planTables accept every state that calls can lead to from one they
@@ -138,6 +136,12 @@ func (s *state) planTables() ([]table, error) {
 	for i, stored := range s.tables {
 		if stored.bits < max(last.bits, 1) || stored.bits > maxBits {
 			return nil, fmt.Errorf("table %d has fingerprints of %d bits", i, stored.bits)
+		}
+		if stored.doubled {
+			if i == 0 || s.Expansion != 1 || s.imported {
+				return nil, fmt.Errorf("table %d cannot have doubled", i)
+			}
+			expansion = 2
 		}
 		t, err := successor(last, expansion, stored.bits)
 		if err == nil {

@@ -18,7 +18,7 @@ import (
 // workedFilter has grown, evicted, counted, deleted and compacted.
 func workedFilter(t testing.TB, cfg Config) *Filter {
 	t.Helper()
-	f, n := create(t, nil, cfg), int(cfg.Capacity)
+	f, n := &createReleased(t, nil, cfg).Filter, int(cfg.Capacity)
 	addRange(t, f, 0, 5*n)
 	addAll(t, f, slices.Repeat(items(0, n/10+2), 12))
 	f.DeleteHashes(hashAll(f, items(n, 4*n)), make([]bool, 3*n))
@@ -29,7 +29,7 @@ func workedFilter(t testing.TB, cfg Config) *Filter {
 // These bytes are the stored format, and a log is replayed on top of them. If they
 // change, filters that are already stored lose items.
 func TestGoldenBytes(t *testing.T) {
-	small := create(t, nil, Config{Capacity: 4, Expansion: 2, Salt: 1})
+	small := &createReleased(t, nil, Config{Capacity: 4, Expansion: 2, Salt: 1}).Filter
 	addAll(t, small, append(slices.Repeat([][]byte{[]byte("oak")}, 10), []byte("ash"), []byte("elm")))
 	assert.Equal(t, "23e9000000000000000000000000000031d100000000a366a366000000000000", hex.EncodeToString(data(small)))
 	assert.Equal(t, "010004000000000000000004f403020100000000000000040c000110040102a3cd0108", hex.EncodeToString(small.AppendState(nil)))
@@ -48,12 +48,12 @@ func TestBadStates(t *testing.T) {
 		return state{
 			Config:  Config{Capacity: 4, BucketSize: 4, MaxIterations: 1, Expansion: 2},
 			buckets: 2,
-			tables:  []tableState{{bits: 8}, {9, 2, []counterState{{counterKey{0, 2}, 1}, {counterKey{1, 2}, 1}}}},
+			tables:  []tableState{{bits: 8}, {9, 2, []counterState{{counterKey{0, 2}, 1}, {counterKey{1, 2}, 1}}, false}},
 		}
 	}
 	restore := func(s state, limit int64) error {
 		pool := &slab.Pool{Limit: limit}
-		_, err := Restore(pool, codec.Append(nil, s.fields))
+		_, err := restoreIn(pool, codec.Append(nil, s.fields))
 		assert.Equal(t, err == nil, pool.Used() > 0)
 		return err
 	}
@@ -70,6 +70,8 @@ func TestBadStates(t *testing.T) {
 		func(s *state) { s.buckets = 3 },
 		func(s *state) { s.buckets = 1 << 63 },
 		func(s *state) { s.tables = nil },
+		func(s *state) { s.tables[1].doubled = true },
+		func(s *state) { s.Expansion, s.tables[0].doubled = 1, true },
 		func(s *state) { s.tables[0].bits = 0 },
 		func(s *state) { s.tables[1].bits = 7 },
 		func(s *state) { s.tables[1].bits = 33 },
@@ -86,11 +88,11 @@ func TestBadStates(t *testing.T) {
 
 	record := workedFilter(t, Config{Capacity: 20, Expansion: 2}).AppendState(nil)
 	for size := range record {
-		_, err := Restore(nil, record[:size])
+		_, err := restoreIn(nil, record[:size])
 		require.ErrorIs(t, err, ErrBadState)
 	}
 	record[0]++
-	_, err := Restore(nil, record)
+	_, err := restoreIn(nil, record)
 	assert.ErrorContains(t, err, "version 2")
 }
 
@@ -109,7 +111,7 @@ func exercise(t *testing.T, bytes []byte, load func(*slab.Pool) (*Filter, error)
 		require.False(t, math.IsNaN(f.EstimatedErrorRate()))
 		require.Equal(t, f.Size(), pool.Used())
 		require.Equal(t, everything(f), everything(clone(t, nil, f)))
-		f.Release()
+		f.release()
 	}
 	require.Zero(t, pool.Used())
 }
@@ -124,6 +126,6 @@ func FuzzRestore(f *testing.F) {
 		f.Add(filter.AppendState(nil), slices.Repeat([]byte{1}, 500))
 	}
 	f.Fuzz(func(t *testing.T, record, bytes []byte) {
-		exercise(t, bytes, func(pool *slab.Pool) (*Filter, error) { return Restore(pool, record) })
+		exercise(t, bytes, func(pool *slab.Pool) (*Filter, error) { return restoreIn(pool, record) })
 	})
 }

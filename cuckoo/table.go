@@ -125,7 +125,8 @@ func (t *table) findPacked(bucket, fingerprint uint64) int {
 
 // search returns the first slot, in either of p's buckets, that holds fingerprint.
 func (t *table) search(p spot, fingerprint uint64) (bucket uint64, slot int, ok bool) {
-	if slot = t.find(p.first, fingerprint); slot < int(t.bucketSize) {
+	slot = t.find(p.first, fingerprint)
+	if slot < int(t.bucketSize) {
 		return p.first, slot, true
 	}
 	slot = t.find(p.second, fingerprint)

@@ -16,8 +16,7 @@ func createTable(t *testing.T, s shape) *table {
 	var err error
 	tables[0], err = newTable(s)
 	require.NoError(t, err)
-	_, err = assemble(roomyPool(), Config{}, tables)
-	require.NoError(t, err)
+	require.NoError(t, new(Filter).build(roomyPool(), blueprint{tables: tables}))
 	return &tables[0]
 }
 
@@ -135,14 +134,15 @@ func TestBatchedAddsChooseTheSameSlots(t *testing.T) {
 					require.Fail(t, "only a single add was refused", "seed %d", seed)
 				}
 			}
-			if total -= len(chunk); done < len(chunk) {
+			total -= len(chunk)
+			if done < len(chunk) {
 				require.Error(t, err)
 				require.Equal(t, err, single.Add(chunk[done]))
 			}
 		}
 		require.True(t, slices.Equal(everything(single), everything(batched)), "seed %d", seed)
-		for i, memory := range single.Slabs() {
-			require.Equal(t, memory.Freeze().Pages, batched.Slabs()[i].Freeze().Pages)
+		for i, memory := range single.slabs() {
+			require.Equal(t, memory.Freeze().Pages, batched.slabs()[i].Freeze().Pages)
 		}
 	}
 }

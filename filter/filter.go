@@ -39,6 +39,8 @@ type body interface {
 	Imported() bool
 	RedisBloomHeader() []byte
 	AppendState([]byte) []byte
+	Restore(pool *slab.Pool, state []byte) error
+	Import(pool *slab.Pool, header []byte) error
 	Slabs() []*slab.Slab
 	Release()
 }
@@ -143,10 +145,10 @@ func (f *Filter) Check(kind Kind) error {
 }
 
 // Bloom returns a Bloom filter's bits, for reading.
-func (f *Filter) Bloom() *bloom.Filter { return f.body.(*bloom.Filter) }
+func (f *Filter) Bloom() *bloom.Hosted { return f.body.(*bloom.Hosted) }
 
 // Cuckoo returns a cuckoo filter's tables, for reading.
-func (f *Filter) Cuckoo() *cuckoo.Filter { return f.body.(*cuckoo.Filter) }
+func (f *Filter) Cuckoo() *cuckoo.Hosted { return f.body.(*cuckoo.Hosted) }
 
 // Kind is Bloom or Cuckoo.
 func (f *Filter) Kind() Kind { return f.kind }

@@ -53,7 +53,7 @@ func (j *journal) append(pool *slab.Pool, items [][]byte) error {
 	for _, item := range items {
 		s, offset := j.locate(j.end)
 		s.Touch(offset)
-		murmur.Sum(item).Put(s.Bytes[offset:])
+		murmur.Put(s.Bytes[offset:], murmur.Sum(item))
 		j.end++
 	}
 	return nil

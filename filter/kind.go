@@ -31,10 +31,8 @@ type kindSpec struct {
 	size     func(Settings) (uint64, error)
 	create   func(*slab.Pool, Settings) (body, error)
 	settings func(*Filter) Settings
-	// restore and fromRedisBloom make a body whose bytes are all zero, from
-	// its AppendState and from the header of a RedisBloom dump.
-	restore        func(pool *slab.Pool, state []byte) (body, error)
-	fromRedisBloom func(pool *slab.Pool, header []byte) (body, error)
+	// blank returns a body that is yet to be restored or imported.
+	blank func() body
 	// addHashes is the body's AddHashes, with the options of an Add.
 	addHashes func(f *Filter, m *Add, hashes []murmur.Hash, added []bool) (int, error)
 }
@@ -45,13 +43,15 @@ var kinds = [...]kindSpec{
 		level:  ReleasedLevel,
 		charge: bloomCharge,
 		size:   func(s Settings) (uint64, error) { return s.bloom().Size() },
-		create: func(pool *slab.Pool, s Settings) (body, error) { return bloom.NewIn(pool, s.bloom()) },
+		create: func(pool *slab.Pool, s Settings) (body, error) {
+			h := new(bloom.Hosted)
+			return h, h.Create(pool, s.bloom())
+		},
 		settings: func(f *Filter) Settings {
 			c := f.Bloom().Config()
 			return Settings{Kind: Bloom, Capacity: c.Capacity, ErrorRate: c.ErrorRate, Expansion: c.Expansion, Salt: c.Salt}
 		},
-		restore:        func(pool *slab.Pool, state []byte) (body, error) { return bloom.Restore(pool, state) },
-		fromRedisBloom: func(pool *slab.Pool, header []byte) (body, error) { return bloom.FromRedisBloom(pool, header) },
+		blank: func() body { return new(bloom.Hosted) },
 		addHashes: func(f *Filter, _ *Add, hashes []murmur.Hash, added []bool) (int, error) {
 			return f.body.AddHashes(hashes, added)
 		},
@@ -61,7 +61,13 @@ var kinds = [...]kindSpec{
 		level:  ReleasedLevel,
 		charge: cuckooCharge,
 		size:   func(s Settings) (uint64, error) { return s.cuckoo().Size() },
-		create: func(pool *slab.Pool, s Settings) (body, error) { return cuckoo.NewIn(pool, s.cuckoo()) },
+		create: func(pool *slab.Pool, s Settings) (body, error) {
+			h := new(cuckoo.Hosted)
+			if s.shortFingerprints {
+				return h, h.CreateShort(pool, s.cuckoo())
+			}
+			return h, h.Create(pool, s.cuckoo())
+		},
 		settings: func(f *Filter) Settings {
 			c := f.Cuckoo().Config()
 			return Settings{
@@ -69,8 +75,7 @@ var kinds = [...]kindSpec{
 				BucketSize: c.BucketSize, MaxIterations: c.MaxIterations, Salt: c.Salt,
 			}
 		},
-		restore:        func(pool *slab.Pool, state []byte) (body, error) { return cuckoo.Restore(pool, state) },
-		fromRedisBloom: func(pool *slab.Pool, header []byte) (body, error) { return cuckoo.FromRedisBloom(pool, header) },
+		blank: func() body { return new(cuckoo.Hosted) },
 		addHashes: func(f *Filter, m *Add, hashes []murmur.Hash, added []bool) (int, error) {
 			f.Cuckoo().LimitTables(m.MaxTables)
 			if m.IfAbsent {
@@ -79,6 +84,18 @@ var kinds = [...]kindSpec{
 			return f.body.AddHashes(hashes, added)
 		},
 	},
+}
+
+// restore makes a body whose bytes are all zero from its AppendState.
+func (spec *kindSpec) restore(pool *slab.Pool, state []byte) (body, error) {
+	b := spec.blank()
+	return b, b.Restore(pool, state)
+}
+
+// fromRedisBloom makes a body whose bytes are all zero from the header of a RedisBloom dump.
+func (spec *kindSpec) fromRedisBloom(pool *slab.Pool, header []byte) (body, error) {
+	b := spec.blank()
+	return b, b.Import(pool, header)
 }
 
 func (k Kind) String() string { return kinds[k].name }

@@ -18,7 +18,7 @@ import (
 
 func TestWhatEachThingIsChargedIsFrozen(t *testing.T) {
 	key := Key{Name: "key"}
-	cuckoo := Settings{Kind: Cuckoo, Capacity: 100, Expansion: 2}
+	cuckoo := Settings{Kind: Cuckoo, Capacity: 100, Expansion: 2, shortFingerprints: true}
 	declare := &BeginRebuild{Key: key, Settings: smallBloom, DeclareOnly: true}
 	for name, c := range map[string]struct {
 		before []Mutation

@@ -16,19 +16,45 @@ type Settings struct {
 	BucketSize    int // cuckoo only
 	MaxIterations int // cuckoo only
 	Salt          uint64
+
+	// shortFingerprints marks a cuckoo filter's settings that the first release
+	// logged without an error rate. They must replay with its 16-bit fingerprints.
+	shortFingerprints bool
 }
 
 func (s *Settings) code(c *codec.Codec) {
 	s.Kind.code(c)
 	codec.Int(c, &s.Capacity)
-	c.Float(&s.ErrorRate)
+	rate := s.storedErrorRate()
+	c.Float(&rate)
 	codec.Int(c, &s.Expansion)
 	codec.Int(c, &s.BucketSize)
 	codec.Int(c, &s.MaxIterations)
 	c.Word(&s.Salt)
+	if c.Decoding() {
+		s.setStoredErrorRate(rate)
+	}
 }
 
-// Settings are those that the filter was created with.
+// storedErrorRate spells out a cuckoo filter's default as the rate that gives
+// 32-bit fingerprints. Every release makes the same filter of that rate, so it
+// needs no new level, and a group can use it while it is being upgraded.
+func (s *Settings) storedErrorRate() float64 {
+	if s.Kind == Cuckoo && s.ErrorRate == 0 && !s.shortFingerprints {
+		return cuckoo.MinErrorRate(s.BucketSize)
+	}
+	return s.ErrorRate
+}
+
+func (s *Settings) setStoredErrorRate(rate float64) {
+	s.ErrorRate, s.shortFingerprints = rate, s.Kind == Cuckoo && rate == 0
+	if s.Kind == Cuckoo && rate == cuckoo.MinErrorRate(s.BucketSize) {
+		s.ErrorRate = 0
+	}
+}
+
+// Settings are those that the filter was created with. A cuckoo filter that was
+// given no error rate has none here, so its successor gets the default fingerprints.
 func (f *Filter) Settings() Settings { return kinds[f.kind].settings(f) }
 
 // level is the lowest at which an entry may carry the settings. A section added to them raises it here.

@@ -24,7 +24,7 @@ func (s *spool) append(hashes []murmur.Hash) error {
 	start, size := len(s.buffer), len(hashes)*murmur.Size
 	s.buffer = slices.Grow(s.buffer, size)[:start+size]
 	for i, h := range hashes {
-		h.Put(s.buffer[start+i*murmur.Size:])
+		murmur.Put(s.buffer[start+i*murmur.Size:], h)
 	}
 	if len(s.buffer) < spoolBufferSize {
 		return nil

@@ -5,8 +5,8 @@ import "encoding/binary"
 // Size is the length of a stored hash.
 const Size = 16
 
-// Put stores the hash in the first Size bytes of dst.
-func (h Hash) Put(dst []byte) {
+// Put stores a hash in the first Size bytes of dst.
+func Put(dst []byte, h Hash) {
 	binary.LittleEndian.PutUint64(dst, h.H1)
 	binary.LittleEndian.PutUint64(dst[8:], h.H2)
 }

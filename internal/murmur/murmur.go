@@ -8,7 +8,10 @@ import "github.com/spaolacci/murmur3"
 const seed = 0x9747b28c
 
 // Hash is an item's 128-bit hash. Items that collide can be built on purpose.
-type Hash struct{ H1, H2 uint64 }
+//
+// The type has no name of its own, so that the bloom and cuckoo packages can offer
+// the very same one without showing this package to their users.
+type Hash = struct{ H1, H2 uint64 }
 
 // Sum hashes one item.
 func Sum(item []byte) Hash {

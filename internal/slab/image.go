@@ -43,7 +43,8 @@ func (s *Slab) Freeze() Image {
 			continue
 		}
 		s.markClean(page)
-		if *s.state(page) = frozen; page == 0 {
+		*s.state(page) = frozen
+		if page == 0 {
 			image.Pages = firstPage[:]
 		} else {
 			image.Pages = append(image.Pages, page)
@@ -91,7 +92,8 @@ func (s *Slab) thaw(page int) []oldLine {
 	if log == nil {
 		return nil
 	}
-	if delete(pool.undo, ref); len(pool.undo) == 0 {
+	delete(pool.undo, ref)
+	if len(pool.undo) == 0 {
 		pool.undo = nil // a map never shrinks
 	}
 	pool.undoSize -= log.size()

@@ -17,7 +17,8 @@ func (s *Slab) mapBytes(size, room int, gradual bool) {
 	if err != nil {
 		panic(fmt.Sprintf("mapping %d bytes for a filter: %v", size, err))
 	}
-	if s.Bytes, s.gradual = bytes[:size], gradual; !gradual {
+	s.Bytes, s.gradual = bytes[:size], gradual
+	if !gradual {
 		s.wantHugePages()
 	}
 }
@@ -38,7 +39,8 @@ func (s *Slab) warm(page int) {
 	if *count == enough {
 		return
 	}
-	switch *count++; {
+	*count++
+	switch {
 	case *count == 1 && !s.gradual:
 		populate(s.Page(page)[:1])
 	case *count == enough && s.gradual && !collapse(huge):

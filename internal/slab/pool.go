@@ -46,14 +46,21 @@ func (p *Pool) New(size uint64) (*Slab, error) {
 
 // Charge counts memory held outside slabs. A negative size gives it back.
 func (p *Pool) Charge(size int64) error {
-	if p = p.root(); p == nil {
+	p = p.root()
+	if p == nil {
 		return nil
 	}
-	if size > 0 && size > p.Limit-p.used {
+	if !p.Fits(size) {
 		return ErrNoMemory
 	}
 	p.used += size
 	return nil
+}
+
+// Fits reports whether size more bytes would stay within the limit.
+func (p *Pool) Fits(size int64) bool {
+	p = p.root()
+	return p == nil || size <= 0 || size <= p.Limit-p.used
 }
 
 // Used is the bytes in use.

@@ -1,0 +1,61 @@
+package cuckoo
+
+import (
+	"io"
+
+	"github.com/weir/weir/internal/filterfile"
+	"github.com/weir/weir/internal/slab"
+)
+
+var magic = filterfile.Magic([]byte("weir.cf\n"))
+
+// WriteTo saves the filter in a versioned, checksummed form that [Read] loads on
+// any processor. It only reads the filter, so lookups may go on beside it.
+func (f *Filter) WriteTo(w io.Writer) (int64, error) {
+	return filterfile.Write(w, magic, f.AppendState(nil), f.slabs())
+}
+
+// Read loads a filter that [Filter.WriteTo] saved, and reads nothing past its end.
+// It refuses input that is damaged or cut short, and takes memory only in
+// proportion to the bytes that arrive. If r is empty, the error is [io.EOF].
+func Read(r io.Reader) (*Filter, error) {
+	f := &Filter{doubling: true}
+	err := filterfile.Read(r, magic, func(record []byte, data io.Reader) error {
+		b, err := decodeState(record)
+		if err != nil {
+			return err
+		}
+		return f.load(b, data)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// FromRedisBloom loads a dump from CF.SCANDUMP. Header is its first chunk, and
+// data is the others in order. The filter hashes, adds, grows and compacts as
+// RedisBloom's did, and so has 8-bit fingerprints and no counters.
+func FromRedisBloom(header []byte, data io.Reader) (*Filter, error) {
+	b, err := decodeImported(header)
+	if err != nil {
+		return nil, err
+	}
+	f := new(Filter)
+	if err := f.load(b, data); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// load builds the filter on the Go heap, and reads its tables from data.
+func (f *Filter) load(b blueprint, data io.Reader) error {
+	size, _, err := b.sizes()
+	if err != nil {
+		return err
+	}
+	return filterfile.ReadData(data, uint64(size), func() ([]*slab.Slab, error) {
+		err := f.build(nil, b)
+		return f.slabs(), err
+	})
+}
