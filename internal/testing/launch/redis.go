@@ -1,16 +1,15 @@
 package launch
 
 import (
-	"bufio"
-	"crypto/tls"
-	"fmt"
+	"context"
+	"errors"
 	"net"
 	"net/url"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
-	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Redis starts redis-server, with no persistence unless the arguments ask for it.
@@ -71,43 +70,24 @@ func (s *Server) GroupAddr() string { return listeningToGroup.FindStringSubmatch
 
 // readyForRESP sets URL, and reports whether the server has loaded its data.
 func (s *Server) readyForRESP() bool {
-	address := url.URL{Scheme: "redis", Host: s.Addr}
+	address, password := url.URL{Scheme: "redis", Host: s.Addr}, s.flag("--requirepass")
 	if s.options.TLS != nil {
 		address.Scheme = "rediss"
 	}
-	requests := []string{"*1\r\n$6\r\nDBSIZE\r\n"}
-	if password := s.flag("--requirepass"); password != "" {
+	if password != "" {
 		address.User = url.UserPassword("default", password)
-		requests = slices.Insert(requests, 0, fmt.Sprintf("*2\r\n$4\r\nAUTH\r\n$%d\r\n%s\r\n", len(password), password))
 	}
 	s.URL = address.String()
-	reply, err := s.lastReply(requests)
-	return err == nil && !strings.HasPrefix(reply, "-LOADING")
-}
 
-// lastReply sends requests whose replies take one line each.
-func (s *Server) lastReply(requests []string) (reply string, err error) {
-	conn, err := net.Dial("tcp", s.Addr)
-	if err != nil {
-		return "", err
-	}
-	if s.options.TLS != nil {
-		conn = tls.Client(conn, s.options.TLS)
-	}
-	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(5 * time.Second)); err != nil {
-		return "", err
-	}
-	replies := bufio.NewReader(conn)
-	for _, request := range requests {
-		if _, err := conn.Write([]byte(request)); err != nil {
-			return "", err
-		}
-		if reply, err = replies.ReadString('\n'); err != nil {
-			return "", err
-		}
-	}
-	return reply, nil
+	client := redis.NewClient(&redis.Options{
+		Addr: s.Addr, Password: password, TLSConfig: s.options.TLS,
+		Protocol: 2, DisableIdentity: true, MaxRetries: -1, DialerRetries: 1,
+	})
+	defer client.Close()
+	err := client.DBSize(context.Background()).Err()
+	// Any other refusal, such as that of a member with no leader, comes from a server that has loaded.
+	_, refused := errors.AsType[redis.Error](err)
+	return err == nil || (refused && !redis.IsLoadingError(err))
 }
 
 // flag returns the value that the caller's arguments give a flag, or "".
