@@ -74,7 +74,8 @@ func TestRequestsPastALimitAreRefusedAtOnce(t *testing.T) {
 		logIn + "*1\r\n$9223372036854775807\r\n": "invalid bulk length",
 	} {
 		c := transcript.Dial(t, addr)
-		if c.SendRaw(request); strings.HasPrefix(request, logIn) {
+		c.SendRaw(request)
+		if strings.HasPrefix(request, logIn) {
 			c.ExpectReply(`+"OK"`)
 		}
 		c.ExpectReply(`-"ERR Protocol error: ` + reason + `"`)

@@ -188,7 +188,8 @@ func (d *driver) receive(c *connection) error {
 		return err
 	}
 	d.ones += ones
-	if c.linesLeft -= lines; c.linesLeft > 0 {
+	c.linesLeft -= lines
+	if c.linesLeft > 0 {
 		return nil
 	}
 	if c.linesLeft < 0 {

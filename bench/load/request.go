@@ -81,7 +81,8 @@ func newRequest(w Workload) *request {
 	}
 	if words := strings.Fields(w.Then); len(words) > 0 {
 		r.bytes = appendCommand(r.bytes, words...)
-		if r.replyLines++; words[0] == "WAITAOF" { // an array of two
+		r.replyLines++
+		if words[0] == "WAITAOF" { // an array of two
 			r.replyLines += 2
 		}
 	}

@@ -19,7 +19,8 @@ func Main(cmd *cli.Command) {
 	if err == nil {
 		err = cmd.Run(ctx, os.Args)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}

@@ -111,9 +111,11 @@ func (g *Group) Settle() (leader *Member) {
 				continue
 			}
 			err, status := m.Group.Confirm(), m.Group.Status()
-			if positions[status.Applied] = true; err != nil || status.Role == "joining" {
+			positions[status.Applied] = true
+			if err != nil || status.Role == "joining" {
 				return false
-			} else if status.Role == "leader" {
+			}
+			if status.Role == "leader" {
 				leader = m
 			}
 		}
