@@ -6,6 +6,9 @@
 //	go run ./bench --redisbloom /path/to/redisbloom.so
 //
 // With --wide it runs a second table, of the less common ways to use weir.
+// With --against it runs both tables against another weir, and needs no RedisBloom:
+//
+//	go run ./bench --against "$(.ci/build-released)"
 package main
 
 import (
@@ -31,12 +34,13 @@ func command() *cli.Command {
 		Usage: "compare weir with RedisBloom and a plain Go server",
 		Flags: rig.Flags(
 			&cli.StringFlag{Name: "weir", Usage: "`PATH` of weir, instead of building it"},
+			&cli.StringFlag{Name: "against", Usage: "compare with the weir at `PATH`, in the rows of both tables"},
 			&cli.BoolFlag{Name: "wide", Usage: "run the wide table in place of the main one"},
 			&cli.StringFlag{Name: "only", Usage: "run only `SERVER`: weir, RedisBloom or baseline", Validator: isContender},
 			&cli.StringFlag{Name: "chart", Usage: "draw the ratios to RedisBloom in an SVG `FILE`"},
 			&cli.StringFlag{Name: "rows", Usage: "run only the rows whose names match `REGEXP`"},
-			&cli.Uint64Flag{Name: "runs", Usage: "runs of each server in a row", Value: 3, Validator: positive[uint64]},
-			&cli.DurationFlag{Name: "duration", Usage: "length of a run", DefaultText: "1s, or 400ms with --wide", Validator: positive[time.Duration]},
+			&cli.Uint64Flag{Name: "runs", Usage: "runs of each server in a row", DefaultText: "3, or up to 9 with --against", Validator: positive[uint64]},
+			&cli.DurationFlag{Name: "duration", Usage: "length of a run", DefaultText: "1s, 400ms with --wide, or 200ms with --against", Validator: positive[time.Duration]},
 			&cli.Uint64Flag{Name: "shrink", Usage: "divide every size by `N`, for a quick look", Value: 1, Validator: positive[uint64]},
 		),
 		Action: compare,
@@ -57,41 +61,54 @@ func isContender(name string) error {
 	return nil
 }
 
-func newRig(cmd *cli.Command) (*rig.Rig, error) {
-	return rig.New(rig.ConfigFrom(cmd, cmd.String("weir")))
+// planFrom returns the plan that the flags ask for, and its rows.
+func planFrom(cmd *cli.Command) (plan, []*row) {
+	p := plan{
+		runs: 3, duration: time.Second,
+		shrink: cmd.Uint64("shrink"), only: rig.Contender(cmd.String("only")), otherWeir: cmd.String("against"),
+	}
+	rows := p.rows()
+	if p.otherWeir != "" {
+		p.runs, p.duration, rows = 9, 200*time.Millisecond, append(rows, p.wideRows()...)
+	}
+	if cmd.Bool("wide") {
+		p.duration, rows = min(p.duration, 400*time.Millisecond), p.wideRows()
+	}
+	p.runs, p.duration = cmp.Or(cmd.Uint64("runs"), p.runs), cmp.Or(cmd.Duration("duration"), p.duration)
+	return p, rows
 }
 
 func compare(ctx context.Context, cmd *cli.Command) error {
 	if cmd.Args().Present() {
 		return fmt.Errorf("unexpected argument %q", cmd.Args().First())
 	}
+	if cmd.IsSet("against") && (cmd.IsSet("only") || cmd.IsSet("chart")) {
+		return errors.New("--against cannot be used with --only or --chart")
+	}
 	wanted, err := regexp.Compile(cmd.String("rows"))
 	if err != nil {
 		return err
 	}
-	table, duration := plan.rows, time.Second
-	if cmd.Bool("wide") {
-		table, duration = plan.wideRows, 400*time.Millisecond
-	}
-	plan := plan{
-		runs: cmd.Uint64("runs"), duration: cmp.Or(cmd.Duration("duration"), duration),
-		shrink: cmd.Uint64("shrink"), only: rig.Contender(cmd.String("only")),
-	}
-	rows := slices.DeleteFunc(table(plan), func(r *row) bool { return !wanted.MatchString(r.name) || len(plan.sides(r)) == 0 })
+	plan, rows := planFrom(cmd)
+	rows = slices.DeleteFunc(rows, func(r *row) bool { return !wanted.MatchString(r.name) || len(plan.sides(r)) == 0 })
 	if len(rows) == 0 {
 		return fmt.Errorf("no row matches %q", wanted)
 	}
-	stage, err := newRig(cmd)
+	servers, err := rig.New(rig.ConfigFrom(cmd, cmd.String("weir")))
 	if err != nil {
 		return err
 	}
-	defer stage.Close()
-	machine, err := stage.Describe(ctx)
+	defer servers.Close()
+	session := session{plan: plan, rig: servers, out: rig.TableFrom(cmd), shared: map[build]*subject{}}
+	if plan.otherWeir != "" {
+		printHeadingAgainst(cmd.Writer, servers, plan)
+		return session.measureAll(ctx, rows)
+	}
+	machine, err := servers.Describe(ctx)
 	if err != nil {
 		return err
 	}
-	session := session{plan: plan, rig: stage, out: cmd.Writer, shared: map[rig.Contender]*subject{}}
-	printHeading(cmd.Writer, machine, plan)
+	printHeading(session.out, machine, plan)
 	err = session.measureAll(ctx, rows)
 	printNotes(cmd.Writer)
 	if path := cmd.String("chart"); path != "" {

@@ -39,16 +39,18 @@ func (u unit) format(value float64) string {
 	return fmt.Sprintf("%.2fM/s", value/1e6)
 }
 
-const clientBoundMark = "†"
+const (
+	clientBoundMark = "†"
+	targetColumns   = 2 // The floor and the goal end each row.
+)
 
-func printHeading(w io.Writer, machine string, p plan) {
+func printHeading(w rig.Table, machine string, p plan) {
 	fmt.Fprintf(w, "%s\nServer and client on a core each, 16-byte items, half of the lookups present, median of %d alternating runs of %s.\n",
 		machine, p.runs, p.duration)
 	if p.shrink > 1 {
 		fmt.Fprintf(w, "Sizes are divided by %d, but the targets are for full sizes.\n", p.shrink)
 	}
-	fmt.Fprint(w, "\n| work | weir | RedisBloom | baseline | server CPU per item, ns | p99, ms | ratio | floor | goal |\n",
-		"|---|--:|--:|--:|--:|--:|--:|---|---|\n")
+	w.Heading(targetColumns, "work", "weir", "RedisBloom", "baseline", "server CPU per item, ns", "p99, ms", "ratio", "floor", "goal")
 }
 
 func printNotes(w io.Writer) {
@@ -56,11 +58,9 @@ func printNotes(w io.Writer) {
 		clientBoundMark, " marks a run whose client was the bottleneck: its core was over 90% busy, and busier than the server's.\n")
 }
 
-func printCells(w io.Writer, cells []string) { fmt.Fprintf(w, "| %s |\n", strings.Join(cells, " | ")) }
-
-func printFailure(w io.Writer, r *row, err error) {
+func printFailure(w rig.Table, r *row, err error) {
 	reason, _, _ := strings.Cut(err.Error(), "\n")
-	printCells(w, []string{r.name, "**failed**: " + reason})
+	w.Row(0, r.name, "**failed**: "+reason)
 }
 
 func (r *row) cells() []string {
@@ -72,6 +72,9 @@ func (r *row) cells() []string {
 			continue
 		}
 		values[i] = r.figure(column)
+		if column == rival && r.reference != nil {
+			values[i] += " (" + r.against + ")"
+		}
 		if r.unit == itemsPerSecond {
 			cpu = append(cpu, fmt.Sprintf("%.0f", s.cpuPerItem))
 		}
@@ -94,9 +97,6 @@ func (r *row) figure(c column) string {
 	}
 	if s.longest > 0 {
 		text += ", longest " + latency.format(s.longest.Seconds())
-	}
-	if c == rival && r.reference != nil {
-		text += " (" + r.against + ")"
 	}
 	return text
 }

@@ -48,3 +48,21 @@ func TestMedian(t *testing.T) {
 	runs := []sample{{value: 9, p99: 5}, {value: 1, p99: 1}, {value: 2, cpuPerItem: 7, p99: 90}}
 	assert.Equal(t, sample{value: 2, cpuPerItem: 7, p99: 5}, median(runs))
 }
+
+func TestAgainstAnotherWeir(t *testing.T) {
+	pairs := func(u unit, values ...float64) *row {
+		r := &row{unit: u, samples: map[column][]sample{}}
+		for _, value := range values {
+			r.samples[ours] = append(r.samples[ours], sample{value: value})
+			r.samples[rival] = append(r.samples[rival], sample{value: 100})
+		}
+		return r
+	}
+	assert.Equal(t, []string{"0.96x", "0.90 to 1.10", "3", "**behind**"}, pairs(itemsPerSecond, 110, 90, 96).cellsAgainst()[3:])
+	assert.Equal(t, []string{"1.25x", "1.00 to 2.00", "3", ""}, pairs(seconds, 50, 80, 100).cellsAgainst()[3:])
+
+	assert.False(t, pairs(itemsPerSecond, 100, 100).hasEnoughPairs(2*rowBudget))
+	assert.True(t, pairs(itemsPerSecond, 100, 98, 100).hasEnoughPairs(0))
+	assert.False(t, pairs(itemsPerSecond, 100, 96, 100).hasEnoughPairs(0), "it may be behind")
+	assert.True(t, pairs(itemsPerSecond, 100, 96, 100).hasEnoughPairs(2*rowBudget))
+}

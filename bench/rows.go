@@ -17,6 +17,8 @@ type plan struct {
 	duration time.Duration
 	shrink   uint64
 	only     rig.Contender // empty for all
+
+	otherWeir string // if set, the path of a weir that is the rival in every row
 }
 
 // row is one line of the table.
@@ -35,7 +37,8 @@ type row struct {
 	fsync      string        // when its own servers do; by default RedisBloom keeps no log
 	transport  rig.Transport // of its own servers
 
-	medians map[column]sample // set once measured
+	samples map[column][]sample // of the runs so far
+	medians map[column]sample   // set once measured
 }
 
 const (

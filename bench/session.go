@@ -7,7 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,8 +27,8 @@ type sample struct {
 type session struct {
 	plan   plan
 	rig    *rig.Rig
-	out    io.Writer
-	shared map[rig.Contender]*subject
+	out    rig.Table
+	shared map[build]*subject
 }
 
 // measureAll prints each row once it is measured, and goes on after one that fails.
@@ -43,7 +43,7 @@ func (s *session) measureAll(ctx context.Context, rows []*row) (failures error) 
 				printFailure(s.out, r, err)
 				clear(s.shared) // what they hold is now unknown
 			} else {
-				printCells(s.out, r.cells())
+				s.print(r)
 			}
 			failures = errors.Join(failures, s.stopUnshared())
 		}
@@ -51,39 +51,55 @@ func (s *session) measureAll(ctx context.Context, rows []*row) (failures error) 
 	return cmp.Or(ctx.Err(), failures)
 }
 
+func (s *session) print(r *row) {
+	if s.plan.otherWeir != "" {
+		s.out.Row(0, r.cellsAgainst()...)
+	} else {
+		s.out.Row(targetColumns, r.cells()...)
+	}
+}
+
 // measure has the sides take turns, so that a slow spell of the machine falls on them all.
+// Their order is reversed after each run, so that none gains from its place.
 func (s *session) measure(ctx context.Context, r *row) error {
 	sides := s.plan.sides(r)
-	subjects := make([]*subject, len(sides))
-	for i, side := range sides {
-		var err error
-		if subjects[i], err = s.prepare(ctx, r, side); err != nil {
+	subjects := map[column]*subject{}
+	for _, side := range sides {
+		prepared, err := s.prepare(ctx, r, side)
+		if err != nil {
 			return fmt.Errorf("%s: %w", side.column, err)
 		}
+		subjects[side.column] = prepared
 	}
-	samples := make([][]sample, len(sides))
+	r.samples = map[column][]sample{}
+	start := time.Now()
 	for run := range s.plan.runs {
-		for i, side := range sides {
+		for _, side := range sides {
 			if err := s.rig.Settle(ctx); err != nil {
 				return err
 			}
-			measured, err := side.work.run(ctx, subjects[i], run+1)
+			measured, err := side.work.run(ctx, subjects[side.column], run+1)
 			if err != nil {
 				return fmt.Errorf("%s: %w", side.column, err)
 			}
-			samples[i] = append(samples[i], measured)
+			r.samples[side.column] = append(r.samples[side.column], measured)
 		}
+		if s.plan.otherWeir != "" && r.hasEnoughPairs(time.Since(start)) {
+			break
+		}
+		slices.Reverse(sides)
 	}
 	r.medians = map[column]sample{}
-	for i, side := range sides {
-		r.medians[side.column] = median(samples[i])
+	for column, samples := range r.samples {
+		r.medians[column] = median(samples)
 	}
 	return nil
 }
 
 func (s *session) stopUnshared() (err error) {
+	shared := slices.Collect(maps.Values(s.shared))
 	for _, server := range s.rig.Servers() {
-		if shared := s.shared[server.Contender]; shared == nil || shared.Server != server {
+		if !slices.ContainsFunc(shared, func(kept *subject) bool { return kept.Server == server }) {
 			err = errors.Join(err, s.rig.Stop(server))
 		}
 	}
@@ -99,32 +115,42 @@ const (
 	baseline column = "baseline"
 )
 
+// build is a kind of server, and the program to run if that is not the rig's own.
+type build struct {
+	contender rig.Contender
+	program   string
+}
+
 // side is what gives one column its figure.
 type side struct {
-	column    column
-	contender rig.Contender
-	work      scenario
+	column column
+	build
+	work scenario
 }
 
 func (p plan) sides(r *row) []side {
-	sides := []side{{ours, rig.Weir, r.work}, {rival, rig.RedisBloom, r.work}}
+	weir := build{contender: rig.Weir}
+	if p.otherWeir != "" {
+		return []side{{ours, weir, r.work}, {rival, build{rig.Weir, p.otherWeir}, r.work}}
+	}
+	sides := []side{{ours, weir, r.work}, {rival, build{contender: rig.RedisBloom}, r.work}}
 	if r.reference != nil {
-		sides[1] = side{rival, rig.Weir, r.reference}
+		sides[1] = side{rival, weir, r.reference}
 	}
 	if r.baseline {
-		sides = append(sides, side{baseline, rig.Baseline, r.work})
+		sides = append(sides, side{baseline, build{contender: rig.Baseline}, r.work})
 	}
 	return slices.DeleteFunc(sides, func(s side) bool { return p.only != "" && s.contender != p.only })
 }
 
 func (s *session) prepare(ctx context.Context, r *row, side side) (chosen *subject, err error) {
-	if chosen = s.shared[side.contender]; chosen == nil || r.ownServers {
-		if chosen, err = newSubject(s.rig, s.plan, side.contender, r.transport); err != nil {
+	if chosen = s.shared[side.build]; chosen == nil || r.ownServers {
+		if chosen, err = newSubject(s.rig, s.plan, side.build, r.transport); err != nil {
 			return nil, err
 		}
 	}
 	if !r.ownServers {
-		s.shared[side.contender] = chosen
+		s.shared[side.build] = chosen
 	}
 	switch r.fsync {
 	case always:

@@ -119,7 +119,7 @@ func (rebuilding) arrange(ctx context.Context, s *subject, st stalls, run uint64
 
 func (rebuilding) happen(ctx context.Context, s *subject, st stalls) error {
 	// At idle priority, the command does not hold up the lookups that share its core.
-	_, err := execute(ctx, "chrt", "--idle", "0", s.rig.WeirProgram(), "rebuild", st.filter().key, "--url", s.URL,
+	_, err := execute(ctx, "chrt", "--idle", "0", s.Program, "rebuild", st.filter().key, "--url", s.URL,
 		"--from", s.Scratch(lines.name), "--capacity", fmt.Sprint(st.filter().items), "--source-is-current", "--force")
 	return err
 }

@@ -101,17 +101,17 @@ type subject struct {
 	plan
 	rig    *rig.Rig
 	filled map[string]uint64
-	source *subject // a RedisBloom that it copies from, if any
+	source *subject // a server that it copies from, if any
 }
 
-func newSubject(stage *rig.Rig, p plan, contender rig.Contender, transport rig.Transport) (*subject, error) {
-	server, err := stage.StartOn(contender, transport)
-	return &subject{Server: server, plan: p, rig: stage, filled: map[string]uint64{}}, err
+func newSubject(servers *rig.Rig, p plan, b build, transport rig.Transport) (*subject, error) {
+	server, err := servers.StartWith(b.contender, rig.Placement{Transport: transport, Program: b.program})
+	return &subject{Server: server, plan: p, rig: servers, filled: map[string]uint64{}}, err
 }
 
-// startSource starts a RedisBloom that lasts until the row ends.
-func (s *subject) startSource() (err error) {
-	s.source, err = newSubject(s.rig, s.plan, rig.RedisBloom, rig.TCP)
+// startSource starts a server that lasts until the row ends.
+func (s *subject) startSource(contender rig.Contender) (err error) {
+	s.source, err = newSubject(s.rig, s.plan, build{contender: contender}, rig.TCP)
 	return err
 }
 
@@ -138,9 +138,16 @@ func (s *subject) fill(ctx context.Context, f filter, upTo uint64) error {
 	return err
 }
 
-// importFilter fills a filter in RedisBloom, and copies it here.
+// importFilter fills a filter in RedisBloom, and copies it here. A comparison of two weirs imports an empty one, and fills that.
 func (s *subject) importFilter(ctx context.Context, f filter, upTo uint64) error {
-	if err := s.startSource(); err != nil {
+	if s.otherWeir != "" {
+		if err := s.importEmpty(ctx, f); err != nil {
+			return err
+		}
+		s.filled[f.key] = 0
+		return s.fill(ctx, f, upTo)
+	}
+	if err := s.startSource(rig.RedisBloom); err != nil {
 		return err
 	}
 	err := s.source.fill(ctx, f, upTo)

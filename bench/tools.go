@@ -18,6 +18,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/weir/weir/bench/load"
+	"github.com/weir/weir/bench/rig"
 )
 
 const toolKey = "tool"
@@ -37,7 +38,7 @@ func execute(ctx context.Context, program string, args ...string) ([]byte, error
 // timeWeir runs a subcommand, from the start of its process to the end.
 func (s *subject) timeWeir(ctx context.Context, args ...string) (sample, error) {
 	start := time.Now()
-	_, err := execute(ctx, s.rig.WeirProgram(), args...)
+	_, err := execute(ctx, s.Program, args...)
 	return sample{value: time.Since(start).Seconds()}, err
 }
 
@@ -59,8 +60,12 @@ type sparse uint64
 
 func (c sparse) held() uint64 { return max(wholeBatches(uint64(c)/100), fillBatch) }
 
+func (c sparse) filter() filter {
+	return filter{family: "BF", key: toolKey, items: uint64(c), reserved: true}
+}
+
 func (c sparse) prepare(ctx context.Context, s *subject) error {
-	return s.fill(ctx, filter{family: "BF", key: toolKey, items: uint64(c), reserved: true}, c.held())
+	return s.fill(ctx, c.filter(), c.held())
 }
 
 type backingUp struct{ sparse }
@@ -90,10 +95,16 @@ func (restoring) run(ctx context.Context, s *subject, _ uint64) (sample, error) 
 type migrating struct{ sparse }
 
 func (m migrating) prepare(ctx context.Context, s *subject) error {
-	if err := s.startSource(); err != nil {
+	contender := rig.RedisBloom
+	if s.otherWeir != "" {
+		contender = rig.Weir
+	}
+	if err := s.startSource(contender); err != nil {
 		return err
 	}
-	return m.sparse.prepare(ctx, s.source)
+	f := m.filter()
+	f.imported = true
+	return s.source.fill(ctx, f, m.held())
 }
 
 func (m migrating) run(ctx context.Context, s *subject, _ uint64) (sample, error) {
@@ -159,7 +170,7 @@ func (f fromFile) run(ctx context.Context, s *subject, _ uint64) (sample, error)
 type fromSet struct{ keys uint64 }
 
 func (f fromSet) prepare(ctx context.Context, s *subject) error {
-	err := s.startSource()
+	err := s.startSource(rig.Redis)
 	for id := uint64(0); id < f.keys && err == nil; {
 		args := []any{"SADD", toolKey}
 		for ; id < f.keys && len(args) < 50_000; id++ {

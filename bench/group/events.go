@@ -41,8 +41,8 @@ func (b bench) failover(ctx context.Context) error {
 			return err
 		}
 	}
-	b.table("from `kill -9` of the leader", "median", "longest", "target")
-	b.row(fmt.Sprintf("to the next acknowledged add, %d times", len(gaps)),
+	b.out.Heading(1, "from `kill -9` of the leader", "median", "longest", "target")
+	b.out.Row(1, fmt.Sprintf("to the next acknowledged add, %d times", len(gaps)),
 		fmt.Sprintf("%.2f s", median(gaps)), fmt.Sprintf("%.2f s", slices.Max(gaps)), rig.Verdict("3 s", slices.Max(gaps) <= 3))
 	return nil
 }
@@ -75,8 +75,9 @@ func (b bench) join(ctx context.Context) error {
 	began := time.Now()
 	sidecar, err := g.add(ctx, rig.ClientCore, true)
 	took := time.Since(began)
-	if joined(); errors.Join(err, traffic.Wait()) != nil {
-		return errors.Join(err, traffic.Wait())
+	joined()
+	if err := errors.Join(err, traffic.Wait()); err != nil {
+		return err
 	}
 	check := batchedLookups.on("filter", items+timings[0].Items)
 	check.Commands[0].InOrder = true
@@ -85,8 +86,8 @@ func (b bench) join(ctx context.Context) error {
 	}
 	leaderPeak, errLeader := leader.PeakResidentBytes()
 	sidecarPeak, err := sidecar.PeakResidentBytes()
-	b.table("a sidecar joins", "until it is current", "leader's peak memory", "its own", "adds meanwhile, p99", "absent lookups, p99")
-	b.row("a filter of "+humanize.Bytes(size), fmt.Sprintf("%.1f s", took.Seconds()), fmt.Sprint(leaderPeak/1e6, " MB"), fmt.Sprint(sidecarPeak/1e6, " MB"),
+	b.out.Heading(0, "a sidecar joins", "until it is current", "leader's peak memory", "its own", "adds meanwhile, p99", "absent lookups, p99")
+	b.out.Row(0, "a filter of "+humanize.Bytes(size), fmt.Sprintf("%.1f s", took.Seconds()), fmt.Sprint(leaderPeak/1e6, " MB"), fmt.Sprint(sidecarPeak/1e6, " MB"),
 		millis(timings[0].Quantile(0.99)), millis(timings[1].Quantile(0.99)))
 	return errors.Join(errLeader, err)
 }
@@ -100,7 +101,7 @@ func (b bench) sidecars(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.table("sidecars", "leader's CPU when idle", "for an entry of 1 item", "of 1,000 items", "for a read-index", "leader's memory")
+	b.out.Heading(0, "sidecars", "leader's CPU when idle", "for an entry of 1 item", "of 1,000 items", "for a read-index", "leader's memory")
 	for _, count := range []int{1, 10, 30, 100} {
 		for len(g.members) < 3+count {
 			if _, err := g.add(ctx, rig.ClientCore, true); err != nil {
@@ -111,7 +112,7 @@ func (b bench) sidecars(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		b.row(append([]string{fmt.Sprint(count)}, cells...)...)
+		b.out.Row(0, append([]string{fmt.Sprint(count)}, cells...)...)
 	}
 	return nil
 }

@@ -12,10 +12,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -30,8 +28,7 @@ func main() {
 		Usage: "measure a group against a lone server and against Redis with replicas",
 		Flags: rig.Flags(
 			&cli.StringFlag{Name: "weir", Usage: "`PATH` of the weir to measure", DefaultText: "built from source"},
-			&cli.StringFlag{Name: "earlier", Usage: "`PATH` of another weir, to compare the lone server with"},
-			&cli.StringSliceFlag{Name: "parts", Usage: "`PARTS` to run", Value: []string{"lookups", "writes", "lone", "failover", "join", "sidecars"}},
+			&cli.StringSliceFlag{Name: "parts", Usage: "`PARTS` to run", Value: []string{"lookups", "writes", "failover", "join", "sidecars"}},
 			&cli.IntFlag{Name: "runs", Usage: "`N` alternating runs for each figure", Value: 5},
 			&cli.DurationFlag{Name: "time", Usage: "`LENGTH` of a run", Value: time.Second},
 		),
@@ -40,18 +37,17 @@ func main() {
 }
 
 type bench struct {
-	rig     *rig.Rig
-	earlier string
-	runs    int
-	length  time.Duration
-	out     io.Writer
+	rig    *rig.Rig
+	runs   int
+	length time.Duration
+	out    rig.Table
 }
 
 func run(ctx context.Context, cmd *cli.Command) (err error) {
 	if err := os.Setenv("WEIR_GROUP_SECRET", rand.Text()); err != nil {
 		return err
 	}
-	b := bench{earlier: cmd.String("earlier"), runs: max(1, cmd.Int("runs")), length: cmd.Duration("time"), out: cmd.Writer}
+	b := bench{runs: max(1, cmd.Int("runs")), length: cmd.Duration("time"), out: rig.TableFrom(cmd)}
 	b.rig, err = rig.New(rig.ConfigFrom(cmd, cmd.String("weir")))
 	if err != nil {
 		return err
@@ -63,7 +59,7 @@ func run(ctx context.Context, cmd *cli.Command) (err error) {
 	}
 	fmt.Fprintln(b.out, machine)
 	parts := map[string]func(context.Context) error{
-		"lookups": b.lookups, "writes": b.writes, "lone": b.lone, "failover": b.failover, "join": b.join, "sidecars": b.sidecars,
+		"lookups": b.lookups, "writes": b.writes, "failover": b.failover, "join": b.join, "sidecars": b.sidecars,
 	}
 	for _, name := range cmd.StringSlice("parts") {
 		if parts[name] == nil {
@@ -80,14 +76,6 @@ func run(ctx context.Context, cmd *cli.Command) (err error) {
 	}
 	return nil
 }
-
-func (b bench) table(headings ...string) {
-	fmt.Fprintln(b.out)
-	b.row(headings...)
-	fmt.Fprintln(b.out, "|"+strings.Repeat("---|", len(headings)))
-}
-
-func (b bench) row(cells ...string) { fmt.Fprintf(b.out, "| %s |\n", strings.Join(cells, " | ")) }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 

@@ -97,7 +97,7 @@ func (b bench) lookups(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.table("lookups, half of them absent", "lone weir", "sidecar, `READONLY`", "to lone weir", "sidecar", "lone RedisBloom", "to RedisBloom")
+	b.out.Heading(0, "lookups, half of them absent", "lone weir", "sidecar, `READONLY`", "to lone weir", "sidecar", "lone RedisBloom", "to RedisBloom")
 	for _, millions := range []uint64{1, 100} {
 		key, items := fmt.Sprint("filter", millions), millions*1_000_000
 		if err := fill(ctx, key, items, items, lone, peer, sidecar); err != nil {
@@ -112,10 +112,10 @@ func (b bench) lookups(ctx context.Context) error {
 			stale, fresh := rates[1]/rates[0], rates[2]/rates[3]
 			verdict := fmt.Sprintf("%.2fx", fresh)
 			if s == batchedLookups {
-				verdict += ", " + rig.Verdict("above 1x", fresh > 1)
+				verdict = b.out.Judged(verdict, "above 1x", fresh > 1)
 			}
-			b.row(fmt.Sprintf("%s, %dM items", s.name, millions), rate(rates[0]), rate(rates[1]),
-				fmt.Sprintf("%.2fx, %s", stale, rig.Verdict("0.9x", stale >= 0.9)), rate(rates[2]), rate(rates[3]), verdict)
+			b.out.Row(0, fmt.Sprintf("%s, %dM items", s.name, millions), rate(rates[0]), rate(rates[1]),
+				b.out.Judged(fmt.Sprintf("%.2fx", stale), "0.9x", stale >= 0.9), rate(rates[2]), rate(rates[3]), verdict)
 		}
 	}
 	return nil
@@ -135,7 +135,7 @@ func (b bench) writes(ctx context.Context) error {
 	if err := errors.Join(errPeer, err); err != nil {
 		return err
 	}
-	b.table("adds, capacity 100M", "weir's leader", "a follower", "Redis, `WAIT 1 0`", "Redis, `WAITAOF 1 1 0`", "leader to `WAIT`")
+	b.out.Heading(0, "adds, capacity 100M", "weir's leader", "a follower", "Redis, `WAIT 1 0`", "Redis, `WAITAOF 1 1 0`", "leader to `WAIT`")
 	// Each contestant has a key, as Redis neither logs nor replicates an add that answers 0.
 	contestants := []contestant{
 		{Server: g.members[0], key: "a"}, {Server: g.members[1], key: "b"},
@@ -151,36 +151,7 @@ func (b bench) writes(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		b.row(s.name, rate(rates[0]), rate(rates[1]), rate(rates[2]), rate(rates[3]), fmt.Sprintf("%.2fx", rates[0]/rates[2]))
-	}
-	return nil
-}
-
-func (b bench) lone(ctx context.Context) error {
-	if b.earlier == "" {
-		return nil
-	}
-	now, errNow := b.rig.Start(rig.Weir)
-	earlier, err := b.rig.StartWith(rig.Weir, rig.Placement{Program: b.earlier})
-	if err := errors.Join(errNow, err); err != nil {
-		return err
-	}
-	const items = 1_000_000
-	if err := errors.Join(fill(ctx, "read", items, items, now, earlier), fill(ctx, "written", 4*writtenCapacity, warmItems, now, earlier)); err != nil {
-		return err
-	}
-	b.table("a lone server", "this weir", "the earlier one", "ratio")
-	for i, s := range []shape{batchedLookups, pipelinedLookups, singleLookups, batchedAdds, pipelinedAdds, singleAdds} {
-		key, ids := "read", uint64(2*items)
-		if i >= 3 {
-			key, ids = "written", allIDs
-		}
-		rates, err := b.race(ctx, s, ids, contestant{Server: now, key: key}, contestant{Server: earlier, key: key})
-		if err != nil {
-			return err
-		}
-		ratio := rates[0] / rates[1]
-		b.row(s.name, rate(rates[0]), rate(rates[1]), fmt.Sprintf("%.2fx, %s", ratio, rig.Verdict("0.97x", ratio >= 0.97)))
+		b.out.Row(0, s.name, rate(rates[0]), rate(rates[1]), rate(rates[2]), rate(rates[3]), fmt.Sprintf("%.2fx", rates[0]/rates[2]))
 	}
 	return nil
 }

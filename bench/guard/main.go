@@ -23,6 +23,7 @@ func command() *cli.Command {
 		Name:  "guard",
 		Usage: "count the database queries behind three kinds of cache",
 		Flags: []cli.Flag{
+			rig.NoTargetsFlag(),
 			&cli.StringFlag{Name: "redisbloom", Usage: "`PATH` of the RedisBloom module; without it that column is left out"},
 			&cli.StringFlag{Name: "weir", Usage: "`PATH` of weir, instead of building it"},
 			&cli.StringFlag{Name: "chart", Usage: "draw an SVG chart at `PATH`"},
@@ -62,7 +63,7 @@ func compare(ctx context.Context, cmd *cli.Command) error {
 			fmt.Fprintf(cmd.ErrWriter, "%s, %s: %s (%.1f s)\n", l.name, strategy, figure, time.Since(began).Seconds())
 		}
 	}
-	writeTable(cmd.Writer, s.strategies, loads)
+	writeTable(rig.TableFrom(cmd), s.strategies, loads)
 	if path := cmd.String("chart"); path != "" {
 		return os.WriteFile(path, chart(s.strategies, loads), 0o644)
 	}

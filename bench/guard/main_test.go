@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/bench/rig"
 )
 
 func TestChartHasABarForEachChartedFigure(t *testing.T) {
@@ -27,7 +29,10 @@ func TestMostAtOnce(t *testing.T) {
 }
 
 func TestTableShowsAMiss(t *testing.T) {
-	var table strings.Builder
-	writeTable(&table, []strategy{plain, weir}, []*load{{name: "a", unit: "b", target: "c", figures: []figure{{n: 1, met: true}, {n: 1200}}}})
-	assert.Contains(t, table.String(), "| a | b | 1 | 1,200 | c: **missed** |")
+	loads := []*load{{name: "a", unit: "b", target: "c", figures: []figure{{n: 1, met: true}, {n: 1200}}}}
+	var judged, bare strings.Builder
+	writeTable(rig.Table{Writer: &judged}, []strategy{plain, weir}, loads)
+	assert.Contains(t, judged.String(), "| a | b | 1 | 1,200 | c: **missed** |")
+	writeTable(rig.Table{Writer: &bare, NoTargets: true}, []strategy{plain, weir}, loads)
+	assert.Contains(t, bare.String(), "|---|--:|--:|--:|\n| a | b | 1 | 1,200 |\n")
 }

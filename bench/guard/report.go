@@ -4,28 +4,24 @@ import (
 	"bytes"
 	"fmt"
 	"html"
-	"io"
 	"math"
 	"slices"
-	"strings"
+
+	"github.com/weir/weir/bench/rig"
 )
 
-func writeTable(w io.Writer, strategies []strategy, loads []*load) {
-	fmt.Fprint(w, "| load | counting |")
+func writeTable(table rig.Table, strategies []strategy, loads []*load) {
+	names := []string{"load", "counting"}
 	for _, strategy := range strategies {
-		fmt.Fprintf(w, " %s |", strategy)
+		names = append(names, string(strategy))
 	}
-	fmt.Fprintf(w, " weir's target |\n|---|---|%s---|\n", strings.Repeat("--:|", len(strategies)))
+	table.Heading(1, append(names, "weir's target")...)
 	for _, l := range loads {
-		fmt.Fprintf(w, "| %s | %s |", l.name, l.unit)
+		cells := []string{l.name, l.unit}
 		for _, figure := range l.figures {
-			fmt.Fprintf(w, " %s |", figure)
+			cells = append(cells, figure.String())
 		}
-		verdict := "**missed**"
-		if l.figures[slices.Index(strategies, weir)].met {
-			verdict = "met"
-		}
-		fmt.Fprintf(w, " %s: %s |\n", l.target, verdict)
+		table.Row(1, append(cells, rig.Verdict(l.target, l.figures[slices.Index(strategies, weir)].met))...)
 	}
 }
 

@@ -13,11 +13,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -43,11 +41,11 @@ type bench struct {
 	dir        string
 	program    string // weir
 	keys, rows uint64
-	out        io.Writer
+	out        rig.Table
 }
 
 func run(ctx context.Context, cmd *cli.Command) (err error) {
-	b := bench{keys: cmd.Uint64("keys"), rows: cmd.Uint64("keys") / 10, out: cmd.Writer}
+	b := bench{keys: cmd.Uint64("keys"), rows: cmd.Uint64("keys") / 10, out: rig.TableFrom(cmd)}
 	if cmd.IsSet("rows") {
 		b.rows = cmd.Uint64("rows")
 	}
@@ -75,7 +73,8 @@ func (b bench) measure(ctx context.Context, tempDir string) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(b.out, "%s\n\n| measurement | weir | compared with | ratio | target |\n|---|---|---|---|---|\n", machine)
+	fmt.Fprintln(b.out, machine)
+	b.out.Heading(1, "measurement", "weir", "compared with", "ratio", "target")
 	weir, err := b.rig.Start(rig.Weir)
 	if err != nil {
 		return err
@@ -91,7 +90,8 @@ func (b bench) measure(ctx context.Context, tempDir string) error {
 	return nil
 }
 
-func (b bench) print(cells ...string) { fmt.Fprintf(b.out, "| %s |\n", strings.Join(cells, " | ")) }
+// print writes a row, whose last cell is about its target.
+func (b bench) print(cells ...string) { b.out.Row(1, cells...) }
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
 

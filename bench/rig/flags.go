@@ -11,9 +11,10 @@ import (
 // Flags returns those that [ConfigFrom] reads, and then a command's own.
 func Flags(own ...cli.Flag) []cli.Flag {
 	return append([]cli.Flag{
-		&cli.StringFlag{Name: "redisbloom", Usage: "`PATH` of the RedisBloom module", Required: true},
+		&cli.StringFlag{Name: "redisbloom", Usage: "`PATH` of the RedisBloom module"},
 		&cli.StringFlag{Name: "redis-server", Usage: "`PATH` of redis-server", Value: "redis-server"},
 		&cli.StringFlag{Name: "dir", Usage: "`DIR` for the servers' data, on a real disk", Value: os.TempDir()},
+		NoTargetsFlag(),
 	}, own...)
 }
 

@@ -63,15 +63,20 @@ func (r *Rig) Describe(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s is not RedisBloom", r.config.RedisBloom)
 	}
+	return fmt.Sprintf("%s Redis %s, RedisBloom %d.%d.%d.",
+		r.DescribeMachine(), field(info, `redis_version:(\S+)`), module/10000, module/100%100, module%100), nil
+}
+
+// DescribeMachine names the hardware and the weir under test.
+func (r *Rig) DescribeMachine() string {
 	weir := r.config.Weir
 	if strings.HasPrefix(weir, r.dir) {
 		revision, _ := exec.Command("git", "describe", "--always", "--dirty").Output() // none outside a clone
 		weir = strings.TrimSpace(fmt.Sprintf("%s (%s)", strings.TrimSpace(string(revision)), runtime.Version()))
 	}
-	return fmt.Sprintf("%s (%s), %d cores, Linux %s. weir %s, Redis %s, RedisBloom %d.%d.%d.",
+	return fmt.Sprintf("%s (%s), %d cores, Linux %s. weir %s.",
 		procField("/proc/cpuinfo", `model name\s*: (.*)`), runtime.GOARCH, runtime.NumCPU(),
-		procField("/proc/sys/kernel/osrelease", `([\d.]+)`),
-		weir, field(info, `redis_version:(\S+)`), module/10000, module/100%100, module%100), nil
+		procField("/proc/sys/kernel/osrelease", `([\d.]+)`), weir)
 }
 
 func procField(path, pattern string) string {

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package rig sets the stage for every benchmark: it builds and starts the
+// Package rig is common to every benchmark. It builds and starts the
 // servers being compared on one core, and keeps this process on another.
 package rig
 
@@ -26,6 +26,7 @@ const (
 	Weir       Contender = "weir"
 	RedisBloom Contender = "RedisBloom"
 	Baseline   Contender = "baseline"
+	Redis      Contender = "Redis" // without the module, as a source of keys
 )
 
 const baselinePackage = "github.com/weir/weir/bench/baseline"
@@ -49,10 +50,6 @@ type Rig struct {
 
 // New builds the Go servers, and then pins this process to its core.
 func New(config Config) (*Rig, error) {
-	var err error
-	if config.RedisBloom, err = filepath.Abs(config.RedisBloom); err != nil {
-		return nil, err
-	}
 	dir, err := os.MkdirTemp(config.TempDir, "weir-bench-")
 	if err != nil {
 		return nil, err
@@ -78,11 +75,8 @@ func (r *Rig) build() error {
 }
 
 // Start runs an empty server with default settings.
-func (r *Rig) Start(contender Contender) (*Server, error) { return r.StartOn(contender, TCP) }
-
-// StartOn is Start for a server that clients reach in a given way.
-func (r *Rig) StartOn(contender Contender, transport Transport) (*Server, error) {
-	return r.StartWith(contender, Placement{Transport: transport})
+func (r *Rig) Start(contender Contender) (*Server, error) {
+	return r.StartWith(contender, Placement{})
 }
 
 // Core is one of the two that a benchmark uses.
@@ -118,9 +112,18 @@ func (r *Rig) StartWith(contender Contender, p Placement) (*Server, error) {
 		options.Program = cmp.Or(p.Program, r.config.Weir)
 	case Baseline:
 		options.Program = r.baseline
-	case RedisBloom:
+	case Redis:
 		start, options.Program = launch.Redis, r.config.RedisServer
-		options.Args = append(options.Args, "--loadmodule", r.config.RedisBloom)
+	case RedisBloom:
+		if r.config.RedisBloom == "" {
+			return nil, errors.New("--redisbloom must give the path of the RedisBloom module")
+		}
+		module, err := filepath.Abs(r.config.RedisBloom)
+		if err != nil {
+			return nil, err
+		}
+		start, options.Program = launch.Redis, r.config.RedisServer
+		options.Args = append(options.Args, "--loadmodule", module)
 	}
 	if server.Server, err = start(options); err != nil {
 		return nil, err
@@ -131,9 +134,6 @@ func (r *Rig) StartWith(contender Contender, p Placement) (*Server, error) {
 
 // Servers returns those that are running.
 func (r *Rig) Servers() []*Server { return slices.Clone(r.servers) }
-
-// WeirProgram returns the path of the weir under test.
-func (r *Rig) WeirProgram() string { return r.config.Weir }
 
 // Stop kills a server and removes its data.
 func (r *Rig) Stop(server *Server) error {

@@ -1,0 +1,56 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"math"
+	"math/bits"
+)
+
+// importEmpty loads the dump of an empty filter as RedisBloom would size it, so
+// that a comparison of two weirs needs no RedisBloom. Later adds keep its layout.
+func (s *subject) importEmpty(ctx context.Context, f filter) error {
+	fields, size := emptyBloomHeader(f.items)
+	if f.family == "CF" {
+		fields, size = emptyCuckooHeader(f.items)
+	}
+	var header bytes.Buffer
+	for _, field := range fields {
+		if err := binary.Write(&header, binary.LittleEndian, field); err != nil {
+			return err
+		}
+	}
+	err := s.Do(ctx, f.family+".LOADCHUNK", f.key, 1, header.Bytes()).Err()
+	const chunkSize = 16 << 20
+	for sent := uint64(0); sent < size && err == nil; {
+		chunk := make([]byte, min(chunkSize, size-sent))
+		sent += uint64(len(chunk))
+		err = s.Do(ctx, f.family+".LOADCHUNK", f.key, sent+1, chunk).Err()
+	}
+	return err
+}
+
+// emptyBloomHeader has one layer. The bloom package defines the fields.
+func emptyBloomHeader(capacity uint64) (fields []any, size uint64) {
+	const (
+		items, layers, flags, expansion = uint64(0), uint32(1), uint32(5), uint32(2)
+		layerRate, log2Bits             = errorRate / 2, uint8(0)
+	)
+	bitsPerItem := -math.Log(layerRate) / (math.Ln2 * math.Ln2)
+	size = 8 * uint64(math.Ceil(float64(capacity)*bitsPerItem/64))
+	hashes := uint32(math.Ceil(math.Ln2 * bitsPerItem))
+	return []any{items, layers, flags, expansion, size, 8 * size, items, layerRate, bitsPerItem, hashes, capacity, log2Bits}, size
+}
+
+// emptyCuckooHeader has one table, with a byte for each slot. The cuckoo package defines the fields.
+func emptyCuckooHeader(capacity uint64) (fields []any, size uint64) {
+	const (
+		items, deletes, tables               = uint64(0), uint64(0), uint64(1)
+		bucketSize, maxIterations, expansion = uint16(2), uint16(20), uint16(1)
+	)
+	size = 1 << bits.Len64(capacity-1)
+	return []any{items, size / uint64(bucketSize), deletes, tables, bucketSize, maxIterations, expansion}, size
+}
