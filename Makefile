@@ -1,9 +1,9 @@
 FUZZTIME ?= 30s
 
-.PHONY: help build test race lint stress fuzz generate bench dist
+.PHONY: help build test race lint stress fuzz generate bench bench-released dist
 
 help:
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build ./weir
 	CGO_ENABLED=0 go build -trimpath -o weir ./cmd/weir
@@ -18,7 +18,7 @@ lint: ## Run go vet and golangci-lint
 	go vet ./...
 	golangci-lint run
 
-stress: ## Run the crash, damage and load tests in full (about 90 minutes)
+stress: ## Run the crash, damage, upgrade and load tests in full (about 90 minutes)
 	WEIR_STRESS=1 go test -timeout 1h ./stress ./persist
 	WEIR_STRESS=1 go test -timeout 1h -race ./stress -run Histories
 	go run ./bench/soak
@@ -36,6 +36,9 @@ generate: ## Rewrite the generated files
 
 bench: ## Compare with RedisBloom: REDISBLOOM=/path/to/redisbloom.so [BENCHFLAGS=...]
 	go run ./bench --redisbloom "$(or $(REDISBLOOM),$(error set REDISBLOOM to the path of redisbloom.so))" $(BENCHFLAGS)
+
+bench-released: ## Compare with the released weir: [BENCHFLAGS=...]
+	go run ./bench --against "$$(.ci/build-released)" $(BENCHFLAGS)
 
 dist: ## Build release archives and Debian packages in dist/
 	packaging/dist

@@ -16,9 +16,12 @@ import (
 )
 
 // WeirBinary returns the path of the weir command, built once for a package's
-// tests, and with the race detector if they are.
+// tests, and with the race detector if they are. WEIR_BINARY gives another, such as an emulator's wrapper.
 func WeirBinary(t testing.TB) string {
 	t.Helper()
+	if path := os.Getenv("WEIR_BINARY"); path != "" {
+		return path
+	}
 	path, err := buildWeir()
 	require.NoError(t, err)
 	return path
