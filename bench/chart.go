@@ -14,7 +14,6 @@ import (
 const (
 	textColor = "#737d89"
 	weirColor = "#1f8fff"
-	goalColor = "#d9822b"
 )
 
 // detail is what the table says of a row, and the chart has no room for.
@@ -28,7 +27,7 @@ func chart(rows []*row) []byte {
 	})
 	largest := 1.0
 	for _, r := range rows {
-		largest = max(largest, r.ratio(), r.goal.ratio)
+		largest = max(largest, r.ratio())
 	}
 	at := func(ratio float64) int { return barLeft + int(barRoom*ratio/largest) }
 	var body bytes.Buffer
@@ -40,20 +39,17 @@ func chart(rows []*row) []byte {
 	}
 	bottom := top + line*len(rows)
 	text(margin, 26, `font-size="17" font-weight="bold"`, "weir's speed, in multiples of RedisBloom's")
-	box(width-margin-36, 12, 3, 18, goalColor)
-	text(width-margin, 26, `text-anchor="end"`, "goal")
 	text(at(1), top-12, `text-anchor="middle"`, "RedisBloom")
 	for i, r := range rows {
 		y := top + line*i
 		text(barLeft-54, y+11, `text-anchor="end"`, detail.ReplaceAllString(r.name, ""))
 		box(barLeft, y, at(r.ratio())-barLeft, 14, weirColor)
-		box(at(r.goal.ratio)-1, y-2, 3, 18, goalColor)
 		text(barLeft-8, y+11, `text-anchor="end" font-weight="bold" fill="`+weirColor+`"`, fmt.Sprintf("%.1fx", r.ratio()))
 	}
 	box(at(1), top-8, 1, bottom-top+6, textColor)
 	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img" `+
 		`font-family="Helvetica, Arial, sans-serif" font-size="12" fill="%[3]s">
-<title>weir's speed in multiples of RedisBloom's, with the goal for each kind of work</title>
+<title>weir's speed in multiples of RedisBloom's</title>
 %[4]s</svg>
 `, width, bottom+margin, textColor, &body)
 }
