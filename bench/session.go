@@ -144,7 +144,8 @@ func (p plan) sides(r *row) []side {
 }
 
 func (s *session) prepare(ctx context.Context, r *row, side side) (chosen *subject, err error) {
-	if chosen = s.shared[side.build]; chosen == nil || r.ownServers {
+	chosen = s.shared[side.build]
+	if chosen == nil || r.ownServers {
 		if chosen, err = newSubject(s.rig, s.plan, side.build, r.transport); err != nil {
 			return nil, err
 		}

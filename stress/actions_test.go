@@ -206,7 +206,8 @@ func (a *actor) startLoading(at place) [][]any {
 		if err != nil {
 			return [][]any{command("failed to dump", err.Error())}
 		}
-		if iterator = chunk[0].(int64); iterator == 0 {
+		iterator = chunk[0].(int64)
+		if iterator == 0 {
 			break
 		}
 		f.chunks = append(f.chunks, chunk)

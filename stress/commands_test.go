@@ -23,8 +23,8 @@ var vocabulary = strings.Fields(`a a a b b 0 0 1 1 2 3 10 1000 -1 0.01 1e-9 1e-3
 // The commands that end the connection or wait, on purpose.
 var unfuzzed = []string{"shutdown", "quit", "guard.wait"}
 
-// spell turns bytes into commands: a name, a number of arguments, and each as a known word or as raw bytes.
-func spell(data []byte, names []string) (commands [][]any) {
+// decodeCommands turns bytes into commands: a name, a number of arguments, and each as a known word or as raw bytes.
+func decodeCommands(data []byte, names []string) (commands [][]any) {
 	next := func() (b int) {
 		if len(data) > 0 {
 			b, data = int(data[0]), data[1:]
@@ -69,7 +69,7 @@ func FuzzCommands(f *testing.F) {
 		pipe := client.Pipeline()
 		pipe.BFAdd(ctx, "a", "a")
 		pipe.CFAdd(ctx, "b", "a")
-		for _, words := range spell(data, names) {
+		for _, words := range decodeCommands(data, names) {
 			pipe.Do(ctx, words...)
 		}
 		pipe.Do(ctx, "RESET")

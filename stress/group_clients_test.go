@@ -172,11 +172,13 @@ func (h *groupHistory) rebuild(rng *rand.Rand) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		op := porcupine.Operation{Input: c, Call: began, Output: int64(0), Return: h.now()}
-		if answer >= 0 {
+		switch {
+		case answer >= 0:
 			h.outcomes[c.verb]++
-		} else if op.Output, op.Return = int64(unknown), math.MaxInt64; c.verb == "commit" {
+		case c.verb == "commit":
+			op.Output, op.Return = int64(unknown), math.MaxInt64
 			h.open[node] = append(h.open[node], len(h.calls))
-		} else {
+		default:
 			return false // a begin that nobody commits changes no answer
 		}
 		h.calls = append(h.calls, op)

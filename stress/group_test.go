@@ -136,7 +136,7 @@ type groupTrial struct {
 func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
 	tr := groupTrial{c, &groupHistory{t: t, began: time.Now(), outcomes: map[string]int{}}, rand.New(rand.NewPCG(seed, 99))}
 	for node := range groupSize {
-		tr.revive(node)
+		tr.restartNode(node)
 	}
 	tr.settle()
 	require.Eventually(t, func() bool { return tr.do(0, "CF.INSERT", "counts", "ITEMS", "first") >= 0 }, time.Minute, time.Millisecond)
@@ -157,9 +157,9 @@ func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
 	defer clients.Wait()
 	defer stop()
 	for range faults {
-		tr.strike()
+		tr.injectFault()
 	}
-	tr.mend()
+	tr.healFaults()
 	tr.settle()
 	require.Eventually(t, tr.sawEveryCall, time.Minute, 10*time.Millisecond)
 	stop()
@@ -167,21 +167,21 @@ func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
 	tr.check()
 }
 
-func (tr groupTrial) revive(node int) {
+func (tr groupTrial) restartNode(node int) {
 	tr.lives[node].Store(&incarnation{client: dial(tr.t, tr.addr(node))})
 }
 
 func (tr groupTrial) isDown(node int) bool { return tr.lives[node].Load().dead.Load() }
 
-// strike brings on one fault, and lets the group run with it for up to a few elections.
-func (tr groupTrial) strike() {
+// injectFault brings on one fault, and lets the group run with it for up to a few elections.
+func (tr groupTrial) injectFault() {
 	nodes := tr.rng.Perm(groupSize)[:1+tr.rng.IntN(2)]
 	if leader := tr.find("group_role:leader"); len(leader) > 0 && tr.rng.IntN(2) == 0 && !slices.Contains(nodes, leader[0]) {
 		nodes[0] = leader[0]
 	}
 	roll := tr.rng.IntN(7)
 	if roll < 5 && tr.rng.IntN(3) > 0 || len(tr.find("group_role")) < groupSize-1 {
-		tr.mend()
+		tr.healFaults()
 	}
 	switch {
 	case roll < 3:
@@ -205,13 +205,13 @@ func (tr groupTrial) strike() {
 	}
 }
 
-func (tr groupTrial) mend() {
+func (tr groupTrial) healFaults() {
 	tr.t.Log("mending")
 	tr.Heal()
 	for node := range groupSize {
 		if tr.isDown(node) {
 			tr.restart(node)
-			tr.revive(node)
+			tr.restartNode(node)
 		}
 	}
 }

@@ -45,7 +45,8 @@ func (c call) step(k, other *historyKey) int64 {
 	switch c.verb {
 	case "add":
 		fresh := k.items&c.items == 0
-		if k.exists, k.items = true, k.items|c.items; k.rebuilding || k.unbuilt {
+		k.exists, k.items = true, k.items|c.items
+		if k.rebuilding || k.unbuilt {
 			k.kept |= c.items
 		}
 		return answer(fresh)
@@ -60,7 +61,8 @@ func (c call) step(k, other *historyKey) int64 {
 			return refused
 		}
 		*other, *k = *k, historyKey{}
-		if other.rebuilding = false; !other.unbuilt {
+		other.rebuilding = false
+		if !other.unbuilt {
 			other.kept = 0
 		}
 	case "begin":
@@ -91,7 +93,8 @@ func (h *history) record(ctx context.Context, c call, words ...any) int64 {
 	}
 	answer, _ := reply.(int64)
 	if err != nil {
-		if answer = refused; c.verb != "commit" && !strings.Contains(err.Error(), "no such key") {
+		answer = refused
+		if c.verb != "commit" && !strings.Contains(err.Error(), "no such key") {
 			h.t.Error(words, err)
 		}
 	}

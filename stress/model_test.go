@@ -61,7 +61,8 @@ func (f *modelFilter) add(item int, ifAbsent bool) {
 }
 
 func (f *modelFilter) endJob() {
-	if f.job = nil; f.state != "unbuilt" {
+	f.job = nil
+	if f.state != "unbuilt" {
 		f.kept = copies{}
 	}
 }
@@ -155,7 +156,8 @@ func (s *seen) readFilter(ctx context.Context, conn *redis.Conn, name string) er
 	}
 	_, err := pipe.Exec(ctx)
 	millis, _ := deadline.Int64()
-	switch s.Deadline = max(0, millis); {
+	s.Deadline = max(0, millis)
+	switch {
 	case err != nil && strings.Contains(err.Error(), "incomplete"):
 		s.State = "loading"
 	case err != nil:

@@ -131,7 +131,8 @@ func (b bench) leadersCosts(ctx context.Context, leader, sidecar *rig.Server) (c
 	cells = append(cells, fmt.Sprintf("%.1f%%", 100*idle))
 	for _, s := range []shape{loneAdds, {"", "BF.MADD", 1000, 1, 1}, {"", "BF.EXISTS", 1, 1, 1}} {
 		w, result := s.on("filter", 1_000_000), load.Result{}
-		if w.Duration = 2 * b.length; s.verb == "BF.EXISTS" {
+		w.Duration = 2 * b.length
+		if s.verb == "BF.EXISTS" {
 			w.Commands[0].From = 1 << 31
 		}
 		if err == nil {

@@ -25,8 +25,8 @@ const (
 	deletedID = 0
 )
 
-// stage owns the servers.
-type stage struct {
+// environment owns the servers that the loads run against.
+type environment struct {
 	shrink     int64
 	strategies []strategy
 	addresses  addresses
@@ -44,9 +44,9 @@ type addresses struct {
 	Filters  map[strategy]string
 }
 
-func (s *stage) rows() int64 { return 1_000_000 / s.shrink }
+func (s *environment) rows() int64 { return 1_000_000 / s.shrink }
 
-func (s *stage) setUp(ctx context.Context, weirProgram, module string) (err error) {
+func (s *environment) setUp(ctx context.Context, weirProgram, module string) (err error) {
 	if weirProgram == "" {
 		if weirProgram, err = s.buildWeir(); err != nil {
 			return err
@@ -74,7 +74,7 @@ func (s *stage) setUp(ctx context.Context, weirProgram, module string) (err erro
 	return s.startDatabase(ctx)
 }
 
-func (s *stage) buildWeir() (string, error) {
+func (s *environment) buildWeir() (string, error) {
 	dir, err := os.MkdirTemp("", "weir-bench-")
 	if err != nil {
 		return "", err
@@ -86,7 +86,7 @@ func (s *stage) buildWeir() (string, error) {
 
 type launcher func(launch.Options) (*launch.Server, error)
 
-func (s *stage) start(launch launcher, options launch.Options) (*redis.Client, error) {
+func (s *environment) start(launch launcher, options launch.Options) (*redis.Client, error) {
 	server, err := launch(options)
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (s *stage) start(launch launcher, options launch.Options) (*redis.Client, e
 	return client, nil
 }
 
-func (s *stage) startFilter(ctx context.Context, strategy strategy, launch launcher, options launch.Options) error {
+func (s *environment) startFilter(ctx context.Context, strategy strategy, launch launcher, options launch.Options) error {
 	client, err := s.start(launch, options)
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func (s *stage) startFilter(ctx context.Context, strategy strategy, launch launc
 	return err
 }
 
-func (s *stage) startCluster(ctx context.Context) error {
+func (s *environment) startCluster(ctx context.Context) error {
 	const nodes, slots = 3, 16384
 	for i := range nodes {
 		node, err := s.start(launch.Redis, launch.Options{Args: []string{"--cluster-enabled", "yes"}})
@@ -135,7 +135,7 @@ func (s *stage) startCluster(ctx context.Context) error {
 	return nil
 }
 
-func (s *stage) awaitCluster(ctx context.Context) error {
+func (s *environment) awaitCluster(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for _, node := range s.cluster {
@@ -149,7 +149,7 @@ func (s *stage) awaitCluster(ctx context.Context) error {
 	return nil
 }
 
-func (s *stage) startDatabase(ctx context.Context) error {
+func (s *environment) startDatabase(ctx context.Context) error {
 	server, err := launch.Postgres(launch.Options{Args: []string{"-c", "max_connections=300"}})
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (s *stage) startDatabase(ctx context.Context) error {
 }
 
 // reset empties the caches and removes the rows that a load created.
-func (s *stage) reset(ctx context.Context) error {
+func (s *environment) reset(ctx context.Context) error {
 	_, err := s.db.Exec(ctx, "DELETE FROM products WHERE id > $1", s.rows())
 	for _, node := range s.cluster {
 		err = cmp.Or(err, node.FlushAll(ctx).Err())
@@ -175,7 +175,7 @@ func (s *stage) reset(ctx context.Context) error {
 	return cmp.Or(err, s.cache.FlushAll(ctx).Err())
 }
 
-func (s *stage) close() {
+func (s *environment) close() {
 	for _, closer := range s.closers {
 		if err := closer(); err != nil {
 			fmt.Fprintln(os.Stderr, "guard:", err)

@@ -32,7 +32,7 @@ func (f figure) String() string { return humanize.Comma(f.n) + f.detail }
 // slowQuery stands for a query worth caching, in the loads that are about queries overlapping.
 const slowQuery = 200 * time.Millisecond
 
-func (s *stage) loads() []*load {
+func (s *environment) loads() []*load {
 	requests := 1_000_000 / s.shrink
 	// 10% over the error rate at full size, where that is three standard deviations; a smaller run gets as many.
 	allowed := int64(float64(requests)*errorRate + 100/math.Sqrt(float64(s.shrink)))
@@ -71,7 +71,7 @@ func (s *stage) loads() []*load {
 	}}
 }
 
-func (s *stage) measure(ctx context.Context, l *load, strategy strategy) (figure, error) {
+func (s *environment) measure(ctx context.Context, l *load, strategy strategy) (figure, error) {
 	if err := s.reset(ctx); err != nil {
 		return figure{}, err
 	}
@@ -82,9 +82,9 @@ func (s *stage) measure(ctx context.Context, l *load, strategy strategy) (figure
 	return f, nil
 }
 
-func (s *stage) creates() int64 { return max(100, 2000/s.shrink) }
+func (s *environment) creates() int64 { return max(100, 2000/s.shrink) }
 
-func (s *stage) countQueries(j job, least, most int64) func(context.Context, strategy) (figure, error) {
+func (s *environment) countQueries(j job, least, most int64) func(context.Context, strategy) (figure, error) {
 	return func(ctx context.Context, strategy strategy) (figure, error) {
 		j.Strategy = strategy
 		t, err := s.run(ctx, j)
@@ -92,7 +92,7 @@ func (s *stage) countQueries(j job, least, most int64) func(context.Context, str
 	}
 }
 
-func (s *stage) flush(ctx context.Context, strategy strategy) (figure, error) {
+func (s *environment) flush(ctx context.Context, strategy strategy) (figure, error) {
 	if _, err := s.run(ctx, job{Strategy: strategy, Traffic: warmUp, Count: popularRows}); err != nil {
 		return figure{}, err
 	}
@@ -116,7 +116,7 @@ func mostAtOnce(spans []span) (most int64) {
 	return most
 }
 
-func (s *stage) expiries(ctx context.Context, strategy strategy, count int64) (figure, error) {
+func (s *environment) expiries(ctx context.Context, strategy strategy, count int64) (figure, error) {
 	if _, err := s.run(ctx, job{Strategy: strategy, Traffic: warmUp, Count: count}); err != nil {
 		return figure{}, err
 	}
@@ -140,7 +140,7 @@ func (s *stage) expiries(ctx context.Context, strategy strategy, count int64) (f
 	return figure{n: worst, met: worst <= count/20}, nil
 }
 
-func (s *stage) batch(ctx context.Context, strategy strategy) (figure, error) {
+func (s *environment) batch(ctx context.Context, strategy strategy) (figure, error) {
 	if err := s.awaitCluster(ctx); err != nil {
 		return figure{}, err
 	}

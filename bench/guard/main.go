@@ -46,7 +46,7 @@ func compare(ctx context.Context, cmd *cli.Command) error {
 	if cmd.Args().Present() {
 		return fmt.Errorf("unexpected argument %q", cmd.Args().First())
 	}
-	s := &stage{shrink: cmd.Int64("shrink")}
+	s := &environment{shrink: cmd.Int64("shrink")}
 	defer s.close()
 	if err := s.setUp(ctx, cmd.String("weir"), cmd.String("redisbloom")); err != nil {
 		return err

@@ -38,7 +38,7 @@ type tally struct {
 }
 
 // run does a job in two new processes, which start it together.
-func (s *stage) run(ctx context.Context, j job) (sum tally, err error) {
+func (s *environment) run(ctx context.Context, j job) (sum tally, err error) {
 	j.addresses, j.Rows = s.addresses, s.rows()
 	var ready sync.WaitGroup
 	ready.Add(processes)

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 func TestSmallRunMeetsEveryTarget(t *testing.T) {
 	testserver.Program(t, "postgres")
 	testserver.Program(t, "redis-server")
-	s := &stage{shrink: 100}
+	s := &environment{shrink: 100}
 	defer s.close()
 	require.NoError(t, s.setUp(t.Context(), testserver.WeirBinary(t), ""))
 	loads := s.loads()

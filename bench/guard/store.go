@@ -53,7 +53,7 @@ func (c cacheAside) GetMany(ctx context.Context, ids []int64) (map[int64]product
 	products := map[int64]product{}
 	missed, err := c.read(ctx, ids, products)
 	if err == nil && len(missed) > 0 && c.filter != nil {
-		missed, err = c.sift(ctx, missed)
+		missed, err = c.dropAbsent(ctx, missed)
 	}
 	if err != nil || len(missed) == 0 {
 		return products, err
@@ -100,7 +100,7 @@ func (c cacheAside) read(ctx context.Context, ids []int64, products map[int64]pr
 	return missed, nil
 }
 
-func (c cacheAside) sift(ctx context.Context, ids []int64) (possible []int64, err error) {
+func (c cacheAside) dropAbsent(ctx context.Context, ids []int64) (possible []int64, err error) {
 	answers, err := c.filter.BFMExists(ctx, filterKey, anys(ids)...).Result()
 	for i, maybe := range answers {
 		if maybe {

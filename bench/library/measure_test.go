@@ -50,7 +50,7 @@ func (b *batch) atRandom(ids uint64) *batch {
 	return b
 }
 
-func (b *batch) yeses() (count int) {
+func (b *batch) countPresent() (count int) {
 	for _, answer := range b.answers {
 		one := 0
 		if answer { // compiles to no branch, which half of the answers would mispredict
@@ -99,7 +99,7 @@ func filled(b *testing.B, empty func() subject, items uint64) func() subject {
 		work, found := newBatch(batchSize), 0
 		for from := items; from < items+absent; from += batchSize {
 			s.contains(work.inOrder(from))
-			found += work.yeses()
+			found += work.countPresent()
 		}
 		s.errorRate = float64(found) / absent
 		return s
@@ -109,7 +109,7 @@ func filled(b *testing.B, empty func() subject, items uint64) func() subject {
 func timeLookups(b *testing.B, s subject, contains func(*batch), items uint64) {
 	work := newBatch(batchSize)
 	contains(work.atRandom(items))
-	require.Equal(b, batchSize, work.yeses())
+	require.Equal(b, batchSize, work.countPresent())
 	for b.Loop() {
 		contains(work.atRandom(2 * items))
 	}

@@ -33,7 +33,7 @@ func BenchmarkParallelLookups(b *testing.B) {
 					if err := f.Lookup(work.items, work.answers); err != nil {
 						b.Error(err)
 					}
-					f.CountLookups(size, size-work.yeses())
+					f.CountLookups(size, size-work.countPresent())
 				}
 				for pb.Next() {
 					work.atRandom(2 * items)

@@ -67,7 +67,7 @@ func dial(addr string, w Workload) (*connection, error) {
 		err = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	}
 	if err == nil {
-		err = c.greet(w)
+		err = c.handshake(w)
 	}
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
@@ -76,8 +76,8 @@ func dial(addr string, w Workload) (*connection, error) {
 	return c, nil
 }
 
-// greet does the handshakes, before the clock starts.
-func (c *connection) greet(w Workload) error {
+// handshake readies the connection before the clock starts.
+func (c *connection) handshake(w Workload) error {
 	c.stream = &c.socket
 	if w.TLS != nil {
 		client := tls.Client(&c.socket, w.TLS)

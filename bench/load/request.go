@@ -34,7 +34,7 @@ func letters(id uint64) uint64 {
 	return x + 0x6161616161616161
 }
 
-// request is one pipeline of commands, with holes for the ids.
+// request is one pipeline of commands, with placeholders for the ids.
 type request struct {
 	bytes      []byte
 	slots      []slot
@@ -57,7 +57,7 @@ type slot struct {
 	*stream
 	keyHole   int
 	itemHoles []int
-	classes   []uint64 // for each hole, its index in Lengths
+	classes   []uint64 // for each placeholder, its index in Lengths
 }
 
 func newRequest(w Workload) *request {
@@ -95,7 +95,7 @@ func (r *request) add(s *stream) {
 	r.bytes = redcon.AppendArray(r.bytes, len(words)+s.Items)
 	for i, word := range words {
 		if i == 1 && s.Keys > 0 {
-			added.keyHole = r.addHole(word)
+			added.keyHole = r.addPlaceholder(word)
 		} else {
 			r.bytes = redcon.AppendBulkString(r.bytes, word)
 		}
@@ -128,7 +128,7 @@ func appendCommand(dst []byte, words ...string) []byte {
 
 func (r *request) addItem(s *slot, position uint64) {
 	if s.Lengths == nil {
-		s.itemHoles = append(s.itemHoles, r.addHole(itemPrefix))
+		s.itemHoles = append(s.itemHoles, r.addPlaceholder(itemPrefix))
 		return
 	}
 	if !s.InOrder {
@@ -141,19 +141,19 @@ func (r *request) addItem(s *slot, position uint64) {
 	s.classes = append(s.classes, class)
 }
 
-// writeSized writes the id that is near the given one and has the hole's length.
-func (s *slot) writeSized(hole []byte, id, class uint64) {
+// writeSized writes the id that is near the given one and has the placeholder's length.
+func (s *slot) writeSized(placeholder []byte, id, class uint64) {
 	if s.Lengths[0] == rawLength {
-		binary.BigEndian.PutUint32(hole, uint32(id))
+		binary.BigEndian.PutUint32(placeholder, uint32(id))
 		return
 	}
 	if !s.InOrder {
 		id += class - uint64(uint32(id)%uint32(len(s.Lengths)))
 	}
-	binary.BigEndian.PutUint64(hole, letters(id))
+	binary.BigEndian.PutUint64(placeholder, letters(id))
 }
 
-func (r *request) addHole(prefix string) int {
+func (r *request) addPlaceholder(prefix string) int {
 	r.bytes = redcon.AppendBulkString(r.bytes, prefix+idHole)
 	return len(r.bytes) - len(idHole+"\r\n")
 }
@@ -163,7 +163,7 @@ func (r *request) exhausted() bool {
 	return slices.ContainsFunc(r.streams, func(s *stream) bool { return s.InOrder && s.sent+s.perRequest > s.Count })
 }
 
-// next writes fresh ids into the holes.
+// next writes fresh ids into the placeholders.
 func (r *request) next() []byte {
 	bytes, random, previous := r.bytes, r.random, r.random
 	for n := range r.slots {
@@ -173,7 +173,7 @@ func (r *request) next() []byte {
 		}
 		previous = random
 		var id uint64
-		for i, hole := range s.itemHoles {
+		for i, placeholder := range s.itemHoles {
 			offset := s.sent + uint64(i)
 			if !s.InOrder {
 				random = random*6364136223846793005 + 1442695040888963407 // Knuth's LCG, whose high bits are good
@@ -181,9 +181,9 @@ func (r *request) next() []byte {
 			}
 			id = s.From + offset
 			if s.classes == nil {
-				binary.BigEndian.PutUint64(bytes[hole:], letters(id))
+				binary.BigEndian.PutUint64(bytes[placeholder:], letters(id))
 			} else {
-				s.writeSized(bytes[hole:], id, s.classes[i])
+				s.writeSized(bytes[placeholder:], id, s.classes[i])
 			}
 		}
 		s.sent += uint64(s.Items)

@@ -40,6 +40,7 @@ func (t *trial) busy(ctx context.Context) error {
 }
 
 // idle leaves connections as a pool does: used once, and expected to work later.
+// They are bare sockets, because a client library would quietly replace one that the server had closed.
 func (t *trial) idle(ctx context.Context) error {
 	const items = 100
 	request := encode(appendItems([]any{"BF.MEXISTS", "missing"}, 0, items))
@@ -81,8 +82,8 @@ func send(conn net.Conn, request []byte) error {
 	return err
 }
 
-// deaf has one client send lookups and read nothing, beside the busy ones.
-func (t *trial) deaf(ctx context.Context) error {
+// neverReading has one client send lookups and read nothing, beside the busy ones.
+func (t *trial) neverReading(ctx context.Context) error {
 	const mostSent = 2 << 30
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", t.Addr)
 	if err != nil {

@@ -28,27 +28,27 @@ type scenario struct {
 }
 
 const (
-	crowdFilters    = 1_000_000
-	giantItems      = 1_000_000_000
+	smallFilters    = 1_000_000
+	hugeItems       = 1_000_000_000
 	idleConnections = 10_000
 )
 
 func (p plan) scenarios() []scenario {
 	count := func(full uint64) string { return humanize.Comma(int64(p.count(full))) }
 	return []scenario{
-		{name: "bloom", title: count(crowdFilters) + " small Bloom filters", run: crowd("BF"), flush: true},
-		{name: "cuckoo", title: count(crowdFilters) + " small cuckoo filters", run: crowd("CF"), flush: true},
-		{name: "billion", title: count(giantItems) + " items in a filter", run: (*trial).giant, flush: true},
+		{name: "bloom", title: count(smallFilters) + " small Bloom filters", run: manyFilters("BF"), flush: true},
+		{name: "cuckoo", title: count(smallFilters) + " small cuckoo filters", run: manyFilters("CF"), flush: true},
+		{name: "billion", title: count(hugeItems) + " items in a filter", run: (*trial).hugeFilter, flush: true},
 		{name: "soak", title: "soak of " + p.duration.String(), run: (*trial).soak, length: p.duration},
 		{name: "idle", title: count(idleConnections) + " idle connections beside 50 busy", run: (*trial).idle},
-		{name: "deaf", title: "a client that never reads", run: (*trial).deaf},
+		{name: "deaf", title: "a client that never reads", run: (*trial).neverReading},
 	}
 }
 
-// crowd makes filters of capacity 100, and snapshots them all at once while adds go on.
-func crowd(family string) func(*trial, context.Context) error {
+// manyFilters makes filters of capacity 100, and snapshots them all at once while adds go on.
+func manyFilters(family string) func(*trial, context.Context) error {
 	return func(t *trial, ctx context.Context) error {
-		keys := t.count(crowdFilters)
+		keys := t.count(smallFilters)
 		s := t.track(&set{add: family + ".INSERT small: CAPACITY 100 ITEMS", exists: family + ".MEXISTS small:", keys: keys})
 		if err := t.add(ctx, s, keys); err != nil {
 			return err
@@ -60,10 +60,10 @@ func crowd(family string) func(*trial, context.Context) error {
 	}
 }
 
-func (t *trial) giant(ctx context.Context) error {
-	s, err := t.reserve(ctx, "BF", "giant", t.count(giantItems))
+func (t *trial) hugeFilter(ctx context.Context) error {
+	s, err := t.reserve(ctx, "BF", "giant", t.count(hugeItems))
 	if err != nil {
 		return err
 	}
-	return t.add(ctx, s, t.count(giantItems))
+	return t.add(ctx, s, t.count(hugeItems))
 }

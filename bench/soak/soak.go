@@ -32,11 +32,11 @@ const (
 type soak struct {
 	*trial
 	growing, sliding, rebuilt *set
-	briefs                    uint64
+	expiringFilters           uint64
 }
 
-// chore is done every so often. With no interval, that is in every round.
-type chore struct {
+// periodicTask is done every so often. With no interval, that is in every round.
+type periodicTask struct {
 	name     string
 	interval time.Duration
 	do       func(context.Context) error
@@ -48,15 +48,15 @@ func (t *trial) soak(ctx context.Context) error {
 	if err := s.prepare(ctx); err != nil {
 		return err
 	}
-	chores := []*chore{
+	tasks := []*periodicTask{
 		{name: "rounds", do: s.round},
 		{name: "rebuilds", interval: t.duration / rebuilds, do: s.rebuild},
 		{name: "snapshots asked for", interval: t.duration / snapshots, do: func(ctx context.Context) error { return t.do(ctx, "BGSAVE") }},
 	}
-	if err := s.repeat(ctx, chores); err != nil {
+	if err := s.repeat(ctx, tasks); err != nil {
 		return err
 	}
-	for _, c := range chores {
+	for _, c := range tasks {
 		t.note("%d %s", c.done, c.name)
 	}
 	t.mu.Lock()
@@ -64,7 +64,7 @@ func (t *trial) soak(ctx context.Context) error {
 	t.mu.Unlock()
 	t.note("from the second quarter to the last, memory went from %s to %s and disk from %s to %s",
 		megabytes(early.resident), megabytes(late.resident), megabytes(early.disk), megabytes(late.disk))
-	t.rising = !levelled(early, late)
+	t.rising = !stoppedGrowing(early, late)
 	return nil
 }
 
@@ -77,8 +77,8 @@ func (s *soak) prepare(ctx context.Context) error {
 	return cmp.Or(errors.Join(errs[:]...), s.add(ctx, s.sliding, window), s.add(ctx, s.rebuilt, window))
 }
 
-// repeat does the chores until the time is up, resting to stay within the share of a core.
-func (s *soak) repeat(ctx context.Context, chores []*chore) error {
+// repeat does the tasks until the time is up, resting to stay within the share of a core.
+func (s *soak) repeat(ctx context.Context, tasks []*periodicTask) error {
 	began := time.Now()
 	cpuBefore, err := s.cpuTime()
 	for ticks := time.Tick(roundInterval); err == nil && time.Since(began) < s.duration; <-ticks {
@@ -87,7 +87,7 @@ func (s *soak) repeat(ctx context.Context, chores []*chore) error {
 		if (cpu - cpuBefore).Seconds() > s.cpu*time.Since(began).Seconds() {
 			continue
 		}
-		for _, c := range chores {
+		for _, c := range tasks {
 			if err == nil && time.Since(began) >= time.Duration(c.done)*c.interval {
 				err = c.do(ctx)
 				c.done++
@@ -104,24 +104,24 @@ func (s *soak) cpuTime() (time.Duration, error) {
 }
 
 func (s *soak) round(ctx context.Context) error {
-	return cmp.Or(s.add(ctx, s.growing, s.count(soakAdds)), s.add(ctx, s.rebuilt, batch), s.slide(ctx), s.addBriefs(ctx))
+	return cmp.Or(s.add(ctx, s.growing, s.count(soakAdds)), s.add(ctx, s.rebuilt, batch), s.replaceOldest(ctx), s.addExpiringFilters(ctx))
 }
 
-// slide adds new items to the cuckoo filter, and deletes as many of its oldest.
-func (s *soak) slide(ctx context.Context) error {
+// replaceOldest adds new items to the cuckoo filter, and deletes as many of its oldest.
+func (s *soak) replaceOldest(ctx context.Context) error {
 	deletes := s.sliding.workload("CF.DEL sliding", s.sliding.first, batch)
 	deletes.Commands[0].Items, deletes.Pipeline = 1, batch
 	s.sliding.first += batch
 	return cmp.Or(s.requireOnes(ctx, deletes), s.add(ctx, s.sliding, batch))
 }
 
-// addBriefs makes filters that expire.
-func (s *soak) addBriefs(ctx context.Context) error {
+// addExpiringFilters makes filters that expire.
+func (s *soak) addExpiringFilters(ctx context.Context) error {
 	var lookups []*redis.BoolCmd
 	_, err := s.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for range briefFilters {
-			s.briefs++
-			key, item := fmt.Sprint("brief:", s.briefs), load.Item(s.briefs)
+			s.expiringFilters++
+			key, item := fmt.Sprint("expiring:", s.expiringFilters), load.Item(s.expiringFilters)
 			pipe.BFAdd(ctx, key, item)
 			lookups = append(lookups, pipe.BFExists(ctx, key, item))
 			pipe.PExpire(ctx, key, s.duration/lifetimes)
@@ -160,8 +160,8 @@ func quarterPeaks(samples []usage) (second, last usage) {
 	return peak(samples[n/4 : n/2]), peak(samples[n*3/4:])
 }
 
-// levelled allows 5%, and the one memtable by which any two peaks may differ.
-func levelled(early, late usage) bool {
+// stoppedGrowing allows 5%, and the one memtable by which any two peaks may differ.
+func stoppedGrowing(early, late usage) bool {
 	near := func(early, late int64) bool { return late <= early+early/20+16<<20 }
 	return near(early.resident, late.resident) && near(early.disk, late.disk)
 }

@@ -25,13 +25,13 @@ func TestVerdicts(t *testing.T) {
 	require.Contains(t, table.String(), `**failed: a\|b c**`)
 }
 
-func TestLevelled(t *testing.T) {
+func TestStoppedGrowing(t *testing.T) {
 	judge := func(at func(i int64) usage) bool {
 		var samples []usage
 		for i := range int64(1000) {
 			samples = append(samples, at(i))
 		}
-		return levelled(quarterPeaks(samples))
+		return stoppedGrowing(quarterPeaks(samples))
 	}
 	require.True(t, judge(func(i int64) usage { return usage{resident: min(i, 200) * 1e6, disk: i % 100 * 1e6} }))
 	require.False(t, judge(func(i int64) usage { return usage{resident: 100e6 + i*1e5} }))

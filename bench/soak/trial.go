@@ -159,7 +159,8 @@ func (t *trial) flush(ctx context.Context) row {
 	r := row{title: "… then `FLUSHALL`", err: t.do(ctx, "FLUSHALL")}
 	began := time.Now()
 	for r.err == nil {
-		if r.usage, r.err = t.sample(ctx); len(r.faults()) == 0 || time.Since(began) > patience {
+		r.usage, r.err = t.sample(ctx)
+		if len(r.faults()) == 0 || time.Since(began) > patience {
 			break
 		}
 		time.Sleep(sampleInterval)

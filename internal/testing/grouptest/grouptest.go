@@ -88,7 +88,8 @@ func (g *Group) Prepare(sidecar bool) *Member {
 	for _, other := range g.Members {
 		m.Config.Group.Join = append(m.Config.Group.Join, other.Name)
 	}
-	if g.Members = append(g.Members, m); g.Configure != nil {
+	g.Members = append(g.Members, m)
+	if g.Configure != nil {
 		g.Configure(&m.Config)
 	}
 	return m

@@ -102,8 +102,8 @@ func (c *conn) dead() bool {
 	return c.addresses[1] == "" || hosts[c.names[0]] != c.addresses[0] || hosts[c.names[1]] != c.addresses[1]
 }
 
-// fate decides what becomes of some bytes.
-func (c *conn) fate() (delay time.Duration, swallowed, reset bool) {
+// nextFault decides whether the next bytes are delayed, dropped, or met with a reset.
+func (c *conn) nextFault() (delay time.Duration, swallowed, reset bool) {
 	n := c.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -115,7 +115,7 @@ func (c *conn) fate() (delay time.Duration, swallowed, reset bool) {
 }
 
 func (c *conn) Write(data []byte) (int, error) {
-	delay, swallowed, reset := c.fate()
+	delay, swallowed, reset := c.nextFault()
 	switch {
 	case reset:
 		return len(data), c.Close()
@@ -130,7 +130,7 @@ func (c *conn) Write(data []byte) (int, error) {
 func (c *conn) Read(into []byte) (int, error) {
 	for {
 		n, err := c.Conn.Read(into)
-		if _, swallowed, reset := c.fate(); reset {
+		if _, swallowed, reset := c.nextFault(); reset {
 			return 0, errors.Join(errUnreachable, c.Close())
 		} else if !swallowed {
 			return n, err

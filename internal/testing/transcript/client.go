@@ -18,6 +18,7 @@ import (
 const patience = 30 * time.Second
 
 // Client is a raw connection that shows replies in the package's notation.
+// A client library would hide what transcripts check: the exact type of each reply, and when the connection closes.
 // A reply that does not match fails the test; a broken connection also ends it.
 type Client struct {
 	t       testing.TB
