@@ -86,7 +86,7 @@ func TestACutOffNodeSaysMaybeOrFails(t *testing.T) {
 			c.Expect("CF.EXISTS c old", ":1")
 			c.Expect("PING", `+"PONG"`)
 			for _, command := range []string{
-				"BF.MEXISTS k old new", "BF.EXISTS missing x", "CF.EXISTS k old", "CF.COUNT c old", "EXISTS missing", "DBSIZE",
+				"BF.MEXISTS k old new", "BF.EXISTS missing x", "CF.EXISTS k new", "CF.COUNT c old", "EXISTS missing", "DBSIZE",
 				"KEYS *", "BF.SCANDUMP k 0", "WEIR.BACKUP START", "BF.REBUILD k STATUS", "BF.ADD k refused",
 			} {
 				c.Expect(command, down)

@@ -5,42 +5,27 @@ import (
 	"crypto/subtle"
 
 	"github.com/weir/weir/filter"
-)
-
-// role is what a connection may do. Each includes those before it.
-type role uint8
-
-const (
-	stranger role = iota
-	reader
-	writer
+	"github.com/weir/weir/protocol/command"
 )
 
 const (
-	errNoAuth      = replyError("NOAUTH Authentication required.")
-	errWrongPass   = replyError("WRONGPASS invalid username-password pair or user is disabled.")
-	errHelloNoAuth = replyError("NOAUTH HELLO must be called with the client already authenticated, otherwise the " +
+	errWrongPass   = command.Error("WRONGPASS invalid username-password pair or user is disabled.")
+	errHelloNoAuth = command.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the " +
 		"HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol " +
 		"version at the same time")
-	errNoPassword = replyError("ERR AUTH <password> called without any password configured for the default user. " +
+	errNoPassword = command.Error("ERR AUTH <password> called without any password configured for the default user. " +
 		"Are you sure your configuration is correct?")
 )
 
-func (c *client) errForbidden(cmd *command) error {
-	if c.role == stranger {
-		return errNoAuth
-	}
-	return replyErrorf("NOPERM the read-only password has no permissions to run the '%s' command", cmd.name)
-}
-
-func auth(c *client, _ filter.View, args [][]byte) error {
+func auth(s *command.Session, _ filter.View, args [][]byte) error {
+	c := clientOf(s)
 	switch {
 	case len(args) == 3:
-		return c.okUnless(c.logIn(args[1], args[2]))
+		return s.OKUnless(c.logIn(args[1], args[2]))
 	case c.server.Password == "":
 		return errNoPassword
 	default:
-		return c.okUnless(c.logIn([]byte("default"), args[1]))
+		return s.OKUnless(c.logIn([]byte("default"), args[1]))
 	}
 }
 
@@ -48,9 +33,9 @@ func (c *client) logIn(user, password []byte) error {
 	full, readOnly := matches(password, c.server.Password), matches(password, c.server.ReadPassword)
 	switch known := string(user) == "default"; {
 	case known && (full || c.server.Password == ""):
-		c.role = writer
+		c.session.Role = command.Writer
 	case known && readOnly:
-		c.role = reader
+		c.session.Role = command.Reader
 	default:
 		c.server.stats.failedLogins.Add(1)
 		return errWrongPass
@@ -60,8 +45,9 @@ func (c *client) logIn(user, password []byte) error {
 }
 
 func (c *client) logOut() {
-	if c.role, c.in.Limits = stranger, strangerLimits; c.server.Password == "" {
-		c.role, c.in.Limits = writer, requestLimits
+	c.session.Role, c.in.Limits = command.Unauthenticated, unauthenticatedLimits
+	if c.server.Password == "" {
+		c.session.Role, c.in.Limits = command.Writer, requestLimits
 	}
 }
 

@@ -3,11 +3,9 @@ package protocol
 import (
 	"cmp"
 	"slices"
-	"sync/atomic"
 	"time"
-	"unsafe"
 
-	"github.com/weir/weir/filter"
+	"github.com/weir/weir/protocol/command"
 )
 
 // A connection's buffers grow to suit its traffic. They are given back when it
@@ -22,24 +20,18 @@ const (
 	intervalsPerTrim = 100
 )
 
-const errBuffers = replyError("OOM the buffers of all clients together would pass 'maxmemory-clients'")
+const errBuffers = command.Error("OOM the buffers of all clients together would pass 'maxmemory-clients'")
 
-type buffers struct {
-	charged atomic.Int64 // to the server's total
-	evicted atomic.Bool
-	heard   bool // in this interval
+func (c *client) held() int { return c.in.Held() + c.session.Held() + c.pipeline.held() }
+
+func (c *client) trim() {
+	c.in.Trim()
+	c.pipeline.trim()
+	c.session.Trim()
+	c.charge(c.held())
 }
 
-func (c *client) setReadDeadline(deadline time.Time) {
-	if _ = c.socket.SetReadDeadline(deadline); c.interrupted.Load() {
-		c.interrupt() // again, as this may have undone it
-	}
-}
-
-func (c *client) held() int {
-	return c.in.Held() + cap(c.out.Bytes) + cap(c.found) + cap(c.steps)*int(unsafe.Sizeof(step{})) + c.transaction.size
-}
-
+// charge sets the connection's share of the server's total.
 func (c *client) charge(bytes int) {
 	if more := int64(bytes) - c.charged.Load(); more != 0 {
 		c.server.buffered.Add(more)
@@ -47,21 +39,15 @@ func (c *client) charge(bytes int) {
 	}
 }
 
-func (c *client) trim() {
-	if c.in.Trim(); !c.transaction.open {
-		c.transaction.queue = nil
-	}
-	c.out.Bytes, c.found, c.steps, c.entry = nil, nil, nil, filter.Entry{}
-	c.charge(c.held())
-}
-
 func (s *Server) excess() int64 { return s.buffered.Load() - s.MaxClientMemory }
+
+func (s *Server) overBudget() bool { return s.excess() > 0 }
 
 func (c *client) holding() int64 { return c.charged.Load() + int64(c.socket.Pending()) }
 
 // account follows each write. Spare room in buffers is no reason to close a connection, as it can be trimmed.
 func (c *client) account() {
-	if c.charge(c.held()); c.server.excess() > 0 && c.in.Unread()+c.transaction.size+c.socket.Pending() > smallHolding {
+	if c.charge(c.held()); c.server.overBudget() && c.in.Unread()+c.pipeline.transaction.size+c.socket.Pending() > smallHolding {
 		c.server.evictLargest()
 	}
 }
@@ -74,7 +60,7 @@ func (s *Server) evictLargest() {
 	var holders []holder
 	excess := s.excess()
 	for _, c := range s.connected(nil) {
-		if bytes := c.holding(); c.evicted.Load() {
+		if bytes := c.holding(); c.life.reason() == evicted {
 			excess -= bytes // on its way out
 		} else if bytes > smallHolding {
 			holders = append(holders, holder{c, bytes})
@@ -84,9 +70,9 @@ func (s *Server) evictLargest() {
 	for ; excess > 0 && len(holders) > 0; holders = holders[1:] {
 		h := holders[0]
 		s.Logger.Warn("closing a connection to stay within maxmemory-clients", "client", h.address(), "bytes", h.bytes)
-		h.evicted.Store(true)
-		if h.interrupt(); h.socket.Pending() > 0 {
-			h.dropOutput() // the error could not get past its unread replies anyway
+		h.output.interrupt(evicted)
+		if h.socket.Pending() > 0 {
+			h.output.drop(evicted) // the error could not get past its unread replies anyway
 		}
 		excess -= h.bytes
 	}

@@ -8,71 +8,56 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime/debug"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/outbox"
+	"github.com/weir/weir/protocol/command"
 	"github.com/weir/weir/protocol/resp"
 )
 
-// farewell is how long a closing connection gets to take its last replies.
-const farewell = 2 * time.Second
-
+// streamingSize is how much unread input shows that a client is streaming.
 const streamingSize = 64 << 10
 
-// client is one connection. One goroutine at a time uses it, but for what mu guards.
+// client joins one socket to a pipeline. One goroutine at a time uses it, but for life, output and charged.
 type client struct {
 	server *Server
-	id     int64
 	socket *outbox.Conn
 	conn   net.Conn // the socket, or TLS over it
-	in     resp.Reader
-	out    resp.Writer
+	began  time.Duration
 
+	in       resp.Reader
+	session  *command.Session
+	pipeline pipeline
+	output   output
+	life     lifecycle
+
+	charged       atomic.Int64 // bytes, to the server's total
+	heard         bool         // input came in this interval
 	unwatchServer func() bool
-
-	role         role
-	db           uint8
-	acceptsStale bool        // by READONLY
-	closing      bool        // after the replies so far
-	broken       bool        // replies were lost, so nothing more may run
-	handedOff    bool        // to whoever stops the server
-	killed       atomic.Bool // by CLIENT KILL
-	interrupted  atomic.Bool
-	activity     activity
-
-	buffers
-	pipeline
-	transaction transaction
-	tracking    tracking
-	dump        dumpCursor
-	backup      backupSession
-	found       []bool
-
-	mu      sync.Mutex
-	labels  labels
-	profile profile
-	replies bool // some are not yet written, so pushes must wait
-	pushes  []byte
 }
-
-type labels struct{ name, library, libraryVersion string }
 
 func newClient(s *Server, socket outbox.Socket, config *tls.Config) (*client, error) {
 	box, err := outbox.New(socket, &s.buffered)
-	c := &client{server: s, id: s.stats.connections.Add(1), socket: box, conn: box}
+	c := &client{server: s, socket: box, conn: box, began: s.uptime(), session: s.NewSession(command.Unauthenticated)}
 	if config != nil {
 		c.conn = tls.Server(box, config)
 	}
-	c.observer = c.observe
+	c.output = output{socket: box, conn: c.conn, life: &c.life, overBudget: s.overBudget}
+	c.session.ID, c.session.Connection, c.session.Tracking.Sink = s.stats.connections.Add(1), c, &c.output
+	c.pipeline = pipeline{
+		session: c.session, life: &c.life, output: &c.output,
+		pipelineEnv: &s.pipelineEnv, logSlow: c.logSlow,
+	}
 	c.logOut()
-	c.activity.began = s.uptime()
 	c.publishNow()
 	return c, err
 }
+
+// clientOf is for the handlers of this package, which only its own sessions reach.
+func clientOf(s *command.Session) *client { return s.Connection.(*client) }
+
+func pipelineOf(s *command.Session) *pipeline { return &clientOf(s).pipeline }
 
 // handshake starts TLS, if the connection speaks it, and reports whether to go on.
 func (c *client) handshake() bool {
@@ -87,7 +72,7 @@ func (c *client) handshake() bool {
 	if err != nil && !errors.Is(err, io.EOF) && s.ctx.Err() == nil { // a health check connects and hangs up
 		s.stats.failedHandshakes.Add(1)
 		s.Logger.Warn("a TLS handshake failed", "client", c.socket.RemoteAddr(), "error", err)
-		c.closing = true // so that the client gets to read the alert
+		c.life.stop(closing, failed) // so that the client gets to read the alert
 	}
 	return err == nil
 }
@@ -95,7 +80,8 @@ func (c *client) handshake() bool {
 // live serves the connection to its end. While that is idle it waits on a new
 // goroutine, whose stack is a fraction of one that has run commands.
 func (c *client) live() {
-	if idle := c.serve(); !idle {
+	idle := c.serve()
+	if !idle {
 		c.close()
 		return
 	}
@@ -105,12 +91,14 @@ func (c *client) live() {
 	})
 }
 
+// serve returns when the connection has ended, or has been silent for an interval.
 func (c *client) serve() (idle bool) {
-	defer c.contain()
+	defer c.pipeline.contain()
 	for intervals := 1; ; intervals++ {
 		c.heard = false
 		c.setReadDeadline(time.Now().Add(idleInterval))
-		if err := c.receive(); !errors.Is(err, os.ErrDeadlineExceeded) || c.interrupted.Load() {
+		err := c.receive()
+		if !errors.Is(err, os.ErrDeadlineExceeded) || c.life.state() != serving {
 			break
 		}
 		if !c.heard || intervals%intervalsPerTrim == 0 {
@@ -121,10 +109,17 @@ func (c *client) serve() (idle bool) {
 			return true
 		}
 	}
-	if c.evicted.Load() && !c.closing {
+	if c.life.reason() == evicted && c.life.state() < closing {
 		c.refuse(errBuffers)
 	}
 	return false
+}
+
+func (c *client) setReadDeadline(deadline time.Time) {
+	_ = c.socket.SetReadDeadline(deadline)
+	if c.life.state() != serving {
+		_ = c.socket.SetReadDeadline(time.Now()) // the first call may have undone an interrupt
+	}
 }
 
 // receive serves batches until the read deadline or the connection's end.
@@ -138,149 +133,98 @@ func (c *client) receive() (err error) {
 	return err
 }
 
+// serveBatch reads once, runs the requests that are then whole, and writes once.
 func (c *client) serveBatch(input io.Reader) error {
-	if c.interrupted.Load() {
+	if c.life.state() != serving {
 		return io.EOF
 	}
 	if err := c.in.Fill(input); err != nil {
 		return err
 	}
-	if c.heard = true; c.killed.Load() {
+	c.heard = true
+	if c.life.reason() >= killed {
 		return io.EOF
 	}
 	// A client that streams never makes its goroutine wait, and on one core nobody else would be heard.
 	if c.in.Unread() >= streamingSize {
 		c.server.yielder.YieldIfCrowded(1)
 	}
-	err := c.acceptAll()
-	c.run()
-	c.transaction.outliveBuffer()
-	if c.flush(); c.server.excess() > 0 {
+	err := c.pipeline.serve(&c.in)
+	c.Flush()
+	if c.server.overBudget() {
 		c.trim()
 	}
 	if err != nil {
 		c.refuse(err)
 	}
-	if c.closing {
+	if c.life.state() >= closing {
 		return io.EOF
 	}
 	return nil
 }
 
-// contain keeps a handler's panic to its own connection.
-func (c *client) contain() {
-	if cause := recover(); cause != nil {
-		c.server.Logger.Error("closing a connection after a panic", "cause", cause, "stack", string(debug.Stack()))
-		c.out.Bytes, c.closing, c.broken = nil, true, true
-	}
-}
-
 // refuse sends a last error.
 func (c *client) refuse(err error) {
-	c.in, c.transaction = resp.Reader{}, transaction{}
+	c.in, c.pipeline.transaction = resp.Reader{}, transaction{}
 	c.trim()
-	c.fail(err)
-	c.interrupt() // a TLS handshake may still be to come
-	c.closing = true
-	c.flush()
+	c.session.Fail(err)
+	c.output.interrupt(failed) // a TLS handshake may still be to come
+	c.life.stop(closing, failed)
+	c.Flush()
 }
 
-// flush sends the replies so far, and waits if the client is far behind in reading them.
-func (c *client) flush() {
-	c.server.stats.commands.Add(c.accepted)
-	c.accepted = 0
+// Flush sends the replies so far, and waits if the client is far behind in reading them.
+func (c *client) Flush() bool {
+	c.server.stats.commands.Add(c.pipeline.accepted)
+	c.pipeline.accepted = 0
 	err := c.write()
-	if c.account(); c.evicted.Load() && c.socket.Pending() > 0 {
+	c.account()
+	if c.life.reason() == evicted && c.socket.Pending() > 0 {
 		err = errBuffers
 	}
 	if err == nil {
-		if err = c.socket.Await(c.mostPending(), stallTime); err != nil {
-			c.server.Logger.Warn("closing a connection that does not read its replies", "client", c.address())
-			c.dropOutput()
-		}
+		err = c.awaitReader()
 	}
 	if err != nil {
-		c.closing, c.broken = true, true
+		c.life.stop(broken, failed)
 	}
+	return c.life.state() < closing
 }
 
-func (c *client) mostPending() int {
-	if c.role == stranger {
-		return smallHolding
-	}
-	return maxPendingOutput
-}
-
-// write queues the replies, and then the pushes that overtook them.
 func (c *client) write() (err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.output.mu.Lock()
+	defer c.output.mu.Unlock()
 	c.publish()
-	c.out.Bytes, c.pushes, c.replies = append(c.out.Bytes, c.pushes...), nil, false
-	if len(c.out.Bytes) > 0 {
-		_, err = c.conn.Write(c.out.Bytes)
-	}
-	c.out.Bytes = c.out.Bytes[:0]
+	c.session.Out.Bytes, err = c.output.write(c.session.Out.Bytes)
 	return err
 }
 
-// push sends a message from any goroutine. It must not pass a reply that was
-// worked out before it, or the client would cache that reply for good. If it
-// cannot be sent the connection ends, which makes a client drop its cache.
-func (c *client) push(message []byte) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case c.socket.Pending()+len(c.pushes) > 2*maxPendingOutput || c.socket.Pending() > smallHolding && c.server.excess() > 0:
-		c.interrupt()
-	case c.replies:
-		c.pushes = append(c.pushes, message...)
-	default:
-		if _, err := c.conn.Write(message); err != nil {
-			c.interrupt()
-		}
+func (c *client) awaitReader() error {
+	mostPending := maxPendingOutput
+	if c.session.Role == command.Unauthenticated {
+		mostPending = smallHolding
 	}
-}
-
-// dropPushes follows the end of tracking, after which the connection may speak RESP2.
-func (c *client) dropPushes() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pushes = nil
-}
-
-func (c *client) holdPushes() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.replies = true
-}
-
-// interrupt, from any goroutine, makes the connection end once it has answered what it has read.
-func (c *client) interrupt() {
-	if !c.interrupted.Swap(true) {
-		_ = c.socket.SetWriteDeadline(time.Now().Add(farewell))
+	err := c.socket.Await(mostPending, stallTime)
+	if err != nil {
+		c.server.Logger.Warn("closing a connection that does not read its replies", "client", c.address())
+		c.output.drop(failed)
 	}
-	_ = c.socket.SetReadDeadline(time.Now())
-}
-
-func (c *client) dropOutput() {
-	c.interrupt()
-	_ = c.socket.SetWriteDeadline(time.Now())
+	return err
 }
 
 func (c *client) close() {
 	c.server.dismiss(c)
 	defer c.unwatchServer()
-	if c.charge(0); c.handedOff {
+	c.charge(0)
+	if c.life.state() == handedOff {
 		return
 	}
 	if secure, ok := c.conn.(*tls.Conn); ok && c.socket.Pending() == 0 {
 		_ = secure.CloseWrite()
 	}
-	if c.socket.Await(0, stallTime) == nil && c.closing && !c.broken {
-		c.socket.Linger(farewell)
+	err := c.socket.Await(0, stallTime)
+	if err == nil && c.life.state() == closing {
+		c.socket.Linger(closingGrace)
 	}
 	_ = c.socket.Close()
 }
-
-func (c *client) key(name []byte) filter.Key { return filter.Key{DB: c.db, Name: string(name)} }

@@ -95,7 +95,8 @@ func TestClientListAndKillDuringTraffic(t *testing.T) {
 
 func TestSilentTLSClientLosesItsSlot(t *testing.T) {
 	server := protocol.NewServer(protocol.Options{
-		Keyspace: filter.New(nil, 0, time.Now), Logger: slog.New(slog.DiscardHandler), MaxClients: 1, HandshakeTimeout: time.Millisecond,
+		Keyspace: filter.New(nil, 0, time.Now),
+		Logger:   slog.New(slog.DiscardHandler), MaxClients: 1, HandshakeTimeout: time.Millisecond,
 	})
 	defer server.Close()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -5,49 +5,56 @@ import (
 	"slices"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/protocol/command"
 )
 
-func clientCommand() *command {
-	return &command{
-		usage: "CLIENT subcommand...", summary: "Manages connections.", flags: whileLoading | keepsMark,
-		subcommands: slices.Concat([]*command{
-			{usage: "ID", summary: "Gives the connection's id.", read: clientID},
-			{usage: "GETNAME", summary: "Gives the connection's name.", read: clientGetName},
+func clientCommand() *command.Command {
+	return &command.Command{
+		Usage: "CLIENT subcommand...", Summary: "Manages connections.", Flags: command.WhileLoading | command.KeepsCaching,
+		Subcommands: slices.Concat([]*command.Command{
+			{Usage: "ID", Summary: "Gives the connection's id.", Read: clientID},
+			{Usage: "GETNAME", Summary: "Gives the connection's name.", Read: clientGetName},
 			{
-				usage: "SETNAME name", summary: "Names the connection.",
-				read: func(c *client, _ filter.View, args [][]byte) error { return c.okUnless(c.setName(args[2])) },
+				Usage: "SETNAME name", Summary: "Names the connection.",
+				Act: func(s *command.Session, _ filter.View, args [][]byte) error {
+					return s.OKUnless(clientOf(s).setName(args[2]))
+				},
 			},
-			{usage: "SETINFO <LIB-NAME|LIB-VER> value", summary: "Records the client's library.", read: clientSetInfo},
-			{usage: "NO-EVICT <ON|OFF>", summary: "Accepted; weir evicts no client.", read: acceptSwitch},
-			{usage: "NO-TOUCH <ON|OFF>", summary: "Accepted; weir keeps no access times.", read: acceptSwitch},
+			{Usage: "SETINFO <LIB-NAME|LIB-VER> value", Summary: "Records the client's library.", Act: clientSetInfo},
+			{Usage: "NO-EVICT <ON|OFF>", Summary: "Accepted; weir evicts no client.", Read: acceptSwitch},
+			{Usage: "NO-TOUCH <ON|OFF>", Summary: "Accepted; weir keeps no access times.", Read: acceptSwitch},
 		}, clientListCommands(), trackingCommands()),
 	}
 }
 
-func clientID(c *client, _ filter.View, _ [][]byte) error {
-	c.out.Int(c.id)
+func clientID(s *command.Session, _ filter.View, _ [][]byte) error {
+	s.Out.Int(s.ID)
 	return nil
 }
 
-func clientGetName(c *client, _ filter.View, _ [][]byte) error {
-	if c.labels.name == "" {
-		c.out.Null()
+func clientGetName(s *command.Session, _ filter.View, _ [][]byte) error {
+	c := clientOf(s)
+	if c.output.labels.name == "" {
+		s.Out.Null()
 	} else {
-		c.out.String(c.labels.name)
+		s.Out.String(c.output.labels.name)
 	}
 	return nil
 }
 
-func (c *client) setName(name []byte) error { return c.setLabel(&c.labels.name, "Client names", name) }
+func (c *client) setName(name []byte) error {
+	return c.setLabel(&c.output.labels.name, "Client names", name)
+}
 
-func clientSetInfo(c *client, _ filter.View, args [][]byte) error {
+func clientSetInfo(s *command.Session, _ filter.View, args [][]byte) error {
+	c := clientOf(s)
 	switch {
-	case is(args[2], "lib-name"):
-		return c.okUnless(c.setLabel(&c.labels.library, string(args[2]), args[3]))
-	case is(args[2], "lib-ver"):
-		return c.okUnless(c.setLabel(&c.labels.libraryVersion, string(args[2]), args[3]))
+	case command.Is(args[2], "lib-name"):
+		return s.OKUnless(c.setLabel(&c.output.labels.library, string(args[2]), args[3]))
+	case command.Is(args[2], "lib-ver"):
+		return s.OKUnless(c.setLabel(&c.output.labels.libraryVersion, string(args[2]), args[3]))
 	default:
-		return replyErrorf("ERR Unrecognized option '%.128s'", args[2])
+		return command.Errorf("ERR Unrecognized option '%.128s'", args[2])
 	}
 }
 
@@ -55,25 +62,18 @@ func clientSetInfo(c *client, _ filter.View, args [][]byte) error {
 func (c *client) setLabel(label *string, what string, value []byte) error {
 	const maxSize = 1 << 10
 	if bytes.ContainsFunc(value, func(r rune) bool { return r < '!' || r > '~' }) {
-		return replyErrorf("ERR %s cannot contain spaces, newlines or special characters.", what)
+		return command.Errorf("ERR %s cannot contain spaces, newlines or special characters.", what)
 	}
 	if len(value) > maxSize {
-		return replyErrorf("ERR %s cannot be longer than 1 KiB.", what)
+		return command.Errorf("ERR %s cannot be longer than 1 KiB.", what)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.output.mu.Lock()
+	defer c.output.mu.Unlock()
 	*label = string(value)
 	return nil
 }
 
-func parseSwitch(arg []byte, on, off string) (bool, error) {
-	if !is(arg, on) && !is(arg, off) {
-		return false, errSyntax
-	}
-	return is(arg, on), nil
-}
-
-func acceptSwitch(c *client, _ filter.View, args [][]byte) error {
-	_, err := parseSwitch(args[2], "on", "off")
-	return c.okUnless(err)
+func acceptSwitch(s *command.Session, _ filter.View, args [][]byte) error {
+	_, err := command.ParseSwitch(args[2], "on", "off")
+	return s.OKUnless(err)
 }

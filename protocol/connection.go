@@ -2,84 +2,65 @@ package protocol
 
 import (
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/protocol/command"
 	"github.com/weir/weir/protocol/resp"
 )
 
-// The versions of Redis and RedisBloom whose replies weir gives. Some clients
-// turn features off unless the server is called redis and is recent.
-const (
-	redisVersion      = "8.8.0"
-	redisBloomVersion = 80800
-)
-
-func connectionCommands() []*command {
-	const greeting = beforeAuth | whileLoading | affectsNext
-	return []*command{
+func connectionCommands() []*command.Command {
+	const greeting = command.BeforeAuth | command.WhileLoading | command.AffectsNext
+	return []*command.Command{
 		{
-			usage:   "HELLO [protocol [AUTH username password] [SETNAME name]]",
-			summary: "Chooses RESP2 or RESP3, and describes the server.", flags: greeting, read: hello,
+			Usage:   "HELLO [protocol [AUTH username password] [SETNAME name]]",
+			Summary: "Chooses RESP2 or RESP3, and describes the server.", Flags: greeting, Act: hello,
 		},
-		{usage: "AUTH [username] password", summary: "Logs in. The only user is `default`.", flags: greeting, read: auth},
-		{usage: "PING [message]", summary: "Answers `PONG`, or the message.", read: ping},
-		{usage: "ECHO message", summary: "Answers the message.", flags: whileLoading, read: ping},
-		{
-			usage: "SELECT index", summary: "Switches to one of 16 databases.", flags: whileLoading | selectsDB,
-			read: func(c *client, _ filter.View, args [][]byte) error { return c.okUnless(c.selectDB(args[1])) },
-		},
-		{usage: "RESET", summary: "Returns the connection to how it began.", flags: greeting, control: reset},
-		{usage: "QUIT", summary: "Closes the connection.", flags: greeting, control: quit},
+		{Usage: "AUTH [username] password", Summary: "Logs in. The only user is `default`.", Flags: greeting, Act: auth},
+		{Usage: "RESET", Summary: "Returns the connection to how it began.", Flags: greeting, Control: reset},
+		{Usage: "QUIT", Summary: "Closes the connection.", Flags: greeting, Control: quit},
 	}
 }
 
-func (c *client) okUnless(err error) error {
-	if err == nil {
-		c.out.OK()
-	}
-	return err
-}
-
-func hello(c *client, _ filter.View, args [][]byte) error {
+func hello(s *command.Session, _ filter.View, args [][]byte) error {
 	version := 2
-	if c.out.RESP3 {
+	if s.Out.RESP3 {
 		version = 3
 	}
 	if len(args) > 1 {
-		err := parseIn(&version, args[1], interval{2, 3},
+		err := command.ParseIn(&version, args[1], command.Between(2, 3),
 			"ERR Protocol version is not an integer or out of range", "NOPROTO unsupported protocol version")
 		if err == nil {
-			err = c.helloOptions(args[2:])
+			err = clientOf(s).helloOptions(args[2:])
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if c.role == stranger {
+	if s.Role == command.Unauthenticated {
 		return errHelloNoAuth
 	}
-	if c.tracking.on && version == 2 {
-		return replyError("ERR turn CLIENT TRACKING off first: RESP2 cannot carry its invalidations")
+	if s.Tracking.On && version == 2 {
+		return command.Error("ERR turn CLIENT TRACKING off first: RESP2 cannot carry its invalidations")
 	}
-	c.out.RESP3 = version == 3
-	c.out.Fields(
+	s.Out.RESP3 = version == 3
+	s.Out.Fields(
 		resp.Field{Name: "server", Value: "redis"},
-		resp.Field{Name: "version", Value: redisVersion},
+		resp.Field{Name: "version", Value: command.RedisVersion},
 		resp.Field{Name: "proto", Value: version},
-		resp.Field{Name: "id", Value: c.id},
+		resp.Field{Name: "id", Value: s.ID},
 		resp.Field{Name: "mode", Value: "standalone"},
 		resp.Field{Name: "role", Value: "master"},
-		resp.Field{Name: "modules", Value: c.writeModules},
+		resp.Field{Name: "modules", Value: s.WriteModules},
 	)
 	return nil
 }
 
-func (c *client) helloOptions(rest options) error {
+func (c *client) helloOptions(rest command.Words) error {
 	var credentials [][]byte
 	var name []byte
 	for len(rest) > 0 {
-		if len(rest) > 2 && rest.flag("auth") {
+		if len(rest) > 2 && rest.Flag("auth") {
 			credentials, rest = rest[:2], rest[2:]
-		} else if !rest.valued("setname", &name) {
-			return replyErrorf("ERR Syntax error in HELLO option '%.128s'", rest[0])
+		} else if !rest.Valued("setname", &name) {
+			return command.Errorf("ERR Syntax error in HELLO option '%.128s'", rest[0])
 		}
 	}
 	if credentials != nil {
@@ -87,47 +68,44 @@ func (c *client) helloOptions(rest options) error {
 			return err
 		}
 	}
-	if name == nil || c.role == stranger {
+	if name == nil || c.session.Role == command.Unauthenticated {
 		return nil
 	}
 	return c.setName(name)
 }
 
-func (c *client) writeModules() {
-	c.out.Array(1)
-	c.out.Fields(
-		resp.Field{Name: "name", Value: "bf"},
-		resp.Field{Name: "ver", Value: redisBloomVersion},
-		resp.Field{Name: "path", Value: ""},
-		resp.Field{Name: "args", Value: func() { c.out.Array(0) }},
-	)
+func reset(s *command.Session, _ [][]byte) {
+	c := clientOf(s)
+	c.pipeline.run()
+	c.pipeline.transaction = transaction{}
+	s.Reset()
+	_ = c.setName(nil)
+	c.logOut()
+	c.pipeline.answer("RESET")
 }
 
-func ping(c *client, _ filter.View, args [][]byte) error {
-	if len(args) == 1 {
-		c.out.Simple("PONG")
-	} else {
-		c.out.Bulk(args[1])
+func quit(s *command.Session, _ [][]byte) {
+	c := clientOf(s)
+	c.pipeline.answer("OK")
+	c.life.stop(closing, clientAsked)
+}
+
+func shutdown(s *command.Session, args [][]byte) error {
+	c := clientOf(s)
+	for rest := command.Words(args[1:]); len(rest) > 0; {
+		if !rest.Flag("nosave") && !rest.Flag("save") && !rest.Flag("now") && !rest.Flag("force") {
+			return command.ErrSyntax
+		}
 	}
+	c.Flush()
+	c.life.stop(handedOff, clientAsked)
+	c.server.Shutdown(c.conn)
 	return nil
 }
 
-func (c *client) selectDB(arg []byte) error { return parseDB(&c.db, arg) }
-
-func parseDB(db *uint8, arg []byte) error {
-	return parseIn(db, arg, interval{0, filter.Databases - 1}, errNotInteger, "ERR DB index is out of range")
-}
-
-func reset(c *client, _ [][]byte) {
-	c.run()
-	c.server.tracker.stop(c)
-	c.transaction, c.db, c.out.RESP3, c.acceptsStale = transaction{}, 0, false, false
-	_ = c.setName(nil)
-	c.logOut()
-	c.answer("RESET")
-}
-
-func quit(c *client, _ [][]byte) {
-	c.answer("OK")
-	c.closing = true
+func shutdownCommand() *command.Command {
+	return &command.Command{
+		Usage: "SHUTDOWN [NOSAVE|SAVE] [NOW] [FORCE]", Summary: "Stops the server cleanly. No option loses a write.",
+		Flags: command.Privileged | command.WhileLoading, Alone: shutdown,
+	}
 }

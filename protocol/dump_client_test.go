@@ -18,7 +18,7 @@ type dumpClient struct {
 }
 
 func newDumpClient(t *testing.T, addr, family string, protocol int) dumpClient {
-	client := redis.NewClient(&redis.Options{Addr: addr, Protocol: protocol, PoolSize: 1})
+	client := redis.NewClient(&redis.Options{Addr: addr, Protocol: protocol, PoolSize: 1, PipelinePoolSize: -1}) // one connection
 	t.Cleanup(func() { _ = client.Close() })
 	return dumpClient{t, client, family}
 }

@@ -209,3 +209,17 @@ func TestUnbuiltFilterRefusesToDump(t *testing.T) {
 	require.NoError(t, err)
 	assert.ErrorContains(t, newDumpClient(t, n.Addr(), "BF", 2).try("SCANDUMP", "k", 0).Err(), "unbuilt")
 }
+
+func TestRepeatedRequestGetsItsChunkAgain(t *testing.T) {
+	eachDumpLayout(t, []string{"BF", "CF"}, func(c dumpClient, items [][]byte) {
+		var chunks []dumpfixture.Chunk
+		for chunk := c.scan("k", 0); chunk.Iterator != 0; {
+			chunks = append(chunks, chunk)
+			lost := c.scan("k", chunk.Iterator)
+			chunk = c.another().scan("k", chunk.Iterator)
+			require.Equal(c.t, lost, chunk)
+		}
+		c.load("copy", chunks...)
+		assert.NotContains(c.t, c.lookUp("copy", items), false)
+	})
+}

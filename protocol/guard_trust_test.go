@@ -87,7 +87,9 @@ func TestGuardTrustUnderEverysec(t *testing.T) {
 	c.Expect("BF.ADD k a", ":1")
 	c.Expect("GUARD.TRUST k", `+"OK"`)
 	n.Stop()
-	expectGuardTrust(t, transcript.Dial(t, nodetest.StartWith(t, config).Addr()), true)
+	c = transcript.Dial(t, nodetest.StartWith(t, config).Addr())
+	expectGuardTrust(t, c, true)
+	c.Expect("BF.ADD k b", ":1") // a write that a power cut could lose
 
 	config.FS = config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
 	for _, config.EverySecond = range []bool{false, true} {

@@ -12,10 +12,11 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/protocol/command"
 )
 
-func infoCommand() *command {
-	return &command{usage: "INFO [section]...", summary: "Describes the server, as Redis does. `ALL` or `BLOOM` adds totals over the filters.", flags: whileLoading, control: info}
+func infoCommand() *command.Command {
+	return &command.Command{Usage: "INFO [section]...", Summary: "Describes the server, as Redis does. `ALL` or `BLOOM` adds totals over the filters.", Flags: command.WhileLoading, Prepare: prepareInfo}
 }
 
 // report is INFO's text in the making.
@@ -24,7 +25,7 @@ type report struct {
 	*Server
 	sections []section
 	stats    Stats
-	census   Census
+	census   command.Census
 	resident int64
 	view     filter.View
 }
@@ -49,7 +50,7 @@ var sections = []section{
 	{"Stats", (*report).counters},
 	{"Replication", (*report).replication},
 	{"CPU", (*report).cpu},
-	{"Modules", func(r *report) { r.add("module", fmt.Sprintf("name=bf,ver=%d", redisBloomVersion)) }},
+	{"Modules", func(r *report) { r.add("module", fmt.Sprintf("name=bf,ver=%d", command.RedisBloomVersion)) }},
 	{"Cluster", func(r *report) { r.add("cluster_enabled", false) }},
 	{"Keyspace", (*report).keyspace},
 	{censusSection, (*report).filters},
@@ -58,33 +59,28 @@ var sections = []section{
 // censusSection takes a visit to every filter, so like Redis's costly sections it must be asked for.
 const censusSection = "Bloom"
 
-// info gathers at once the figures that take time, under no lock, and leaves
-// the rest to a step. So it can be in a transaction, and yet holds up nobody.
-func info(c *client, args [][]byte) {
-	c.run()
+// prepareInfo gathers the figures that take time, under no lock. So INFO can be
+// in a transaction, and yet holds up nobody.
+func prepareInfo(s *command.Session, args [][]byte) (command.Handler, error) {
+	server := clientOf(s).server
 	asked := func(word string) bool {
-		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return is(arg, word) })
+		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return command.Is(arg, word) })
 	}
 	all := asked("all") || asked("everything")
 	usual := len(args) == 1 || asked("default")
-	r := &report{Server: c.server, stats: c.server.Stats()}
+	r := &report{Server: server, stats: server.Stats()}
 	for _, section := range sections {
 		if costly := section.title == censusSection; all || asked(section.title) || usual && !costly {
 			if r.sections = append(r.sections, section); costly {
-				r.census = c.server.Census(0)
+				r.census = server.Census(0)
 			}
 		}
 	}
 	r.resident = residentMemory()
-	rest := &command{name: "info", read: r.write}
-	if c.transaction.open {
-		c.enqueue(rest, args)
-	} else {
-		c.addStep(rest, args)
-	}
+	return r.write, nil
 }
 
-func (r *report) write(c *client, v filter.View, _ [][]byte) error {
+func (r *report) write(s *command.Session, v filter.View, _ [][]byte) error {
 	r.view = v
 	for i, section := range r.sections {
 		if i > 0 {
@@ -93,8 +89,7 @@ func (r *report) write(c *client, v filter.View, _ [][]byte) error {
 		r.WriteString("# " + section.title + "\r\n")
 		section.write(r)
 	}
-	c.out.Text(r.String())
-	r.Reset()
+	s.Out.Text(r.String())
 	return nil
 }
 
@@ -108,7 +103,7 @@ func residentMemory() int64 {
 
 func (r *report) server() {
 	uptime := int64(r.uptime().Seconds())
-	r.add("redis_version", redisVersion)
+	r.add("redis_version", command.RedisVersion)
 	r.add("weir_version", r.Version)
 	r.add("redis_mode", "standalone")
 	r.add("os", runtime.GOOS+" "+runtime.GOARCH)
@@ -183,4 +178,23 @@ func (r *report) keyspace() {
 			r.add(fmt.Sprint("db", db), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", keys, expiring))
 		}
 	}
+}
+
+// replication says "master" on every node, as clients send no writes to a replica.
+func (r *report) replication() {
+	r.add("role", "master")
+	r.add("connected_slaves", 0)
+	m := r.stats.Member
+	if r.add("group_enabled", m != nil); m == nil {
+		return
+	}
+	r.add("group_member_id", m.ID)
+	r.add("group_role", m.Role)
+	r.add("group_state", m.State())
+	r.add("group_leader", m.Leader)
+	r.add("group_voters", m.Voters)
+	r.add("group_sidecars", m.Sidecars)
+	r.add("group_applied_index", m.Applied)
+	r.add("group_lag_entries", m.Lag)
+	r.add("group_lag_ms", m.Staleness.Milliseconds())
 }

@@ -14,13 +14,10 @@ const (
 	// maxBatchReply bounds the replies that must be made at once, as a transaction's are.
 	maxBatchReply      = 256 << 20
 	maxTransactionSize = 256 << 20
-	maxTrackedKeys     = 1 << 20
-	maxPatternSize     = 1 << 10
-	maxKeySize         = 64 << 10
 )
 
 var (
 	requestLimits = resp.Limits{Args: 4 << 20, ArgSize: 64 << 20, Size: 256 << 20, InlineSize: 1 << 20}
-	// Enough for HELLO with a password and a name.
-	strangerLimits = resp.Limits{Args: 10, ArgSize: 16 << 10, Size: 32 << 10, InlineSize: 16 << 10}
+	// These are enough for HELLO with a password and a name.
+	unauthenticatedLimits = resp.Limits{Args: 10, ArgSize: 16 << 10, Size: 32 << 10, InlineSize: 16 << 10}
 )

@@ -1,8 +1,15 @@
-// Package protocol serves a keyspace over the Redis protocol.
+// Package protocol serves a node's commands over the Redis protocol.
+//
+//	socket -> resp.Reader -> pipeline -> command.Session -> output -> socket
+//	                                                          ^
+//	                                   invalidations, from any goroutine
 //
 // A connection parses all that one read returned into steps, runs them under
-// one lock or one fsync, and writes once. pipeline.go has that loop, table.go
-// the commands, and each family of commands has a file.
+// one lock or one fsync, and writes once. Replies leave in the order of their
+// requests, and a read sees every write before it on its connection.
+//
+// The commands here are those about connections: logging in, transactions,
+// CLIENT, INFO and SHUTDOWN. Package command has the rest.
 package protocol
 
 import (
@@ -11,36 +18,35 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/filter/lease"
+	"github.com/weir/weir/filter/rebuild"
 	"github.com/weir/weir/internal/outbox"
 	"github.com/weir/weir/internal/yield"
-	"github.com/weir/weir/persist"
+	"github.com/weir/weir/protocol/command"
 )
 
 // Storage is the part of the log that administrators control.
-type Storage interface {
-	backupSource
-	Save() error
-	SaveSoon()
-	Stats() persist.Stats
-	EverySecond() bool
-	SetEverySecond(bool) error
-}
+type Storage = command.Storage
 
 // Options configure a server.
 type Options struct {
+	// These are passed on as [command.Options].
 	Keyspace *filter.Keyspace
 	Storage  Storage
-	Rebuilds Rebuilds
-	Group    Group // nil on a lone server
-	Logger   *slog.Logger
-	Version  string
+	Rebuilds *rebuild.Jobs
+	Group    command.Group
+	Salt     func() uint64
+	Facts    map[string]string
+
+	Logger  *slog.Logger
+	Version string
 	// Password, if set, is needed for any command. ReadPassword allows only lookups.
 	Password, ReadPassword string
 	MaxClients             int
@@ -48,10 +54,6 @@ type Options struct {
 	MaxClientMemory int64
 	// HandshakeTimeout bounds a TLS handshake. 0 means ten seconds.
 	HandshakeTimeout time.Duration
-	// Salt draws each new filter's salt.
-	Salt func() uint64
-	// Facts are settings that CONFIG GET shows and nothing changes, such as the port.
-	Facts map[string]string
 	// Shutdown asks for a stop. The connection that asked should be closed once it is complete.
 	Shutdown func(asker net.Conn)
 }
@@ -59,22 +61,15 @@ type Options struct {
 // Server answers clients. Until SetLoaded, commands that need data get LOADING.
 type Server struct {
 	Options
-	table    table
-	defaults atomic.Pointer[defaults]
-	tracker  tracker
-	leases   *lease.Table
-	dumps    dumps
-	loaded   atomic.Bool
-	started  time.Time
+	*command.Env
+	pipelineEnv
 	stats    stats
 	buffered atomic.Int64 // bytes in all connections' buffers
-	slowLog  slowLog
 	yielder  yield.Yielder
 
-	ctx  context.Context // ends at Close
-	stop context.CancelFunc
+	stop context.CancelFunc // ends ctx, at Close
 
-	mu       sync.Mutex // guards clients, and makes each CONFIG SET atomic
+	mu       sync.Mutex // guards clients
 	clients  map[int64]*client
 	handlers sync.WaitGroup
 }
@@ -84,24 +79,35 @@ type stats struct {
 	failedHandshakes, failedLogins             atomic.Int64
 }
 
-// NewServer returns a server, which becomes the keyspace's listener.
+// NewServer returns a server for a node's commands, which becomes the keyspace's listener.
 func NewServer(options Options) *Server {
-	s := &Server{Options: options, table: newTable(), started: time.Now(), clients: map[int64]*client{}}
+	node := command.Options{Keyspace: options.Keyspace, Storage: options.Storage, Rebuilds: options.Rebuilds, Group: options.Group, Salt: options.Salt, Facts: options.Facts}
+	s := &Server{Options: options, clients: map[int64]*client{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.MaxClientMemory = cmp.Or(s.MaxClientMemory, 1<<30)
-	s.defaults.Store(firstDefaults())
-	s.slowLog.configure(slowLogSettings{threshold: 10000, limit: 128})
-	s.leases = lease.New(lease.DefaultLimits, time.Now)
-	context.AfterFunc(s.ctx, s.leases.Close)
-	s.Keyspace.Listen(listener{s})
+	s.logger, s.started, s.maxReply = s.Logger, time.Now(), min(maxBatchReply, s.MaxClientMemory)
+	facts := map[string]string{"maxclients": strconv.Itoa(s.MaxClients), "maxmemory-clients": strconv.FormatInt(s.MaxClientMemory, 10)}
+	maps.Copy(facts, node.Facts)
+	node.Facts = facts
+	s.Env = command.NewEnv(s.ctx, node, newTable())
 	return s
 }
 
-// SetLoaded opens the keyspace to clients.
-func (s *Server) SetLoaded() { s.loaded.Store(true) }
+func newTable() *command.Table {
+	return command.NewTable(command.Hosted{
+		Transactions: transactionCommands(),
+		Connection:   append(connectionCommands(), clientCommand()),
+		Server:       []*command.Command{infoCommand(), shutdownCommand()},
+	})
+}
 
-// Loaded reports whether the keyspace is open to clients.
-func (s *Server) Loaded() bool { return s.loaded.Load() }
+//go:generate go run ./reference ../docs/commands.md
+
+// Reference is a Markdown table for each family of commands.
+func Reference() string { return newTable().Reference() }
+
+// CutOff closes the connections that track keys, as their caches would miss the group's writes.
+func (s *Server) CutOff() { s.Tracker.DisconnectAll() }
 
 // Serve accepts TCP or Unix connections in the background until Close, which
 // closes the listener. With a configuration, they speak TLS.
@@ -132,11 +138,11 @@ func (s *Server) serve(socket outbox.Socket, config *tls.Config) {
 		_ = socket.Close()
 		return
 	}
-	c.unwatchServer = context.AfterFunc(s.ctx, c.interrupt)
+	c.unwatchServer = context.AfterFunc(s.ctx, func() { c.output.interrupt(serverClosing) })
 	switch {
 	case !s.admit(c):
 		s.stats.rejectedConnections.Add(1)
-		c.refuse(replyError("ERR max number of clients reached"))
+		c.refuse(command.Error("ERR max number of clients reached"))
 		c.close()
 	case c.handshake():
 		c.live()
@@ -151,16 +157,15 @@ func (s *Server) admit(c *client) bool {
 	if len(s.clients) >= s.MaxClients {
 		return false
 	}
-	s.clients[c.id] = c
+	s.clients[c.session.ID] = c
 	return true
 }
 
 func (s *Server) dismiss(c *client) {
-	s.tracker.stop(c)
-	c.backup.close()
+	c.session.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.clients, c.id)
+	delete(s.clients, c.session.ID)
 }
 
 // Close stops listening, answers the requests already read, and closes every connection.
@@ -169,3 +174,6 @@ func (s *Server) Close() {
 	s.handlers.Wait()
 	s.yielder.Close()
 }
+
+// DisplayName is [command.DisplayName].
+func DisplayName(name string) string { return command.DisplayName(name) }

@@ -4,159 +4,132 @@ import (
 	"slices"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/protocol/command"
 	"github.com/weir/weir/protocol/resp"
+	"github.com/weir/weir/protocol/tracking"
 )
 
-// tracking is how a connection asked to hear of changes to what it caches.
-type tracking struct {
-	on bool
-	trackingMode
-	marked bool // by CLIENT CACHING, for the next command or transaction
-}
-
-type trackingMode struct {
-	broadcast, optIn, optOut, noLoop bool
-	prefixes                         []string
-}
-
-func trackingCommands() []*command {
-	return []*command{{
-		usage:   "TRACKING <ON|OFF> [PREFIX prefix]... [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
-		summary: "Pushes `invalidate` when a key that the connection read changes. Needs RESP3.",
-		read:    clientTracking,
+func trackingCommands() []*command.Command {
+	return []*command.Command{{
+		Usage:   "TRACKING <ON|OFF> [PREFIX prefix]... [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
+		Summary: "Pushes `invalidate` when a key that the connection read changes. Needs RESP3.",
+		Act:     clientTracking,
 	}, {
-		usage:   "CACHING <YES|NO>",
-		summary: "Opts the next command or transaction in or out of tracking.",
-		read:    clientCaching,
+		Usage:   "CACHING <YES|NO>",
+		Summary: "Opts the next command or transaction in or out of tracking.",
+		Act:     clientCaching,
 	}, {
-		usage:   "TRACKINGINFO",
-		summary: "Describes the connection's tracking.",
-		read:    clientTrackingInfo,
+		Usage:   "TRACKINGINFO",
+		Summary: "Describes the connection's tracking.",
+		Read:    clientTrackingInfo,
 	}, {
-		usage:   "GETREDIR",
-		summary: "Answers 0 while tracking, and otherwise -1.",
-		read: func(c *client, _ filter.View, _ [][]byte) error {
-			c.out.Int(c.tracking.redirect())
+		Usage:   "GETREDIR",
+		Summary: "Answers 0 while tracking, and otherwise -1.",
+		Read: func(s *command.Session, _ filter.View, _ [][]byte) error {
+			s.Out.Int(redirect(&s.Tracking))
 			return nil
 		},
 	}}
 }
 
-// track runs under the same lock as the lookup after it, so no write falls between the two.
-func (c *client) track(s *step) {
-	t := &c.tracking
-	if group := c.server.Group; group != nil && s.command.firstKey != 0 && group.CutOff() {
-		c.interrupt() // nothing would invalidate the reply
-	}
-	// Opting out covers only the first of several merged commands.
-	if t.broadcast || t.optIn && !t.marked || t.optOut && t.marked && !s.merged {
-		return
-	}
-	for _, name := range s.command.keys(s.args) {
-		if len(name) <= maxKeySize { // a longer one can never be written to
-			c.server.tracker.register(c, name)
-		}
-	}
-}
-
-func clientTracking(c *client, _ filter.View, args [][]byte) error {
-	on, err := parseSwitch(args[2], "on", "off")
+func clientTracking(s *command.Session, _ filter.View, args [][]byte) error {
+	on, err := command.ParseSwitch(args[2], "on", "off")
 	if err != nil {
 		return err
 	}
 	mode, err := parseTrackingMode(args[3:])
-	old := c.tracking
+	old := &s.Tracking
 	switch {
 	case err != nil:
 		return err
 	case !on:
-		c.server.tracker.stop(c)
-		return c.okUnless(nil)
-	case !c.out.RESP3:
+		s.Env().Tracker.Stop(&s.Tracking)
+		return s.OKUnless(nil)
+	case !s.Out.RESP3:
 		// Redis accepts this and sends nothing, which would leave a cache saying "absent".
-		return replyError("ERR tracking needs RESP3: send HELLO 3 first")
-	case old.on && old.broadcast != mode.broadcast:
-		return replyError("ERR You can't switch BCAST mode on/off before disabling tracking for this client, " +
+		return command.Error("ERR tracking needs RESP3: send HELLO 3 first")
+	case old.On && old.Broadcast != mode.Broadcast:
+		return command.Error("ERR You can't switch BCAST mode on/off before disabling tracking for this client, " +
 			"and then re-enabling it with a different mode.")
-	case old.on && (old.optIn && mode.optOut || old.optOut && mode.optIn):
-		return replyError("ERR You can't switch OPTIN/OPTOUT mode before disabling tracking for this client, " +
+	case old.On && (old.OptIn && mode.OptOut || old.OptOut && mode.OptIn):
+		return command.Error("ERR You can't switch OPTIN/OPTOUT mode before disabling tracking for this client, " +
 			"and then re-enabling it with a different mode.")
 	}
-	mode.prefixes = slices.Compact(slices.Sorted(slices.Values(append(mode.prefixes, old.prefixes...))))
+	mode.Prefixes = slices.Compact(slices.Sorted(slices.Values(append(mode.Prefixes, old.Prefixes...))))
 	const maxPrefixes = 1 << 10
-	if len(mode.prefixes) > maxPrefixes {
-		return replyErrorf("ERR more than %d prefixes", maxPrefixes)
+	if len(mode.Prefixes) > maxPrefixes {
+		return command.Errorf("ERR more than %d prefixes", maxPrefixes)
 	}
-	c.server.tracker.start(c, mode)
-	return c.okUnless(nil)
+	s.Env().Tracker.Start(&s.Tracking, mode)
+	return s.OKUnless(nil)
 }
 
-func parseTrackingMode(rest options) (mode trackingMode, _ error) {
+func parseTrackingMode(rest command.Words) (mode tracking.Mode, _ error) {
 	for len(rest) > 0 {
 		switch value := []byte(nil); {
-		case rest.flag("bcast"):
-			mode.broadcast = true
-		case rest.flag("optin"):
-			mode.optIn = true
-		case rest.flag("optout"):
-			mode.optOut = true
-		case rest.flag("noloop"):
-			mode.noLoop = true
-		case rest.valued("prefix", &value) && len(value) <= maxKeySize:
-			mode.prefixes = append(mode.prefixes, string(value))
-		case rest.flag("redirect"):
-			return mode, replyError("ERR REDIRECT is not supported: use RESP3, where invalidations arrive on the same connection")
+		case rest.Flag("bcast"):
+			mode.Broadcast = true
+		case rest.Flag("optin"):
+			mode.OptIn = true
+		case rest.Flag("optout"):
+			mode.OptOut = true
+		case rest.Flag("noloop"):
+			mode.NoLoop = true
+		case rest.Valued("prefix", &value) && len(value) <= command.MaxKeySize:
+			mode.Prefixes = append(mode.Prefixes, string(value))
+		case rest.Flag("redirect"):
+			return mode, command.Error("ERR REDIRECT is not supported: use RESP3, where invalidations arrive on the same connection")
 		default:
-			return mode, errSyntax
+			return mode, command.ErrSyntax
 		}
 	}
 	switch {
-	case mode.prefixes != nil && !mode.broadcast:
-		return mode, replyError("ERR PREFIX option requires BCAST mode to be enabled")
-	case mode.broadcast && (mode.optIn || mode.optOut):
-		return mode, replyError("ERR OPTIN and OPTOUT are not compatible with BCAST")
-	case mode.optIn && mode.optOut:
-		return mode, replyError("ERR You can't use both OPTIN and OPTOUT")
-	case mode.broadcast && mode.prefixes == nil:
-		mode.prefixes = []string{""}
+	case mode.Prefixes != nil && !mode.Broadcast:
+		return mode, command.Error("ERR PREFIX option requires BCAST mode to be enabled")
+	case mode.Broadcast && (mode.OptIn || mode.OptOut):
+		return mode, command.Error("ERR OPTIN and OPTOUT are not compatible with BCAST")
+	case mode.OptIn && mode.OptOut:
+		return mode, command.Error("ERR You can't use both OPTIN and OPTOUT")
+	case mode.Broadcast && mode.Prefixes == nil:
+		mode.Prefixes = []string{""}
 	}
 	return mode, nil
 }
 
-func clientCaching(c *client, _ filter.View, args [][]byte) error {
-	yes, err := parseSwitch(args[2], "yes", "no")
-	switch t := &c.tracking; {
-	case !t.on:
-		return replyError("ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled")
+func clientCaching(s *command.Session, _ filter.View, args [][]byte) error {
+	yes, err := command.ParseSwitch(args[2], "yes", "no")
+	switch t := &s.Tracking; {
+	case !t.On:
+		return command.Error("ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled")
 	case err != nil:
 		return err
-	case yes && !t.optIn:
-		return replyError("ERR CLIENT CACHING YES is only valid when tracking is enabled in OPTIN mode.")
-	case !yes && !t.optOut:
-		return replyError("ERR CLIENT CACHING NO is only valid when tracking is enabled in OPTOUT mode.")
+	case yes && !t.OptIn:
+		return command.Error("ERR CLIENT CACHING YES is only valid when tracking is enabled in OPTIN mode.")
+	case !yes && !t.OptOut:
+		return command.Error("ERR CLIENT CACHING NO is only valid when tracking is enabled in OPTOUT mode.")
 	default:
-		t.marked = true
-		return c.okUnless(nil)
+		t.Caching = true
+		return s.OKUnless(nil)
 	}
 }
 
-func (t *tracking) redirect() int64 {
-	if t.on {
+func redirect(t *tracking.Subscriber) int64 {
+	if t.On {
 		return 0
 	}
 	return -1
 }
 
-func clientTrackingInfo(c *client, _ filter.View, _ [][]byte) error {
-	t := &c.tracking
-	set := namesIf([]flagged{
-		{"on", t.on}, {"off", !t.on}, {"bcast", t.broadcast}, {"optin", t.optIn}, {"optout", t.optOut},
-		{"caching-yes", t.optIn && t.marked}, {"caching-no", t.optOut && t.marked}, {"noloop", t.noLoop},
+func clientTrackingInfo(s *command.Session, _ filter.View, _ [][]byte) error {
+	t := &s.Tracking
+	set := command.NamesIf([]command.Flagged{
+		{Name: "on", On: t.On}, {Name: "off", On: !t.On}, {Name: "bcast", On: t.Broadcast}, {Name: "optin", On: t.OptIn}, {Name: "optout", On: t.OptOut},
+		{Name: "caching-yes", On: t.OptIn && t.Caching}, {Name: "caching-no", On: t.OptOut && t.Caching}, {Name: "noloop", On: t.NoLoop},
 	}...)
-	c.out.Fields(
-		resp.Field{Name: "flags", Value: func() { c.writeSet(set, c.out.String) }},
-		resp.Field{Name: "redirect", Value: t.redirect()},
-		resp.Field{Name: "prefixes", Value: func() { c.out.Strings(t.prefixes...) }},
+	s.Out.Fields(
+		resp.Field{Name: "flags", Value: func() { s.WriteSet(set, s.Out.String) }},
+		resp.Field{Name: "redirect", Value: redirect(t)},
+		resp.Field{Name: "prefixes", Value: func() { s.Out.Strings(t.Prefixes...) }},
 	)
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/protocol/command"
 )
 
 // A transaction needs little of its own: a run of steps is atomic already, so
@@ -19,7 +20,7 @@ type transaction struct {
 }
 
 type queued struct {
-	command *command
+	command *command.Command
 	args    [][]byte
 }
 
@@ -29,26 +30,27 @@ func (t *transaction) end() {
 	*t = transaction{queue: t.queue[:0]}
 }
 
-func transactionCommands() []*command {
-	return []*command{
-		{usage: "MULTI", summary: "Starts queueing commands.", flags: whileLoading, control: multi},
-		{usage: "EXEC", summary: "Runs the queue, atomically to readers and across a crash.", flags: whileLoading, control: exec},
-		{usage: "DISCARD", summary: "Drops the queue.", flags: whileLoading, control: discard},
-		{usage: "WATCH key...", summary: "Makes the next `EXEC` fail if one of the keys is written to first.", control: watch},
-		{usage: "UNWATCH", summary: "Forgets the watched keys.", flags: whileLoading | affectsNext, read: unwatch},
+func transactionCommands() []*command.Command {
+	return []*command.Command{
+		{Usage: "MULTI", Summary: "Starts queueing commands.", Flags: command.WhileLoading, Control: multi},
+		{Usage: "EXEC", Summary: "Runs the queue, atomically to readers and across a crash.", Flags: command.WhileLoading, Control: exec},
+		{Usage: "DISCARD", Summary: "Drops the queue.", Flags: command.WhileLoading, Control: discard},
+		{Usage: "WATCH key...", Summary: "Makes the next `EXEC` fail if one of the keys is written to first.", Control: watch},
+		{Usage: "UNWATCH", Summary: "Forgets the watched keys.", Flags: command.WhileLoading | command.AffectsNext, Act: unwatch},
 	}
 }
 
-func multi(c *client, _ [][]byte) {
-	if c.transaction.open {
-		c.answerError(replyError("ERR MULTI calls can not be nested"))
+func multi(s *command.Session, _ [][]byte) {
+	p := pipelineOf(s)
+	if p.transaction.open {
+		p.answerError(command.Error("ERR MULTI calls can not be nested"))
 		return
 	}
-	c.transaction.open = true
-	c.answer("OK")
+	p.transaction.open = true
+	p.answer("OK")
 }
 
-const errTransactionSize = replyError("ERR the transaction is larger than 256 MiB")
+const errTransactionSize = command.Error("ERR the transaction is larger than 256 MiB")
 
 // charge counts the memory that holding on to args takes.
 func (t *transaction) charge(args [][]byte) error {
@@ -64,18 +66,18 @@ func (t *transaction) charge(args [][]byte) error {
 	return nil
 }
 
-func (c *client) enqueue(cmd *command, args [][]byte) {
-	t := &c.transaction
+func (p *pipeline) enqueue(cmd *command.Command, args [][]byte) {
+	t := &p.transaction
 	err := t.charge(args)
-	if cmd.alone != nil {
-		err = replyError("ERR Command not allowed inside a transaction")
+	if cmd.Alone != nil {
+		err = command.Error("ERR Command not allowed inside a transaction")
 	}
 	if err != nil {
 		t.spoiled, t.queue, t.copied = true, nil, 0
-		c.answerError(err)
+		p.answerError(err)
 		return
 	}
-	if c.answer("QUEUED"); !t.spoiled {
+	if p.answer("QUEUED"); !t.spoiled {
 		t.queue = append(t.queue, queued{cmd, args})
 	}
 }
@@ -95,96 +97,106 @@ func cloneArgs(args [][]byte) [][]byte {
 	return clones
 }
 
-func exec(c *client, _ [][]byte) {
-	t := &c.transaction
+func exec(s *command.Session, _ [][]byte) {
+	p := pipelineOf(s)
+	t := &p.transaction
 	if !t.open {
-		c.answerError(replyError("ERR EXEC without MULTI"))
+		p.answerError(command.Error("ERR EXEC without MULTI"))
 		return
 	}
 	if t.spoiled {
 		t.end()
-		c.answerError(replyError("EXECABORT Transaction discarded because of previous errors."))
+		p.answerError(command.Error("EXECABORT Transaction discarded because of previous errors."))
 		return
 	}
 	// A changed key cancels a whole log entry, so a watched transaction gets its own.
 	runNow := len(t.watches) > 0
 	if runNow {
-		c.run()
+		p.run()
 		for key, index := range t.watches {
-			c.entry.Watches = append(c.entry.Watches, filter.Watch{Key: key, Index: index})
+			p.entry.Watches = append(p.entry.Watches, filter.Watch{Key: key, Index: index})
 		}
 	}
-	opening := len(c.steps)
-	c.steps = append(c.steps, step{replies: len(t.queue)})
+	opening := len(p.steps)
+	p.steps = append(p.steps, step{kind: execStep, replies: len(t.queue)})
 	for _, queued := range t.queue {
-		c.addStep(queued.command, queued.args)
-		runNow = runNow || queued.command.flags&affectsNext != 0
+		p.addStep(queued.command, queued.args)
+		runNow = runNow || queued.command.Flags&command.AffectsNext != 0
 	}
 	t.end()
-	if c.steps[opening].end, c.sealed = len(c.steps), len(c.steps); runNow {
-		c.run()
+	p.steps[opening].end, p.sealed = len(p.steps), len(p.steps)
+	if runNow {
+		p.run()
 	}
 }
 
+// needsGate reports whether a transaction's outcome depends on this node's copy being current.
+func (p *pipeline) needsGate(steps []step) bool {
+	return len(p.entry.Watches) > 0 || slices.ContainsFunc(steps, func(s step) bool { return s.kind == runStep && s.command.ReadsFilters() })
+}
+
 // openTransaction starts EXEC's reply, and reports whether its steps are to run.
-func (c *client) openTransaction(opening *step, steps []step, e *execution) bool {
-	writes := e.refusal != nil && slices.ContainsFunc(steps, func(s step) bool { return s.mutation != nil })
+func (p *pipeline) openTransaction(opening *step, steps []step, e *execution) bool {
+	s := p.session
+	refused := e.refusal != nil && slices.ContainsFunc(steps, func(s step) bool { return s.kind == writeStep })
 	switch {
-	case writes && filter.Unreachable(e.refusal):
-		c.fail(e.refusal)
+	case refused && filter.Unreachable(e.refusal):
+		s.Fail(e.refusal)
 	case e.cancelled:
-		c.out.NullArray()
-	case e.inDoubt && len(c.entry.Watches) > 0:
-		c.fail(filter.ErrCutOff)
-	case writes:
-		c.fail(replyErrorf("EXECABORT Transaction discarded because of: %v", e.refusal))
+		s.Out.NullArray()
+	case len(p.entry.Watches) > 0 && s.Gate.AskGroup(e.view) != nil:
+		s.Fail(filter.ErrCutOff)
+	case refused:
+		s.Fail(command.Errorf("EXECABORT Transaction discarded because of: %v", e.refusal))
 	default:
-		c.out.Array(opening.replies)
+		s.Out.Array(opening.replies)
 		return true
 	}
 	return false
 }
 
-func discard(c *client, _ [][]byte) {
-	if !c.transaction.open {
-		c.answerError(replyError("ERR DISCARD without MULTI"))
+func discard(s *command.Session, _ [][]byte) {
+	p := pipelineOf(s)
+	if !p.transaction.open {
+		p.answerError(command.Error("ERR DISCARD without MULTI"))
 		return
 	}
-	c.transaction.end()
-	c.answer("OK")
+	p.transaction.end()
+	p.answer("OK")
 }
 
-func watch(c *client, args [][]byte) {
-	t := &c.transaction
+func watch(s *command.Session, args [][]byte) {
+	p := pipelineOf(s)
+	t := &p.transaction
 	if t.open {
-		c.answerError(replyError("ERR WATCH inside MULTI is not allowed"))
+		p.answerError(command.Error("ERR WATCH inside MULTI is not allowed"))
 		return
 	}
 	if err := t.charge(args); err != nil {
-		c.answerError(err)
+		p.answerError(err)
 		return
 	}
-	c.run()
+	p.run()
 	// Neither a write that is on its way here nor the removal of a key that has
 	// expired already may count as a change. If this fails, EXEC merely does too.
-	if c.confirm() == nil {
-		_ = c.server.Keyspace.ExpireDue()
+	if s.Confirm() == nil {
+		_ = s.Env().Keyspace.ExpireDue()
 	}
 	if t.watches == nil {
 		t.watches = map[filter.Key]uint64{}
 	}
-	c.server.Keyspace.Read(func(v filter.View) {
+	s.Env().Keyspace.Read(func(v filter.View) {
 		for _, name := range args[1:] {
-			if _, watched := t.watches[c.key(name)]; !watched {
-				t.watches[c.key(name)] = v.Index()
+			if _, watched := t.watches[s.Key(name)]; !watched {
+				t.watches[s.Key(name)] = v.Index()
 			}
 		}
 	})
-	c.answer("OK")
+	p.answer("OK")
 }
 
-func unwatch(c *client, _ filter.View, _ [][]byte) error {
-	c.transaction.end()
-	c.out.OK()
+func unwatch(s *command.Session, _ filter.View, _ [][]byte) error {
+	pipelineOf(s).transaction.end()
+	s.Out.OK()
 	return nil
 }

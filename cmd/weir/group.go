@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/group"
-	"github.com/weir/weir/protocol"
+	"github.com/weir/weir/protocol/command"
 )
 
 func groupCommand() *cli.Command {
@@ -61,7 +61,7 @@ func groupStatus(ctx context.Context, cmd *cli.Command) error {
 		}
 		led = led || m["role"] == "leader" && m["state"] == "current"
 		limit, _ := m["maxmemory"].(int64)
-		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\t%s\n", m["id"], protocol.DisplayName(fmt.Sprint(m["address"])),
+		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\t%s\n", m["id"], command.DisplayName(fmt.Sprint(m["address"])),
 			m["role"], m["state"], m["applied"], m["lag"], humanize.IBytes(uint64(limit)))
 	}
 	if err := table.Flush(); err != nil || led {

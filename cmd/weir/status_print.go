@@ -12,7 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/weir/weir/protocol"
+	"github.com/weir/weir/protocol/command"
 )
 
 // printStatusJSON writes an array with a filter on each line.
@@ -32,12 +32,12 @@ func printStatusJSON(out io.Writer, rows []*statusRow) error {
 	return buffer.Flush()
 }
 
-var flagAdvice = [protocol.ProblemCount]string{
-	protocol.Outgrown:       "holds more items than it was created for, so lookups are slower. Rebuild it.",
-	protocol.Full:           "cannot grow, so adds fail or soon will. Rebuild it with a larger capacity.",
-	protocol.Unbuilt:        `answers "maybe" to everything until its first rebuild completes.`,
-	protocol.HalfLoaded:     "lacks part of its dump, so lookups fail. Finish loading it, or delete it.",
-	protocol.RebuildFailing: "its last rebuild failed, so it keeps its old contents.",
+var flagAdvice = [command.ProblemCount]string{
+	command.Outgrown:       "holds more items than it was created for, so lookups are slower. Rebuild it.",
+	command.Full:           "cannot grow, so adds fail or soon will. Rebuild it with a larger capacity.",
+	command.Unbuilt:        `answers "maybe" to everything until its first rebuild completes.`,
+	command.HalfLoaded:     "lacks part of its dump, so lookups fail. Finish loading it, or delete it.",
+	command.RebuildFailing: "its last rebuild failed, so it keeps its old contents.",
 }
 
 // statusPageRows are aligned together, as a tabwriter holds every cell until it is flushed.
@@ -61,7 +61,7 @@ func printStatusTable(out io.Writer, rows []*statusRow) error {
 	}
 	gap := "\n"
 	for problem, advice := range flagAdvice {
-		flag := protocol.Problem(problem).String()
+		flag := command.Problem(problem).String()
 		if slices.ContainsFunc(rows, func(row *statusRow) bool { return slices.Contains(row.Flags, flag) }) {
 			fmt.Fprintf(buffer, "%s%s: %s\n", gap, flag, advice)
 			gap = ""
@@ -95,7 +95,7 @@ func (row *statusRow) cells() []string {
 
 // shortName keeps one long name from widening every line.
 func (row *statusRow) shortName() string {
-	name := protocol.DisplayName(row.key)
+	name := command.DisplayName(row.key)
 	if short := fmt.Sprintf("%.100s", name); short != name {
 		return short + "..."
 	}

@@ -26,8 +26,8 @@ type Caller struct {
 	Key, Token []byte
 	// Config is called only if it is needed.
 	Config func(filter.Key) filter.GuardConfig
-	// Doubtful means that an add may have gone unheard, so Check believes no mark.
-	Doubtful bool
+	// IgnoreMarks makes Check drop a mark and lease its item. It is for a caller that may not have heard of every add.
+	IgnoreMarks bool
 }
 
 // Check sets a verdict for each item. Passed says which of them a trusted
@@ -49,7 +49,7 @@ func (t *Table) Check(c Caller, items [][]byte, passed []bool, verdicts []Verdic
 	now := t.expire()
 	g := t.open(c.DB, c.Key)
 	config := c.Config(g.key)
-	claim := claim{guard: g, token: c.Token, deadline: now + config.Lease, maxLoads: config.MaxLoads, passed: trusted, doubtful: c.Doubtful}
+	claim := claim{guard: g, token: c.Token, deadline: now + config.Lease, maxLoads: config.MaxLoads, passed: trusted, ignoreMarks: c.IgnoreMarks}
 	claim.holder = t.holders[name{g, string(c.Token)}]
 	judged := 0
 	for i := first; i < len(items); i++ {
@@ -66,20 +66,20 @@ func (t *Table) Check(c Caller, items [][]byte, passed []bool, verdicts []Verdic
 
 // claim is what a Check would lease items on.
 type claim struct {
-	guard    *guard
-	token    []byte
-	holder   *holder // nil until the token has a lease
-	deadline time.Duration
-	maxLoads int
-	passed   bool
-	doubtful bool
+	guard       *guard
+	token       []byte
+	holder      *holder // nil until the token has a lease
+	deadline    time.Duration
+	maxLoads    int
+	passed      bool
+	ignoreMarks bool
 }
 
 func (t *Table) judge(c *claim, item []byte) Verdict {
 	switch e := t.entries[name{c.guard, string(item)}]; {
 	case e == nil:
 		return t.grant(c, item)
-	case e.holder == nil && c.doubtful:
+	case e.holder == nil && c.ignoreMarks:
 		t.unmark(e)
 		return t.grant(c, item)
 	case e.holder == nil:

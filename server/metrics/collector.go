@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/filter/lease"
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
+	"github.com/weir/weir/protocol/command"
 )
 
 // detailedFilters is how many filters get series of their own.
@@ -92,7 +93,7 @@ func (s series) group(m filter.MemberStatus) {
 	s.gauge("group_lag_seconds", "Time since this node last knew that it had every write.", m.Staleness.Seconds())
 }
 
-func (s series) census(census protocol.Census) {
+func (s series) census(census command.Census) {
 	for kind, totals := range census.Kinds {
 		s := s.with(prometheus.Labels{"kind": filter.Kind(kind).String()})
 		s.gauge("filters", "Filters.", float64(totals.Filters))
@@ -101,12 +102,12 @@ func (s series) census(census protocol.Census) {
 		s.gauge("filters_memory_bytes", "Memory of all filters.", float64(totals.Memory))
 	}
 	for problem, count := range census.Problems {
-		s.with(prometheus.Labels{"problem": protocol.Problem(problem).String()}).
+		s.with(prometheus.Labels{"problem": command.Problem(problem).String()}).
 			gauge("filters_flagged", "Filters that weir status flags.", float64(count))
 	}
 }
 
-func (s series) filter(f protocol.FilterStatus) {
+func (s series) filter(f command.FilterStatus) {
 	s.gauge("filter_items", "Items in the filter.", float64(f.Items))
 	s.gauge("filter_capacity", "Items that the filter holds without growing.", float64(f.Capacity))
 	s.gauge("filter_initial_capacity", "Items that the filter was created for.", float64(f.Settings.Capacity))
@@ -115,7 +116,7 @@ func (s series) filter(f protocol.FilterStatus) {
 	s.counter("filter_lookups_total", "Items looked up since the start or the last rebuild.", float64(f.Lookups))
 	s.counter("filter_rejections_total", "Items looked up and found absent.", float64(f.Rejected))
 	s.gauge("filter_rebuilding", "Whether a rebuild is running.", oneIf(f.Job.Running))
-	s.gauge("filter_rebuild_failing", "Whether the last rebuild failed.", oneIf(f.Problems[protocol.RebuildFailing]))
+	s.gauge("filter_rebuild_failing", "Whether the last rebuild failed.", oneIf(f.Problems[command.RebuildFailing]))
 	if f.Settings.ErrorRate > 0 {
 		s.gauge("filter_configured_error_ratio", "The error rate that was asked for, if one was.", f.Settings.ErrorRate)
 	}
@@ -140,7 +141,7 @@ func (s series) guard(trusted bool, stats lease.Stats) {
 // nameLabel is valid UTF-8, is short, and differs for different names.
 func nameLabel(name string) string {
 	const mostBytes = 128
-	label := protocol.DisplayName(name)
+	label := command.DisplayName(name)
 	if len(label) <= mostBytes {
 		return label
 	}

@@ -1,0 +1,90 @@
+package command
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/filter/dump"
+	"github.com/weir/weir/filter/lease"
+	"github.com/weir/weir/filter/rebuild"
+	"github.com/weir/weir/persist"
+	"github.com/weir/weir/protocol/tracking"
+)
+
+// Storage is the part of the log that administrators control. Only Save and Backup
+// may wait for the disk, as the rest are called under the keyspace's lock.
+type Storage interface {
+	backupSource
+	Save() error
+	SaveSoon()
+	Stats() persist.Stats
+	EverySecond() bool
+	SetEverySecond(bool) error
+}
+
+// Options are the parts of a node that commands work on.
+type Options struct {
+	Keyspace *filter.Keyspace
+	Storage  Storage
+	Rebuilds *rebuild.Jobs
+	// Group is nil on a lone server.
+	Group Group
+	// GroupGate, if nil on a member, is the group's read-index.
+	GroupGate GroupGate
+	// SourceGate is nil unless some filter follows a database.
+	SourceGate SourceGate
+	// Salt draws each new filter's salt.
+	Salt func() uint64
+	// Facts are settings that CONFIG GET shows and nothing changes, such as the port.
+	Facts map[string]string
+}
+
+// Env is what all of a node's sessions share. Until SetLoaded, commands that need data get LOADING.
+type Env struct {
+	Options
+	Table   *Table
+	Tracker tracking.Tracker
+	SlowLog SlowLog
+
+	ctx      context.Context
+	leases   *lease.Table
+	dumps    dump.Cursors
+	loaded   atomic.Bool
+	defaults atomic.Pointer[defaults]
+	configMu sync.Mutex // makes each CONFIG SET atomic
+}
+
+// NewEnv returns an environment, which becomes the keyspace's listener. The end of ctx ends every handler's wait.
+func NewEnv(ctx context.Context, options Options, table *Table) *Env {
+	e := &Env{Options: options, Table: table, ctx: ctx, leases: lease.New(lease.DefaultLimits, time.Now)}
+	if e.Group != nil && e.GroupGate == nil {
+		e.GroupGate = readIndex{e.Group}
+	}
+	e.defaults.Store(firstDefaults())
+	e.SlowLog.configure(slowLogSettings{threshold: 10000, limit: 128})
+	context.AfterFunc(ctx, e.leases.Close)
+	e.Keyspace.Listen(listener{e.leases, &e.Tracker})
+	return e
+}
+
+// SetLoaded opens the keyspace to sessions.
+func (e *Env) SetLoaded() { e.loaded.Store(true) }
+
+// Loaded reports whether the keyspace is open to sessions.
+func (e *Env) Loaded() bool { return e.loaded.Load() }
+
+// listener passes the keyspace's changes on to the guard's leases and to clients' caches.
+type listener struct {
+	*lease.Table
+	tracker *tracking.Tracker
+}
+
+func (l listener) Changed(key filter.Key) { l.tracker.Invalidate(key.Name) }
+
+func (l listener) Flushed(first, last uint8) {
+	l.Table.Flushed(first, last)
+	l.tracker.InvalidateAll()
+}

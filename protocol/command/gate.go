@@ -1,0 +1,160 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/weir/weir/filter"
+)
+
+// This node's copy of a filter may lag: behind an add that another member has
+// acknowledged, or behind a row in the database that the filter follows. A
+// stale "maybe" does no harm, but a stale "absent" rejects a row. So:
+//
+//	probe -> all "maybe" -> reply
+//	  |
+//	"absent" -> ask the gate -> current ------> reply
+//	                 |--------> source in doubt: "maybe"
+//	                 |--------> cut off: CLUSTERDOWN
+//	           not known yet -> let go of the lock, Wait, and probe again
+//
+// One wait serves a whole batch of commands, as they all arrived before it
+// began. Commands that describe a filter ask before they read. Those that cannot
+// let go of the lock, in a transaction or a write's entry, wait beforehand.
+
+// GroupGate knows whether a member has every write that its group has acknowledged.
+type GroupGate interface {
+	// Open reports whether that is certain at this moment, as it is under a lease.
+	// It may be called under the keyspace's lock, so it must not block.
+	Open() bool
+	// Wait returns once the member has every write that was acknowledged before the call, or fails.
+	Wait() error
+}
+
+// SourceGate knows whether a filter has every row of the database that it follows.
+type SourceGate interface {
+	// Open reports whether that is certain at this moment, as it is for a key that follows
+	// nothing. It may be called under the keyspace's lock, so it must not block, or keep name.
+	Open(db uint8, name []byte) bool
+	// Wait returns once each key has been given every row that was committed
+	// before the call. It returns the keys of which it could not make sure.
+	Wait(ctx context.Context, keys []filter.Key) (inDoubt []filter.Key)
+}
+
+// readIndex is the gate of a member that asks the leader every time.
+type readIndex struct{ group Group }
+
+func (readIndex) Open() bool { return false }
+
+func (r readIndex) Wait() error { return r.group.Confirm() }
+
+// ErrMustWait means that a command cannot be answered until its session has waited for the gate. No client sees it.
+var ErrMustWait = errors.New("the gate has not been waited for")
+
+// errSourceInDoubt turns "absent" into "maybe".
+var errSourceInDoubt = errors.New("the filter may lack rows of its source")
+
+// Gate is what a session has learnt about this node's copy since its current batch of commands arrived.
+type Gate struct {
+	group  GroupGate
+	source SourceGate
+	// exists is false on a lone server that follows nothing, whose copy is always current.
+	exists bool
+	// acceptsStale is set by READONLY. It waives the group's gate only.
+	acceptsStale bool
+
+	groupAnswer               error // nil, or why the wait failed
+	groupWaited, sourceWaited bool
+	// keys are those that the source is to be asked about, and afterwards those that are in doubt.
+	keys map[filter.Key]struct{}
+}
+
+// Reset ends a batch. What the gate said holds for no command that arrives later.
+func (g *Gate) Reset() { g.groupWaited, g.sourceWaited, g.groupAnswer, g.keys = false, false, nil, nil }
+
+// Settled reports whether no command of the batch can meet [ErrMustWait].
+func (g *Gate) Settled() bool {
+	return (g.group == nil || g.acceptsStale || g.groupWaited) && !g.NeedsKeys()
+}
+
+// NeedsKeys reports whether the next wait depends on calls to Expect.
+func (g *Gate) NeedsKeys() bool { return g.source != nil && !g.sourceWaited }
+
+// Expect names a command that the next wait is for. Every command that the batch has yet to run must be named.
+func (g *Gate) Expect(cmd *Command, db uint8, args [][]byte) {
+	if cmd.Flags&LooksUp == 0 || !g.NeedsKeys() || g.source.Open(db, args[1]) {
+		return
+	}
+	if g.keys == nil {
+		g.keys = map[filter.Key]struct{}{}
+	}
+	if !g.has(db, args[1]) {
+		g.keys[filter.Key{DB: db, Name: string(args[1])}] = struct{}{}
+	}
+}
+
+func (g *Gate) has(db uint8, name []byte) bool {
+	_, found := g.keys[filter.Key{DB: db, Name: string(name)}]
+	return found
+}
+
+// Wait settles the gate. It must not be called under the keyspace's lock. The
+// source comes first, as its rows reach this member through the group's log.
+func (g *Gate) Wait(ctx context.Context) {
+	g.WaitForSource(ctx)
+	if !g.Settled() {
+		g.groupWaited = true
+		if !g.group.Open() && g.group.Wait() != nil {
+			g.groupAnswer = filter.ErrCutOff
+		}
+	}
+}
+
+// WaitForSource is the half of Wait that must come before a write's entry is appended.
+func (g *Gate) WaitForSource(ctx context.Context) {
+	if !g.NeedsKeys() {
+		return
+	}
+	g.sourceWaited = true
+	if len(g.keys) == 0 {
+		return
+	}
+	inDoubt := g.source.Wait(ctx, slices.Collect(maps.Keys(g.keys)))
+	clear(g.keys)
+	for _, key := range inDoubt {
+		g.keys[key] = struct{}{}
+	}
+}
+
+// EnterLog is the other half. The batch's entry is being applied, and so follows every write that was acknowledged before.
+func (g *Gate) EnterLog() { g.groupWaited = true }
+
+// AskGroup returns nil if the view has every write that the group had
+// acknowledged when the batch arrived, and otherwise [ErrMustWait] or [filter.ErrCutOff].
+func (g *Gate) AskGroup(v filter.View) error {
+	switch {
+	case g.group == nil:
+		return nil
+	case !g.acceptsStale && !g.groupWaited && (v.Blank() || !g.group.Open()):
+		return ErrMustWait
+	case v.Blank(): // the member has dropped its copy for a snapshot, so a missing key means nothing
+		return filter.ErrCutOff
+	}
+	return g.groupAnswer
+}
+
+// ask returns nil if a key may say "absent". Otherwise it returns as AskGroup does, or errSourceInDoubt.
+func (g *Gate) ask(v filter.View, db uint8, name []byte) error {
+	if g.NeedsKeys() && !g.source.Open(db, name) {
+		return ErrMustWait
+	}
+	if err := g.AskGroup(v); err != nil {
+		return err
+	}
+	if g.sourceWaited && g.has(db, name) {
+		return errSourceInDoubt
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package command
+
+import (
+	"context"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/protocol/resp"
+)
+
+// Group is the group that a server belongs to.
+type Group interface {
+	// Confirm returns once the keyspace has every write that was acknowledged before the call.
+	Confirm() error
+	// CutOff reports whether Confirm would fail at once. It may be called under a view.
+	CutOff() bool
+	Status() filter.MemberStatus
+	Members(context.Context) []filter.MemberStatus
+	Remove(ctx context.Context, idOrAddress string) error
+}
+
+const errNoGroup = Error("ERR this server is not in a group; see weir serve --group-listen")
+
+func groupCommands() []*Command {
+	accepting := func(stale bool) func(*Session, [][]byte) error {
+		return func(s *Session, _ [][]byte) error {
+			s.Gate.acceptsStale = stale
+			return s.OKUnless(nil)
+		}
+	}
+	return []*Command{{
+		Usage: "READONLY", Summary: "Makes the connection accept stale answers, so that its reads never wait for the group.",
+		Flags: WhileLoading, Alone: accepting(true),
+	}, {
+		Usage: "READWRITE", Summary: "Ends `READONLY`.", Flags: WhileLoading, Alone: accepting(false),
+	}, {
+		Usage: "WEIR.GROUP subcommand...", Summary: "Manages the group, as `weir group` does.",
+		Subcommands: []*Command{
+			{Usage: "STATUS", Summary: "Describes every member.", Alone: groupStatus},
+			{Usage: "REMOVE member", Summary: "Takes a member, named by its id or address, out of the group for good.", Flags: Privileged, Alone: removeMember},
+		},
+	}}
+}
+
+func groupStatus(s *Session, _ [][]byte) error {
+	if s.env.Group == nil {
+		return errNoGroup
+	}
+	s.Connection.Flush()
+	members := s.env.Group.Members(s.env.ctx)
+	s.Out.Array(len(members))
+	for _, m := range members {
+		s.Out.Fields(
+			resp.Field{Name: "id", Value: m.ID},
+			resp.Field{Name: "address", Value: m.Address},
+			resp.Field{Name: "role", Value: m.Role},
+			resp.Field{Name: "state", Value: m.State()},
+			resp.Field{Name: "applied", Value: m.Applied},
+			resp.Field{Name: "lag", Value: m.Lag},
+			resp.Field{Name: "maxmemory", Value: m.MaxMemory},
+		)
+	}
+	return nil
+}
+
+func removeMember(s *Session, args [][]byte) error {
+	if s.env.Group == nil {
+		return errNoGroup
+	}
+	s.Connection.Flush()
+	return s.OKUnless(s.env.Group.Remove(s.env.ctx, string(args[2])))
+}

@@ -1,0 +1,220 @@
+package command
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/weir/weir/filter"
+	"github.com/weir/weir/filter/dump"
+	"github.com/weir/weir/protocol/resp"
+	"github.com/weir/weir/protocol/tracking"
+)
+
+// Connection is whatever carries a session's replies away.
+type Connection interface {
+	// Flush sends the replies so far, and reports whether the client is still
+	// being served. A handler calls it before a long wait.
+	Flush() bool
+}
+
+// Session is one client's state, apart from any socket. One goroutine at a time uses it.
+type Session struct {
+	ID   int64
+	Role Role
+	DB   uint8
+	// Out gathers the replies.
+	Out        resp.Writer
+	Gate       Gate
+	Tracking   tracking.Subscriber
+	Connection Connection
+
+	env    *Env
+	backup backupSession
+	dump   dump.Cursor
+	found  []bool
+
+	// A pipeline tends to repeat one command, so the last is found without the table.
+	lastName    []byte
+	lastCommand *Command
+}
+
+// NewSession returns a session with no connection, whose replies stay in Out.
+func (e *Env) NewSession(role Role) *Session {
+	return &Session{
+		Role: role, Connection: noConnection{}, env: e,
+		Gate: Gate{group: e.GroupGate, source: e.SourceGate, exists: e.GroupGate != nil || e.SourceGate != nil},
+	}
+}
+
+type noConnection struct{}
+
+func (noConnection) Flush() bool { return true }
+
+// Env is what the session shares with the others.
+func (s *Session) Env() *Env { return s.env }
+
+// Key is the key with that name in the selected database.
+func (s *Session) Key(name []byte) filter.Key { return filter.Key{DB: s.DB, Name: string(name)} }
+
+// Reset returns the session to how it began, but for its role.
+func (s *Session) Reset() {
+	s.env.Tracker.Stop(&s.Tracking)
+	s.DB, s.Out.RESP3, s.Gate.acceptsStale = 0, false, false
+}
+
+// Close ends the session's tracking and its backup.
+func (s *Session) Close() {
+	s.env.Tracker.Stop(&s.Tracking)
+	s.backup.close()
+}
+
+// Held is the bytes of memory in the session's buffers.
+func (s *Session) Held() int { return cap(s.Out.Bytes) + cap(s.found) }
+
+// Trim gives the buffers back. The replies must have been sent.
+func (s *Session) Trim() { s.Out.Bytes, s.found = nil, nil }
+
+// Admit finds the command, and checks all that can be checked without running it.
+func (s *Session) Admit(args [][]byte) (cmd *Command, err error) {
+	if s.lastCommand == nil || !bytes.Equal(args[0], s.lastName) {
+		cmd = s.env.Table.find(args[0])
+		if cmd == nil {
+			return nil, errUnknown(args)
+		}
+		s.lastName, s.lastCommand = append(s.lastName[:0], args[0]...), cmd
+	}
+	cmd = s.lastCommand
+	if cmd.Subcommands != nil && len(args) > 1 {
+		cmd, err = cmd.subcommand(args[1])
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(args) < cmd.leastWords || len(args) > cmd.mostWords:
+		return nil, errArity(cmd.Name)
+	case s.Role < cmd.Role:
+		return nil, s.errForbidden(cmd)
+	case cmd.Flags&WhileLoading == 0 && !s.env.loaded.Load():
+		return nil, errLoading
+	}
+	return cmd, nil
+}
+
+func (s *Session) errForbidden(cmd *Command) error {
+	if s.Role == Unauthenticated {
+		return Error("NOAUTH Authentication required.")
+	}
+	return Errorf("NOPERM the read-only password has no permissions to run the '%s' command", cmd.Name)
+}
+
+// Prepare calls a Prepare handler, and returns the command that is left to Run.
+func (s *Session) Prepare(cmd *Command, args [][]byte) (*Command, error) {
+	rest := *cmd
+	handler, err := cmd.Prepare(s, args)
+	rest.Prepare, rest.handler = nil, handler
+	return &rest, cmd.explain(err)
+}
+
+// Plan calls a Write handler.
+func (s *Session) Plan(cmd *Command, args [][]byte) (filter.Mutation, error) {
+	for _, key := range cmd.keys(args) {
+		if len(key) > MaxKeySize {
+			return nil, errKeySize
+		}
+	}
+	mutation, err := cmd.Write(s, args)
+	if err != nil {
+		return nil, cmd.explain(err)
+	}
+	return mutation, nil
+}
+
+// Run calls a Read or Act handler. After [ErrMustWait] the command has had no
+// effect, and is to be run again once the gate has been waited for.
+func (s *Session) Run(cmd *Command, v filter.View, args [][]byte) error {
+	if s.Tracking.On {
+		s.track(cmd, args)
+	}
+	if s.Gate.exists && cmd.readsFilters && cmd.Flags&LooksUp == 0 {
+		if err := s.Gate.AskGroup(v); err != nil {
+			return err
+		}
+	}
+	return cmd.handler(s, v, args)
+}
+
+// track runs under the same lock as the lookup after it, so no write falls between the two.
+func (s *Session) track(cmd *Command, args [][]byte) {
+	t := &s.Tracking
+	if s.env.Group != nil && cmd.firstKey != 0 && s.env.Group.CutOff() {
+		t.Sink.Disconnect() // nothing would invalidate the reply
+	}
+	// Opting out covers only the first of several merged commands.
+	merged := cmd.Flags&PerItem != 0 && len(args) > cmd.mostWords
+	mayCache := t.MayCache() || t.OptOut && merged
+	if t.Broadcast || !mayCache {
+		return
+	}
+	for _, name := range cmd.keys(args) {
+		if len(name) <= MaxKeySize { // a longer one can never be written to
+			s.env.Tracker.Register(t, name)
+		}
+	}
+}
+
+// Call runs one command from start to end, and appends its reply, which may be
+// an error, to Out. There must be at least one argument.
+func (s *Session) Call(args ...[]byte) {
+	if err := s.call(args); err != nil {
+		s.Fail(err)
+	}
+}
+
+func (s *Session) call(args [][]byte) error {
+	cmd, err := s.Admit(args)
+	if err == nil && cmd.Prepare != nil {
+		cmd, err = s.Prepare(cmd, args)
+	}
+	switch {
+	case err != nil:
+		return err
+	case cmd.Control != nil:
+		return Errorf("ERR the '%s' command needs a connection", cmd.Name)
+	case cmd.Alone != nil:
+		return cmd.Alone(s, args)
+	case cmd.Write != nil:
+		return s.callWrite(cmd, args)
+	}
+	defer s.Gate.Reset()
+	for {
+		s.env.Keyspace.Read(func(v filter.View) { err = s.Run(cmd, v, args) })
+		if !errors.Is(err, ErrMustWait) {
+			return err
+		}
+		s.Gate.Expect(cmd, s.DB, args)
+		s.Gate.Wait(s.env.ctx)
+	}
+}
+
+func (s *Session) callWrite(cmd *Command, args [][]byte) error {
+	mutation, err := s.Plan(cmd, args)
+	if err != nil {
+		return err
+	}
+	entry := &filter.Entry{Mutations: []filter.Mutation{mutation}}
+	if refusal := s.env.Keyspace.Commit(entry, func(tx *filter.Tx) { err = cmd.Reply(s, tx.Next()) }); refusal != nil {
+		return refusal
+	}
+	return err
+}
+
+// Confirm is the group's gate for a command that runs under no lock. It waits if it must.
+func (s *Session) Confirm() (err error) {
+	if !s.Gate.exists {
+		return nil
+	}
+	defer s.Gate.Reset()
+	s.Gate.Wait(s.env.ctx)
+	s.env.Keyspace.Read(func(v filter.View) { err = s.Gate.AskGroup(v) })
+	return err
+}
