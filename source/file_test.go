@@ -3,6 +3,7 @@ package source_test
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,6 +47,16 @@ func TestArchives(t *testing.T) {
 		_, _, err := sourcetest.ReadAll(t, fileOf(t, name, joined))
 		assert.Error(t, err, "a bad checksum in %s", name)
 	}
+}
+
+func TestZstdThatStartsWithASkippableFrame(t *testing.T) {
+	encoder, err := zstd.NewWriter(nil)
+	require.NoError(t, err)
+	frame := encoder.EncodeAll([]byte("one\n"), nil)
+	// pzstd puts each frame's size before it, in a frame that decoders skip.
+	archive := append(binary.LittleEndian.AppendUint32([]byte("\x50\x2a\x4d\x18\x04\x00\x00\x00"), uint32(len(frame))), frame...)
+	sourcetest.AssertItems(t, sourcetest.Piped(string(archive)+string(archive), ""), "one", "one")
+	sourcetest.AssertRefused(t, sourcetest.Piped(string(archive[:len(archive)-1]), ""), "truncated")
 }
 
 func TestFileRefusals(t *testing.T) {

@@ -16,6 +16,9 @@ var (
 
 // splitRow appends the cells of text's first row, quotes and all, and returns the text after it.
 //
+// It stands in for encoding/csv, which allocates for each row and hides how a cell was
+// quoted. docs/design.md has the figures.
+//
 // If quotes are optional, they count only where they enclose a whole cell with
 // no delimiter in it. Elsewhere they are text, and cannot swallow other cells.
 func splitRow(cells [][]byte, text []byte, delimiter byte, quotesOptional bool) (_ [][]byte, rest []byte, err error) {
@@ -63,6 +66,14 @@ func quotedCellEnd(text []byte, delimiter byte, quotesOptional bool) (int, error
 	return 0, errAfterQuote
 }
 
+// indexFrom returns the index of the next c, or the length of the text.
+func indexFrom(text []byte, start int, c byte) int {
+	if i := bytes.IndexByte(text[start:], c); i >= 0 {
+		return start + i
+	}
+	return len(text)
+}
+
 func skipSpaces(text []byte, i int) int {
 	for i < len(text) && text[i] == ' ' {
 		i++
@@ -73,7 +84,8 @@ func skipSpaces(text []byte, i int) int {
 // closingQuote finds the partner of the quote that text starts with, or returns -1.
 func closingQuote(text []byte) int {
 	for i := 1; ; i += 2 {
-		if i = indexFrom(text, i, '"'); i == len(text) {
+		i = indexFrom(text, i, '"')
+		if i == len(text) {
 			return -1
 		}
 		if i+1 == len(text) || text[i+1] != '"' {
@@ -89,7 +101,8 @@ func isQuoted(cell []byte) bool {
 func appendUnquoted(dst, cell []byte) []byte {
 	for rest := cell[1 : len(cell)-1]; ; {
 		before, after, found := bytes.Cut(rest, []byte(`""`))
-		if dst = append(dst, before...); !found {
+		dst = append(dst, before...)
+		if !found {
 			return dst
 		}
 		dst, rest = append(dst, '"'), after
@@ -98,7 +111,8 @@ func appendUnquoted(dst, cell []byte) []byte {
 
 // cellName returns a cell as a column's name: without quotes or spaces around it.
 func cellName(cell []byte) []byte {
-	if cell = trim(cell); isQuoted(cell) {
+	cell = trim(cell)
+	if isQuoted(cell) {
 		return trim(appendUnquoted(nil, cell))
 	}
 	return cell

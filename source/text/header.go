@@ -2,19 +2,13 @@ package text
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/weir/weir/source/stream"
 )
 
-const (
-	delimiters = ",\t;|"
-	// headLines is how far down a header is looked for.
-	headLines = 100
-)
+// delimiters are the bytes that may part a table's cells.
+const delimiters = ",\t;|"
 
 // header is a line read as the names of a table's columns.
 type header struct {
@@ -32,17 +26,25 @@ func readHeader(head []byte, start int, column string) (best header) {
 			cells, _, _ = splitRow(nil, head[start:], delimiter, true)
 		}
 		h := header{start: start, delimiter: delimiter}
-		for i, cell := range cells {
+		for _, cell := range cells {
 			h.names = append(h.names, bytes.Clone(cellName(cell)))
-			if column != "" && bytes.EqualFold(h.names[i], trim([]byte(column))) {
-				h.columns = append(h.columns, i)
-			}
 		}
+		h.columns = columnsNamed(h.names, column)
 		if found, had := h.hasColumn(), best.hasColumn(); found && !had || found == had && len(h.names) > len(best.names) {
 			best = h
 		}
 	}
 	return best
+}
+
+// columnsNamed finds every column with the name, in any letter case.
+func columnsNamed(names [][]byte, column string) (columns []int) {
+	for i, name := range names {
+		if column != "" && bytes.EqualFold(name, trim([]byte(column))) {
+			columns = append(columns, i)
+		}
+	}
+	return columns
 }
 
 func (h header) hasColumn() bool { return len(h.columns) > 0 }
@@ -51,16 +53,17 @@ func (h header) hasColumn() bool { return len(h.columns) > 0 }
 func readHeaders(head []byte, column string) (headers []header) {
 	for start, line := range lines(head) {
 		if len(trim(line)) > 0 {
-			if headers = append(headers, readHeader(head, start, column)); len(headers) == headLines {
-				break
-			}
+			headers = append(headers, readHeader(head, start, column))
+		}
+		if len(headers) == headLines {
+			break
 		}
 	}
 	return headers
 }
 
 // findTable finds the header that names the column, below any title.
-func findTable(head []byte, column string, keys *keyReader) (*table, error) {
+func findTable(head []byte, column string, keys *keyAdder) (*table, error) {
 	headers := readHeaders(head, column)
 	i := slices.IndexFunc(headers, header.hasColumn)
 	if i < 0 {
@@ -78,8 +81,8 @@ func findTable(head []byte, column string, keys *keyReader) (*table, error) {
 			h = later
 		}
 	}
-	h.columns = h.withRivalColumns(headers)
-	return &table{keyReader: keys, header: h}, nil
+	h.columns = h.withAlternativeColumns(headers)
+	return &table{keys: keys, header: h}, nil
 }
 
 // isTitleOf reports whether the text from a later header on cannot be h's rows,
@@ -88,16 +91,17 @@ func (h header) isTitleOf(later header, head []byte) bool {
 	if later.delimiter == h.delimiter {
 		return countFilled(later.names) > len(h.names)
 	}
-	lead := 0
-	for _, line := range firstLines(head[later.start:], headLines) {
+	lead := 0 // how many more lines have the later header's delimiter than h's
+	for _, line := range firstLines(head[later.start:]) {
+		line = trim(line)
 		lead += min(1, bytes.Count(line, []byte{later.delimiter})) - min(1, bytes.Count(line, []byte{h.delimiter}))
 	}
 	return lead > 0
 }
 
-// withRivalColumns allows for h being a note above the header, such as "Sorted by,id". That
+// withAlternativeColumns allows for h being a note above the header, such as "Sorted by,id". That
 // cannot be told from a header above a row with such a value, so both readings' columns are read.
-func (h header) withRivalColumns(headers []header) []int {
+func (h header) withAlternativeColumns(headers []header) []int {
 	columns := h.columns
 	for _, row := range headers {
 		if row.start > h.start && row.delimiter == h.delimiter && couldBeHeader(row, h) {
@@ -114,12 +118,14 @@ func couldBeHeader(row, note header) bool {
 	return filled > noted || filled == noted && !slices.ContainsFunc(row.names, isNumber)
 }
 
-// likelyNames picks the first row that is as wide as most rows are, and is not a padded title.
+// likelyNames guesses the header for an error message. It picks the first row
+// that is about as wide as most rows are, and is not a title padded with empty cells.
 func likelyNames(headers []header) [][]byte {
 	rowsOfWidth, width := map[int]int{}, 0
 	for _, h := range headers {
 		n := len(h.names)
-		if rowsOfWidth[n]++; n > 1 && rowsOfWidth[n] >= rowsOfWidth[width] {
+		rowsOfWidth[n]++
+		if n > 1 && rowsOfWidth[n] >= rowsOfWidth[width] {
 			width = n
 		}
 	}
@@ -129,33 +135,4 @@ func likelyNames(headers []header) [][]byte {
 		}
 	}
 	return headers[0].names
-}
-
-// refuseTable fails if text that should hold one key a line looks like a table.
-func refuseTable(head []byte, ext string) error {
-	const advice = "choose one with --column, or pass --lines if each line is one key"
-	for _, line := range firstLines(head, headLines) {
-		if startsJSONObject(line) && json.Valid(line) {
-			return fmt.Errorf("this is JSON Lines with the columns %s: %s", stream.Listed(jsonNames(line)), advice)
-		} else if startsJSONObject(line) {
-			return errors.New("this looks like JSON, but not JSON Lines: convert it with jq -c, or pass --lines if each line is one key")
-		}
-	}
-	headers := readHeaders(head, "")
-	first := slices.IndexFunc(headers, func(h header) bool { return len(h.names) > 1 })
-	if first < 0 {
-		return nil
-	}
-	// Keys may hold the odd comma. In a table, most lines from the header on do, unless its cells span lines.
-	split, hasTallCell := 0, false
-	for _, h := range headers {
-		if len(h.names) > 1 {
-			split++
-			hasTallCell = hasTallCell || slices.ContainsFunc(h.names, func(name []byte) bool { return bytes.ContainsAny(name, "\r\n") })
-		}
-	}
-	if ext == ".csv" || ext == ".tsv" || hasTallCell || 2*split > len(headers)-first && (split > 1 || first == 0) {
-		return fmt.Errorf("this is a table with the columns %s: %s", stream.Listed(likelyNames(headers)), advice)
-	}
-	return nil
 }

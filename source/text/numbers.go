@@ -2,22 +2,15 @@ package text
 
 import (
 	"bytes"
-	"regexp"
 )
 
-var scientific = regexp.MustCompile(`^-?\d([.,]\d+)?[eE]\+\d\d+$`)
-
-// isScientific matches 1.23457E+11, as spreadsheets and data frames write long numbers.
-func isScientific(key []byte) bool {
-	return bytes.IndexByte(key, '+') > 0 && scientific.Match(key)
-}
-
 // addWholeNumber adds 1234 for a key that shows it as 1234.0, 1,234 or 1.234,00.
-func (k *keyReader) addWholeNumber(key []byte) {
+func (k *keyAdder) addWholeNumber(key []byte) {
 	whole := withoutZeroFraction(key)
 	for _, number := range [][]byte{key, whole} { // 1.000 may be a thousand or one
 		var isGrouped bool
-		if k.digits, isGrouped = appendUngrouped(k.digits[:0], number); isGrouped {
+		k.digits, isGrouped = appendUngrouped(k.digits[:0], number)
+		if isGrouped {
 			k.out.AddForm(k.digits, key)
 			break
 		}

@@ -9,16 +9,16 @@ import (
 
 // table takes one column from the rows of CSV or TSV.
 type table struct {
-	*keyReader
+	keys *keyAdder
 	header
-	isInBody  bool
-	cells     [][]byte
-	lastWidth int
+	isInBody  bool     // the header has been passed
+	cells     [][]byte // reused from row to row
+	lastWidth int      // of the row before
 }
 
 func (t *table) parse(text []byte, isLast bool) ([]byte, error) {
 	if !t.isInBody {
-		if rest, err := eachLine(t.addStrayRow)(text[:t.start], true); err != nil {
+		if rest, err := eachLine(t.addRowAboveHeader)(text[:t.start], true); err != nil {
 			return text[t.start-len(rest):], err
 		}
 		text = text[t.start:]
@@ -27,7 +27,8 @@ func (t *table) parse(text []byte, isLast bool) ([]byte, error) {
 		var rest []byte
 		var err error
 		t.cells, rest, err = splitRow(t.cells[:0], text, t.delimiter, t.mayLackQuoting() && t.isWholeRow(text))
-		// An optional quote may yet close, until the next delimiter shows that it does not.
+		// The row may go on in the next chunk if a quote is open. Where quotes are optional,
+		// one may yet close, until the next delimiter shows that it does not.
 		mayGoOn := errors.Is(err, errOpenQuote) || err == nil && t.mayLackQuoting() && bytes.IndexByte(rest, t.delimiter) < 0
 		if mayGoOn && !isLast && t.isInBody {
 			return text, nil
@@ -59,8 +60,8 @@ func (t *table) isWholeRow(text []byte) bool {
 	return width == len(t.names)
 }
 
-// addStrayRow adds a line above the header if it could be a row, as in a file that was sorted.
-func (t *table) addStrayRow(line []byte) error {
+// addRowAboveHeader adds a line above the header if it could be a row, as in a file that was sorted.
+func (t *table) addRowAboveHeader(line []byte) error {
 	cells, _, _ := splitRow(nil, line, t.delimiter, false)
 	if len(cells) != len(t.names) || countFilled(cells) < min(2, len(cells)) {
 		return nil
@@ -69,14 +70,14 @@ func (t *table) addStrayRow(line []byte) error {
 }
 
 func (t *table) addRow(cells [][]byte) error {
-	if t.isBlankRow(cells) {
+	if t.isBlankRow(cells) || t.isFooter(cells) {
 		return nil
 	}
 	if err := t.checkWidth(cells); err != nil {
 		return err
 	}
-	if t.isReorderedHeader(cells) {
-		return errors.New("this is a second header, with the columns in another order: give all parts of the file the same columns")
+	if isReorderedHeader(t.names, t.columns[0], cells) {
+		return errSecondHeader
 	}
 	return t.addColumns(cells)
 }
@@ -91,6 +92,11 @@ func (t *table) isBlankRow(cells [][]byte) bool {
 		}
 	}
 	return true
+}
+
+// isFooter recognises the "(3 rows)" under psql's unaligned output, where it is too short to hold a key.
+func (t *table) isFooter(cells [][]byte) bool {
+	return len(cells) == 1 && t.columns[0] > 0 && footer.Match(cells[0])
 }
 
 // checkWidth refuses a row whose cells may have slipped into other columns.
@@ -108,12 +114,18 @@ func (t *table) checkWidth(cells [][]byte) error {
 	return nil
 }
 
-// isReorderedHeader spots the seam between two joined files whose columns differ.
-func (t *table) isReorderedHeader(cells [][]byte) bool {
-	column, key := t.names[t.columns[0]], bytes.Trim(cells[t.columns[0]], `"`)
-	for _, name := range t.names {
-		if len(name) == len(key) && len(key) > 0 && bytes.EqualFold(name, key) && !bytes.EqualFold(name, column) {
-			return slices.ContainsFunc(cells, func(cell []byte) bool { return bytes.EqualFold(cellName(cell), column) })
+var errSecondHeader = errors.New("this is a second header, with the columns in another order: give all parts of the file the same columns")
+
+// isReorderedHeader spots where two files with different columns were joined: the key's
+// cell holds another column's name, and some other cell holds the name of the key's column.
+func isReorderedHeader(names [][]byte, column int, cells [][]byte) bool {
+	key := trim(cells[column])
+	if len(key) > 1 && key[0] == '"' {
+		key = bytes.Trim(key, `"`)
+	}
+	for _, name := range names {
+		if len(name) == len(key) && len(key) > 0 && bytes.EqualFold(name, key) && !bytes.EqualFold(name, names[column]) {
+			return slices.ContainsFunc(cells, func(cell []byte) bool { return bytes.EqualFold(cellName(cell), names[column]) })
 		}
 	}
 	return false
@@ -130,26 +142,27 @@ func (t *table) addColumns(cells [][]byte) error {
 
 func (t *table) addCell(cell []byte) error {
 	if isPlain(cell) {
-		t.out.Add(cell)
+		t.keys.out.Add(cell)
 		return nil
 	}
 	trimmed := trim(cell)
 	switch {
 	case len(trimmed) == 0:
-		t.out.Summary.Nulls++
+		t.keys.out.Summary.Nulls++
 		return nil
 	case t.mayLackQuoting():
-		return t.addUnsure(cell)
+		return t.keys.addMaybeQuoted(cell)
 	case isQuoted(trimmed):
-		if cell = t.unquote(trimmed); isPlain(cell) {
-			t.out.Add(cell)
+		cell = t.keys.unquote(trimmed)
+		if isPlain(cell) {
+			t.keys.out.Add(cell)
 			return nil
 		}
 		if bytes.Contains(cell, []byte("\r\n")) { // the file's line ends may have been converted
-			t.out.AddForm(bytes.ReplaceAll(cell, []byte("\r\n"), []byte("\n")), cell)
+			t.keys.out.AddForm(bytes.ReplaceAll(cell, []byte("\r\n"), []byte("\n")), cell)
 		}
 	case len(t.names) == 1: // with no delimiter to tell, this may be TSV
-		return t.addUnsure(cell)
+		return t.keys.addMaybeQuoted(cell)
 	}
-	return t.addValue(cell)
+	return t.keys.addUnquotedCell(cell)
 }

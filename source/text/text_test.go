@@ -85,7 +85,7 @@ func TestTextRefusals(t *testing.T) {
 		{"", "id,note\n1,\"a\nb\nc\nd\"", `columns "id", "note"`},
 		{"", "1\ta", `columns "1", "a"`},
 		{"", `{"id":1,"n":2}`, `JSON Lines with the columns "id", "n"`},
-		{"", "{\n \"id\": 1\n}", "looks like JSON"},
+		{"", "{\"id\": 1,\n\"n\": 2}", "looks like JSON"},
 		{"", "a\n\"b\nc\"", "line 2: \"\\\"b\" opens a quote"},
 		{"", "1\r\n1.23457E+11", `line 2: "1.23457E+11" looks like a number whose digits`},
 		{"", "a\ncaf\xe9", `line 2: "caf\xe9" is not UTF-8`},
@@ -99,7 +99,6 @@ func TestTextRefusals(t *testing.T) {
 		{"id", "n,id\n\"x\\\"y\",1", "line 2: a cell goes on"},
 		{"id", "n,id\nx,1\nid,n\n2,y", "line 3: this is a second header"},
 		{"id", "id,n\n1" + strings.Repeat(",", maxCells), "line 2: the row has more than 65536 cells"},
-		{"id", `[{"id":1}]`, "JSON array"},
 		{"id", "# orders\n{\"id\":1}", `line 1: "# orders" is not one whole JSON object`},
 		{"id", "{\"id\":1}\n{\"id\":2", "line 2: \"{\\\"id\\\":2\" is not one whole"},
 		{"id", "{\"id\":1}\n{\"key\":2}", `line 2: there is no column "id": the columns are "key"`},
@@ -129,6 +128,7 @@ func TestRowsAcrossChunks(t *testing.T) {
 		{"n\tid\n", "\"a\nb\"\tk%d\n", "id"},
 		{"id\tn\n", "k%d\t\"a\nb\nc\"\n", "id"},
 		{"", "{\"id\":\"k%d\"}\n", "id"},
+		{" n | id\n---+----\n", " 1 | k%d\n", "id"},
 	} {
 		text, want := []byte(format.header), []string{}
 		for i := 0; len(text) < 2*chunkSize+100; i++ {
@@ -152,7 +152,7 @@ func TestLineLimit(t *testing.T) {
 func TestNoAllocationPerKey(t *testing.T) {
 	const rows = 50_000
 	for _, c := range []struct{ header, row, column string }{
-		{"", "12345\n", ""}, {"", "é.1 \n", ""}, {"n,id\n", "a,\"b c\"\n", "id"},
+		{"", "12345\n", ""}, {"", "é.1 \n", ""}, {"n,id\n", "a,\"b c\"\n", "id"}, {"", `{"id":"a"}` + "\n", "id"},
 	} {
 		text := c.header + strings.Repeat(c.row, rows)
 		allocations := testing.AllocsPerRun(1, func() {
@@ -170,7 +170,10 @@ func parseText(t *testing.T, text []byte, spec source.Spec) ([]string, error) {
 }
 
 func FuzzText(f *testing.F) {
-	for _, seed := range []string{"a\n\"b\"\n1,000.0", "t\nid;n\n\"1\";2", "id\tn\n\"a\\n\t\"", `{"id":"\n","a":[{}],"ID":1e2}`} {
+	for _, seed := range []string{
+		"a\n\"b\"\n1,000.0", "t\nid;n\n\"1\";2", "id\tn\n\"a\\n\t\"", `{"id":"\n","a":[{}],"ID":1e2}`,
+		`[{"id":1.5e3},null]`, " n | id\n---+---\n 1 | a|b\n(1 row)", "┌──┐\n│id│\n├──┤\n│é │\n└──┘",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
@@ -179,6 +182,9 @@ func FuzzText(f *testing.F) {
 		}
 		_, _ = parseText(t, text, source.Spec{Column: "id"})
 		items, err := parseText(t, text, source.Spec{})
+		if bytes.ContainsAny(text, "[{-=─━═") { // in JSON or a drawn table, a line is not a key
+			return
+		}
 		for line := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 			if err == nil && len(trim(line)) > 0 {
 				require.Subset(t, items, []string{string(line), string(trim(line))})
@@ -200,10 +206,11 @@ func FuzzWrittenKeysAreRead(f *testing.F) {
 			w := csv.NewWriter(&text)
 			w.Comma = delimiter
 			require.NoError(t, w.WriteAll([][]string{{"note", "id"}, {note1, key1}, {note2, key2}}))
-			if items, err := parseText(t, text.Bytes(), source.Spec{Column: "id"}); err == nil {
+			items, err := parseText(t, text.Bytes(), source.Spec{Column: "id"})
+			if err == nil {
 				require.Subset(t, items, []string{key1, key2}, "%q", text.String())
 			} else if delimiter != '\t' {
-				require.Regexp(t, "a spreadsheet has rounded|second header", err.Error())
+				require.Regexp(t, "rounded away|second header|does not read", err.Error())
 			}
 		}
 		line, err := json.Marshal(map[string]any{"a" + note1: map[string]string{"id": note2}, "id": key1, "z": []string{key2}})
