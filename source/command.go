@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	// stderrKept is how many bytes of a command's standard error a failure quotes.
 	stderrKept = 2048
 	// killGrace bounds the wait for a killed command, whose pipes a daemon may have inherited.
 	killGrace = 2 * time.Second
@@ -34,7 +35,7 @@ func readCommand(ctx context.Context, spec Spec, out *stream.Stream) error {
 	go func() {
 		err := cmd.Wait()
 		if err != nil {
-			err = fmt.Errorf("%w%s", err, stderr.explanation(spec.Exec))
+			err = fmt.Errorf("%w%s", err, stderr.explanation(spec))
 		}
 		close(exited)
 		w.CloseWithError(err)
@@ -46,6 +47,7 @@ func readCommand(ctx context.Context, spec Spec, out *stream.Stream) error {
 		return err
 	default:
 	}
+	// Reading ended early, so the command may still be running.
 	_ = killGroup(cmd.Process)
 	_ = r.Close()
 	select {
@@ -69,13 +71,14 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *tail) explanation(command string) string {
+// explanation quotes the lines for the end of an error message.
+func (t *tail) explanation(spec Spec) string {
 	text := t.text
 	if t.isCut { // half a line may hold half a password, which would not be recognised
 		_, text, _ = bytes.Cut(text, []byte("\n"))
 	}
 	if message := strings.TrimSpace(string(text)); message != "" {
-		return fmt.Sprintf(", after printing %q", hideSecrets(message, command))
+		return fmt.Sprintf(", after printing %q", maskSecrets(message, spec))
 	}
 	return ""
 }

@@ -4,6 +4,7 @@ package source_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -39,17 +40,26 @@ func TestCommandStartsAfterSettling(t *testing.T) {
 	assert.Equal(t, []string{"late"}, items)
 }
 
-func TestCommandErrorsHidePasswords(t *testing.T) {
-	t.Setenv("SHOP_PASSWORD", "hunter1")
-	for _, command := range []string{
-		`echo $SHOP_PASSWORD >&2; false`,
-		`set -x; PGPASSWORD='hunter2 hunter3' false`,
-		`echo -phunter4 --password=hunter5 postgres://me:hunter6@db >&2; false`,
+func TestCommandErrorsMaskSecrets(t *testing.T) {
+	t.Setenv("WEIR_GROUP_SECRET", "hunter1")
+	t.Setenv("PGPASSWORD", "hunter1 hunter2")
+	t.Setenv("SHOP_URL", "postgres://me:hunter3@db")
+	for printed, want := range map[string]string{
+		`$WEIR_GROUP_SECRET, $PGPASSWORD`:       "***, ***",
+		`$SHOP_URL`:                             "postgres://me:***@db",
+		`redis://:hunter%204@cache hunter 4`:    "redis://:***@cache ***",
+		`'postgres://db/?password=hunter5&a=b'`: "postgres://db/?password=***&a=b",
+		`given hunter6`:                         "given ***",
 	} {
-		_, _, err := sourcetest.ReadAll(t, source.Spec{Exec: command})
-		require.ErrorContains(t, err, "***")
-		assert.NotContains(t, err.Error(), "hunter")
+		spec := source.Spec{Exec: "echo " + printed + " >&2; false", Secrets: []string{"", "hunter6"}}
+		sourcetest.AssertRefused(t, spec, fmt.Sprintf("after printing %q", want))
 	}
+}
+
+func TestCommandErrorsKeepOtherText(t *testing.T) {
+	t.Setenv("AUTH_ENABLED", "1")
+	t.Setenv("GIT_AUTHOR_NAME", "e")
+	sourcetest.AssertRefused(t, source.Spec{Exec: `echo Error 1101: table -parts >&2; false`}, `"Error 1101: table -parts"`)
 }
 
 func TestCancelKillsTheCommandsChildren(t *testing.T) {

@@ -1,7 +1,7 @@
 package source
 
 import (
-	"cmp"
+	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -10,10 +10,13 @@ import (
 	"github.com/weir/weir/source/stream"
 )
 
+// connectionString matches me:secret@host and "host=db password=secret".
+var connectionString = regexp.MustCompile(`(?i)^[\w-]*:[^\\].*@|^(?:\w[\w ]*=.*)?\b(?:password|pwd) ?=`)
+
 // publicURL returns a URL without its login and options. It refuses one where a
 // parser could take part of the password for the host or the path.
-func publicURL(url string) (string, error) {
-	scheme, rest, _ := strings.Cut(url, "://")
+func publicURL(rawURL string) (string, error) {
+	scheme, rest, _ := strings.Cut(rawURL, "://")
 	if login, after, ok := strings.Cut(rest, "@"); ok {
 		if strings.ContainsAny(login, "/?#") || strings.Contains(after, "@") {
 			return "", stream.ErrBadURL
@@ -24,17 +27,7 @@ func publicURL(url string) (string, error) {
 	return scheme + "://" + rest, nil
 }
 
-var (
-	// connectionString matches me:secret@host and "host=db password=secret".
-	connectionString = regexp.MustCompile(`(?i)^[\w-]*:[^\\].*@|^(?:\w[\w ]*=.*)?\b(?:password|pwd) ?=`)
-
-	programName = regexp.MustCompile(`^\s*([\w./-]+)(?:\s|$)`)
-	secretName  = regexp.MustCompile(`(?i)pass|_pwd|secret|token|auth`)
-	urlPassword = regexp.MustCompile(`://[^\s:/@]*:(\S+)@`)
-	// secretArgument finds PGPASSWORD=x, --password x, mysql's -px, redis-cli's -a x and curl's -u me:x.
-	secretArgument = regexp.MustCompile(`(?:(?i:pass|_pwd|secret|token|auth)\w*[= ]|\s-p|\s-a |\s(?:-u|--user) [^\s:]+:)` +
-		`(?:'([^']+)'|"([^"]+)"|([^\s'"&;]+))`)
-)
+var programName = regexp.MustCompile(`^\s*([\w./-]+)(?:\s|$)`)
 
 // commandName gives the program alone, as its arguments may hold a password.
 func commandName(command string) string {
@@ -44,26 +37,49 @@ func commandName(command string) string {
 	return "command"
 }
 
-// hideSecrets masks, in what a command printed, the passwords that it was given.
-func hideSecrets(message, command string) string {
-	environment := os.Environ()
-	matches := secretArgument.FindAllStringSubmatch(command, -1)
-	for _, text := range append(environment, command, message) {
-		matches = append(matches, urlPassword.FindAllStringSubmatch(text, -1)...)
-	}
-	var secrets []string
-	for _, match := range matches {
-		secrets = append(secrets, cmp.Or(match[1:]...))
-	}
-	for _, variable := range environment {
-		if name, value, _ := strings.Cut(variable, "="); value != "" && secretName.MatchString(name) {
-			secrets = append(secrets, value)
+// passwordVariables are the environment variables from which weir itself takes a secret.
+// A command inherits them all, whichever of them this process uses.
+var passwordVariables = []string{
+	"WEIR_REQUIREPASS", "WEIR_READONLY_PASSWORD", "WEIR_GROUP_SECRET", "WEIR_PASSWORD", "WEIR_FROM_PASSWORD",
+	"PGPASSWORD", "MYSQL_PWD",
+}
+
+// urlPassword matches the password in a URL's login, and urlPasswordOption one among its options.
+var (
+	urlPassword       = regexp.MustCompile(`(://[^\s:/@]*:)([^\s"]+)(@)`)
+	urlPasswordOption = regexp.MustCompile(`(://\S*[?&]password=)([^\s&'"]+)`)
+)
+
+// URLPasswords returns the passwords of the URLs in text, both as written and decoded.
+func URLPasswords(text string) (passwords []string) {
+	for _, pattern := range []*regexp.Regexp{urlPassword, urlPasswordOption} {
+		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+			passwords = append(passwords, match[2])
+			if decoded, err := url.PathUnescape(match[2]); err == nil && decoded != match[2] {
+				passwords = append(passwords, decoded)
+			}
 		}
 	}
-	// Longest first, in case one holds another.
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	for _, secret := range secrets {
-		message = strings.ReplaceAll(message, secret, "***")
+	return passwords
+}
+
+// maskSecrets hides, in what a command printed, the secrets that weir was given and the
+// password of any URL. It does not guess at others, as a wrong guess garbles the message.
+func maskSecrets(message string, spec Spec) string {
+	const mask = "***"
+	secrets := slices.Concat(spec.Secrets, URLPasswords(spec.Exec))
+	for _, name := range passwordVariables {
+		secrets = append(secrets, os.Getenv(name))
 	}
-	return message
+	// The longest goes first, in case it holds another.
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var replacements []string
+	for _, secret := range secrets {
+		if secret != "" {
+			replacements = append(replacements, secret, mask)
+		}
+	}
+	message = strings.NewReplacer(replacements...).Replace(message)
+	message = urlPassword.ReplaceAllString(message, "${1}"+mask+"${3}")
+	return urlPasswordOption.ReplaceAllString(message, "${1}"+mask)
 }

@@ -1,9 +1,14 @@
 // Package source turns a file, standard input, a command, a SQL query or a
 // Redis server into a stream of items.
 //
+//	file, standard input, command -> source/text -+
+//	PostgreSQL, MySQL -------------> source/sql --+-> source/stream -> sink
+//	Redis ----------------------------------------+
+//
 // An item that a rebuild misses reads as absent, while an item too many costs
 // next to nothing. So a value that can be read in two ways is delivered in
-// both, and input that may hide a key is refused.
+// both, and input that may hide a key is refused. No name or error holds a password
+// that weir was given.
 package source
 
 import (
@@ -26,7 +31,7 @@ const (
 	DefaultMaxWait = 5 * time.Minute
 )
 
-// Exactly makes a duration that a user gave fit for a Spec, where zero means the default.
+// Exactly prepares a user's duration for a Spec. Zero would mean the default there, so it becomes a nanosecond.
 func Exactly(d time.Duration) time.Duration { return cmp.Or(d, time.Nanosecond) }
 
 // Spec describes a source. Messages name its fields as `weir rebuild` names its flags.
@@ -47,6 +52,10 @@ type Spec struct {
 	IsCurrent bool
 	Settle    time.Duration // the pause before a live source is read; zero means DefaultSettle
 	MaxWait   time.Duration // the longest wait for open transactions; zero means DefaultMaxWait
+
+	// Secrets are masked in what a failed command printed. URLs' passwords, and those
+	// that weir reads from its environment, are masked without being listed here.
+	Secrets []string
 
 	Stdin io.Reader // what "-" reads; nil means os.Stdin
 }
@@ -99,6 +108,7 @@ const (
 	redisKind
 )
 
+// choose picks the reader and the name, and checks the options that go with them.
 func (s *Source) choose() (err error) {
 	scheme, _, isURL := strings.Cut(s.spec.From, "://")
 	k := textKind
@@ -173,8 +183,8 @@ func (s *Source) String() string { return s.name }
 func (s *Source) Predates() bool { return s.isExport && !s.spec.IsCurrent }
 
 // Read sends every item to sink, in batches that are valid only during the call.
-// Call it after the rebuild has begun: a live source first lets writes in flight
-// land. After an error, the items sent so far are not the whole source.
+// Call it after the rebuild has begun: a live source first waits for the writes
+// in flight. After an error, the items sent so far are not the whole source.
 //
 // sink and progress, which may be nil, run on the caller's goroutine. progress is
 // called when the phase changes and after each batch.
