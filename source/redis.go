@@ -56,7 +56,8 @@ func readRedis(ctx context.Context, spec Spec, out *stream.Stream) error {
 	return err
 }
 
-// checkRedis asks with HELLO, which every login may send.
+// checkRedis refuses a replica, or a node that holds only some of the keys.
+// It asks with HELLO, which every login may send.
 func checkRedis(ctx context.Context, conn *redis.Conn, spec Spec) error {
 	reply, err := conn.Do(ctx, "HELLO", 2).Slice()
 	if err != nil {
@@ -99,7 +100,8 @@ func scanRedis(ctx context.Context, conn *redis.Conn, spec Spec, out *stream.Str
 			}
 			out.Add([]byte(item))
 		}
-		if cursor = next; cursor == 0 || out.Err != nil {
+		cursor = next
+		if cursor == 0 || out.Err != nil {
 			return out.Err
 		}
 	}

@@ -20,7 +20,7 @@ type remoteJob struct {
 	key, name  string
 	options    []any
 	force      bool
-	committing func()
+	committing func()      // called once all items are sent
 	upload     *itemUpload // from the first batch on
 }
 
@@ -37,20 +37,22 @@ func newRemoteJob(client *redis.Client, cmd *cli.Command) *remoteJob {
 	return j
 }
 
-func (j *remoteJob) words(words ...any) []any {
+// command puts BF.REBUILD or CF.REBUILD, and the key, before the words.
+func (j *remoteJob) command(words ...any) []any {
 	return slices.Concat([]any{j.family + ".REBUILD", j.key}, words)
 }
 
 func (j *remoteJob) do(ctx context.Context, words ...any) error {
-	return j.client.Do(ctx, j.words(words...)...).Err()
+	return j.client.Do(ctx, j.command(words...)...).Err()
 }
 
 func (j *remoteJob) status(ctx context.Context) (map[string]any, error) {
-	reply := redis.NewMapStringInterfaceCmd(ctx, j.words("STATUS")...)
+	reply := redis.NewMapStringInterfaceCmd(ctx, j.command("STATUS")...)
 	_ = j.client.Process(ctx, reply) // the reply holds the error
 	return reply.Result()
 }
 
+// Begin tries a Bloom filter first, so that an existing cuckoo filter needs no --cuckoo.
 func (j *remoteJob) Begin(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx) // so that an interrupt finds a job to abort
 	begin := append([]any{"BEGIN", j.name}, j.options...)
@@ -71,7 +73,8 @@ func (j *remoteJob) Inspect(ctx context.Context) (feed.Filter, error) {
 
 func (j *remoteJob) Add(ctx context.Context, offset uint64, items [][]byte) (err error) {
 	if j.upload == nil {
-		if j.upload, err = dialUpload(ctx, j.client.Options(), j.family+".REBUILD", j.key, "ADD", j.name); err != nil {
+		j.upload, err = dialUpload(ctx, j.client.Options(), j.family+".REBUILD", j.key, "ADD", j.name)
+		if err != nil {
 			return err
 		}
 	}

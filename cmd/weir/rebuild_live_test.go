@@ -85,7 +85,7 @@ func liveSQLStore(t *testing.T, driver, dsn, url string) liveStore {
 // its id before the job begins, and commits only once the job is under way.
 func rebuildBesideWriters(t *testing.T, store liveStore) {
 	const writers, oldRows, slow, deleted = 3, 200, -1, -2
-	s, ctx := newRebuildSite(t), t.Context()
+	s, ctx := newRebuildServer(t), t.Context()
 	ids := []any{slow}
 	for id := range oldRows {
 		require.NoError(t, store.insert(ctx, id))

@@ -16,7 +16,7 @@ import (
 	"github.com/weir/weir/source"
 )
 
-// rebuildDisplay shows a progress bar on a terminal. Elsewhere it only says whom a source waits for.
+// rebuildDisplay shows a progress bar on a terminal. Elsewhere it only names the transactions that a source waits for.
 type rebuildDisplay struct {
 	out        io.Writer
 	isTerminal bool

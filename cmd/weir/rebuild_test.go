@@ -21,8 +21,8 @@ import (
 	"github.com/weir/weir/internal/testing/transcript"
 )
 
-// rebuildSite is a real server, whose key "orders" the real command rebuilds.
-type rebuildSite struct {
+// rebuildServer is a real server, whose key "orders" the real command rebuilds.
+type rebuildServer struct {
 	*launch.Server
 	t      *testing.T
 	client *redis.Client
@@ -36,43 +36,43 @@ func rebuildClient(t *testing.T, url string) *redis.Client {
 	return client
 }
 
-func newRebuildSite(t *testing.T, args ...string) rebuildSite {
+func newRebuildServer(t *testing.T, args ...string) rebuildServer {
 	server := testserver.Weir(t, args...)
-	return rebuildSite{server, t, rebuildClient(t, server.URL)}
+	return rebuildServer{server, t, rebuildClient(t, server.URL)}
 }
 
-func (s rebuildSite) command(args ...string) *exec.Cmd {
+func (s rebuildServer) command(args ...string) *exec.Cmd {
 	args = append([]string{"rebuild", "orders", "--url", s.URL, "--settle", "0s"}, args...)
 	return exec.CommandContext(s.t.Context(), testserver.WeirBinary(s.t), args...)
 }
 
-func (s rebuildSite) succeeds(args ...string) string {
+func (s rebuildServer) succeeds(args ...string) string {
 	s.t.Helper()
 	output, err := s.command(args...).CombinedOutput()
 	require.NoError(s.t, err, "%s", output)
 	return string(output)
 }
 
-func (s rebuildSite) fails(args ...string) string {
+func (s rebuildServer) fails(args ...string) string {
 	s.t.Helper()
 	output, err := s.command(args...).CombinedOutput()
 	require.EqualError(s.t, err, "exit status 1", "%s", output)
 	return string(output)
 }
 
-func (s rebuildSite) lookUp(items ...any) []bool {
+func (s rebuildServer) lookUp(items ...any) []bool {
 	found, err := s.client.BFMExists(s.t.Context(), "orders", items...).Result()
 	require.NoError(s.t, err)
 	return found
 }
 
-func (s rebuildSite) status(field string) any {
+func (s rebuildServer) status(field string) any {
 	reply := redis.NewMapStringInterfaceCmd(s.t.Context(), "BF.REBUILD", "orders", "STATUS")
 	_ = s.client.Process(s.t.Context(), reply)
 	return reply.Val()[field]
 }
 
-func (s rebuildSite) await(field string, value any) {
+func (s rebuildServer) await(field string, value any) {
 	s.t.Helper()
 	require.Eventually(s.t, func() bool { return s.status(field) == value }, time.Minute, 2*time.Millisecond, field)
 }
@@ -85,7 +85,7 @@ func rebuildFile(t *testing.T, text string) string {
 
 func TestRebuildFromFilesAndCommands(t *testing.T) {
 	t.Parallel()
-	s := newRebuildSite(t, "--requirepass", "secret")
+	s := newRebuildServer(t, "--requirepass", "secret")
 	assert.Contains(t, s.fails("--from", "no-such-file"), "the key is left unbuilt")
 	assert.Equal(t, []bool{true}, s.lookUp("never"))
 
@@ -111,9 +111,15 @@ func TestRebuildFromFilesAndCommands(t *testing.T) {
 	assert.Contains(t, s.succeeds("--exec", "true", "--force"), "0 items")
 }
 
+func TestRebuildMasksItsPassword(t *testing.T) {
+	t.Parallel()
+	s := newRebuildServer(t, "--requirepass", "hunter2")
+	assert.Contains(t, s.fails("--exec", "echo wrong password hunter2 >&2; false"), `"wrong password ***"`)
+}
+
 func TestRebuildFindsACuckooKeyInItsDatabase(t *testing.T) {
 	t.Parallel()
-	s := newRebuildSite(t)
+	s := newRebuildServer(t)
 	s.URL += "/3"
 	s.succeeds("--exec", "echo a", "--cuckoo")
 	s.succeeds("--exec", "echo b")
@@ -124,7 +130,7 @@ func TestRebuildFindsACuckooKeyInItsDatabase(t *testing.T) {
 
 func TestRebuildDoesNotCallADeletedKeyUnbuilt(t *testing.T) {
 	t.Parallel()
-	s := newRebuildSite(t)
+	s := newRebuildServer(t)
 	cmd, output := s.command("--from", "-"), new(bytes.Buffer)
 	cmd.Stderr = output
 	input, err := cmd.StdinPipe()
@@ -140,20 +146,20 @@ func TestRebuildDoesNotCallADeletedKeyUnbuilt(t *testing.T) {
 
 func TestRebuildEndsPartWay(t *testing.T) {
 	t.Parallel()
-	for message, disturb := range map[string]func(rebuildSite, *exec.Cmd, io.Closer) error{
-		"interrupt": func(_ rebuildSite, cmd *exec.Cmd, _ io.Closer) error { return cmd.Process.Signal(os.Interrupt) },
-		"the key was deleted": func(s rebuildSite, _ *exec.Cmd, input io.Closer) error {
+	for message, disturb := range map[string]func(rebuildServer, *exec.Cmd, io.Closer) error{
+		"interrupt": func(_ rebuildServer, cmd *exec.Cmd, _ io.Closer) error { return cmd.Process.Signal(os.Interrupt) },
+		"the key was deleted": func(s rebuildServer, _ *exec.Cmd, input io.Closer) error {
 			require.NoError(s.t, s.client.Rename(s.t.Context(), "orders", "other").Err())
 			require.NoError(s.t, s.client.Rename(s.t.Context(), "other", "orders").Err())
 			return input.Close()
 		},
-		"lost the connection": func(s rebuildSite, _ *exec.Cmd, input io.Closer) error {
+		"lost the connection": func(s rebuildServer, _ *exec.Cmd, input io.Closer) error {
 			require.NoError(s.t, s.Restart())
 			return input.Close()
 		},
 	} {
 		t.Run(message, func(t *testing.T) {
-			s := newRebuildSite(t)
+			s := newRebuildServer(t)
 			s.succeeds("--exec", "echo old")
 			cmd, output := s.command("--from", "-"), new(bytes.Buffer)
 			cmd.Stderr = output
@@ -175,7 +181,7 @@ func TestRebuildEndsPartWay(t *testing.T) {
 func TestRebuildFromAConfigFile(t *testing.T) {
 	ids := filepath.Join(t.TempDir(), "ids")
 	t.Setenv("ORDER_IDS", ids)
-	s := newRebuildSite(t, "--config", rebuildFile(t, `
+	s := newRebuildServer(t, "--config", rebuildFile(t, `
 		[[filter]]
 		key = "orders"
 		error = 0.000001

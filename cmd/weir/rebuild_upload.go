@@ -43,13 +43,14 @@ func dialUpload(ctx context.Context, options *redis.Options, prefix ...string) (
 	return u, nil
 }
 
-// readReplies reads up to the first error, or the reply to finish. Each takes one line.
+// readReplies reads up to the first error, or the reply to the PING that finish sends. Each takes one line.
 func (u *itemUpload) readReplies() error {
 	replies := bufio.NewScanner(u.conn)
 	for replies.Scan() {
 		if message, failed := strings.CutPrefix(replies.Text(), "-"); failed {
 			return errors.New(message)
-		} else if message == "+PONG" {
+		}
+		if replies.Text() == "+PONG" {
 			return nil
 		}
 	}
@@ -71,8 +72,9 @@ func (u *itemUpload) send(ctx context.Context, offset uint64, items [][]byte) er
 
 func (u *itemUpload) flush() error {
 	_, err := u.conn.Write(u.out.Bytes)
-	if u.out.Bytes = u.out.Bytes[:0]; err != nil {
-		<-u.ended
+	u.out.Bytes = u.out.Bytes[:0]
+	if err != nil {
+		<-u.ended // the server's last reply may say why it hung up
 		return cmp.Or(u.err, err)
 	}
 	return nil

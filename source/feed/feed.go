@@ -1,4 +1,9 @@
 // Package feed takes a rebuild job through its steps, with the items of a source.
+//
+//	Begin -> Inspect -> Add, Add, ... -> Commit      any failure -> Abort
+//
+// The job begins before the source is read, so an item is either in the source or
+// among the adds that the job keeps. Only a source that was read whole is committed.
 package feed
 
 import (
@@ -12,12 +17,14 @@ import (
 )
 
 const (
-	// keepAliveEvery is far below the idle limit, to notice soon that a job has ended.
+	// keepAliveEvery is far below the time after which the server drops an idle job,
+	// so that a slow source soon learns of a job that has ended.
 	keepAliveEvery = 10 * time.Second
 	abortTimeout   = time.Minute
 )
 
-// Job is one rebuild, in this process or on a server. KeepAlive and Abort run beside the others.
+// Job is one rebuild, in this process or on a server. KeepAlive and
+// Abort may be called while another of its methods is running.
 type Job interface {
 	Begin(context.Context) error
 	Inspect(context.Context) (Filter, error)
@@ -30,8 +37,8 @@ type Job interface {
 
 // Filter describes the filter at the job's key.
 type Filter struct {
-	Unbuilt bool
-	AddedTo bool // since its last rebuild
+	Unbuilt bool // no rebuild has succeeded, so every lookup answers "maybe"
+	AddedTo bool // it has taken adds since its last rebuild
 }
 
 // ErrOutdated means that a source may lack items that the filter holds.
@@ -57,9 +64,11 @@ func Run(ctx context.Context, job Job, from *source.Source, progress func(source
 
 func complete(ctx context.Context, job Job, from *source.Source, progress func(source.Progress)) (source.Summary, error) {
 	if from.Predates() {
-		if old, err := job.Inspect(ctx); err != nil {
+		old, err := job.Inspect(ctx)
+		if err != nil {
 			return source.Summary{}, err
-		} else if old.AddedTo {
+		}
+		if old.AddedTo {
 			return source.Summary{}, fmt.Errorf("%s: %w. Export after the job begins, with --exec 'COMMAND THAT PRINTS THE KEYS', "+
 				"or pass --source-is-current if you know that it has them all", from, ErrOutdated)
 		}
@@ -71,6 +80,7 @@ func complete(ctx context.Context, job Job, from *source.Source, progress func(s
 	return summary, commit(ctx, job, uint64(summary.Items))
 }
 
+// read passes the source's items to the job, and keeps the job alive while the source is silent.
 func read(ctx context.Context, job Job, from *source.Source, progress func(source.Progress)) (source.Summary, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var keeper sync.WaitGroup
