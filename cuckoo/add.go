@@ -6,49 +6,53 @@ func (f *Filter) Add(item []byte) error { return f.add(f.salted(f.hash(item))) }
 // AddHashes stores a copy of each item in turn, and sets added[i]. It stops at
 // the first refusal, and returns how many it had dealt with by then.
 func (f *Filter) AddHashes(hashes []Hash, added []bool) (done int, err error) {
-	for done < len(hashes) && err == nil {
-		var stored int
-		stored, err = f.addBatch(hashes[done:min(done+batchSize, len(hashes))])
-		for end := done + stored; done < end; done++ {
-			added[done] = true
-		}
-	}
-	return done, err
-}
-
-// addBatch adds up to a batch of items. It may stop early if the filter grows.
-func (f *Filter) addBatch(hashes []Hash) (done int, err error) {
-	if len(hashes) >= minBatch && f.newest().plain() {
-		return f.addPlain(hashes)
-	}
-	f.prefetch(f.tables[len(f.tables)-1:], hashes)
-	for i, h := range hashes {
-		if err := f.add(f.salted(h)); err != nil {
-			return i, err
-		}
-	}
-	return len(hashes), nil
+	return f.addHashes(hashes, added, false)
 }
 
 // AddNewHashes is AddHashes, but skips each item that looks present, with
 // added[i] false. Such an item has no copy of its own to delete.
 func (f *Filter) AddNewHashes(hashes []Hash, added []bool) (done int, err error) {
-	for i, h := range hashes {
-		if i%batchSize == 0 {
-			f.prefetch(f.tables, hashes[i:])
+	return f.addHashes(hashes, added, true)
+}
+
+func (f *Filter) addHashes(hashes []Hash, added []bool, onlyNew bool) (done int, err error) {
+	for done < len(hashes) && err == nil {
+		var n int
+		n, err = f.addBatch(hashes[done:min(done+batchSize, len(hashes))], added[done:], onlyNew)
+		done += n
+	}
+	return done, err
+}
+
+// addBatch adds up to a batch of items. It may stop early if the filter grows.
+func (f *Filter) addBatch(hashes []Hash, added []bool, onlyNew bool) (done int, err error) {
+	searched := f.tables[len(f.tables)-1:]
+	if onlyNew {
+		searched = f.tables
+	}
+	if len(hashes) >= minBatch && len(searched) == 1 {
+		switch t := f.newest(); t.plainBits() {
+		case 32:
+			return asPlain[uint32](t).add(f, hashes, added, onlyNew)
+		case 16:
+			return asPlain[uint16](t).add(f, hashes, added, onlyNew)
 		}
+	}
+	f.prefetch(searched, hashes)
+	for i, h := range hashes {
 		h = f.salted(h)
-		absent := !f.contains(h)
-		if absent {
+		wanted := !onlyNew || !f.contains(h)
+		if wanted {
 			if err := f.add(h); err != nil {
 				return i, err
 			}
 		}
-		added[i] = absent
+		added[i] = wanted
 	}
 	return len(hashes), nil
 }
 
+// add stores a copy of a salted hash, and grows the filter if it must.
 func (f *Filter) add(h Hash) error {
 	for {
 		stored, err := f.store(h)

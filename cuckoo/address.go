@@ -19,6 +19,8 @@ type shape struct {
 	extraBits  uint8 // how many more than in the first table
 	shift      uint8 // log2 of how many times larger than the first table
 	imported   bool  // addressed as RedisBloom does
+	// wordBits repeats bits if a bucket is four slots of 16 or 32 bits, and so whole words. Otherwise it is 0.
+	wordBits uint8
 }
 
 // spot is a fingerprint, never 0, and the two buckets that may hold it.

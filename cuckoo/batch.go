@@ -1,7 +1,6 @@
 package cuckoo
 
 import (
-	"encoding/binary"
 	"math/bits"
 
 	"github.com/weir/weir/internal/prefetch"
@@ -26,38 +25,36 @@ type batch struct {
 // probe sets found[i] to whether t holds hashes[i], which is not yet salted.
 func (b *batch) probe(t *table, multiplier uint64, hashes []Hash, found []bool) {
 	b.fetch(t, multiplier, hashes)
-	if t.oneWord() {
-		probeWords(b, t.slab.Bytes, found)
-	} else {
+	switch t.wordBits {
+	case 32:
+		asPlain[uint32](t).probe(b, found)
+	case 16:
+		asPlain[uint16](t).probe(b, found)
+	default:
 		b.probePacked(t, found)
 	}
 }
 
 // fetch locates hashes in t, and starts loading their buckets.
 func (b *batch) fetch(t *table, multiplier uint64, hashes []Hash) {
-	bytes, offsets := t.slab.Bytes, b.offsets[:2*len(hashes)]
-	if t.plain() {
-		fetchWords(b, bytes, t.grownBits(), multiplier, hashes)
-		return
-	}
-	b.locatePacked(&t.shape, multiplier, hashes)
-	prefetch.Lines(bytes, offsets)
-	if !t.oneWord() {
-		// The last load from a packed bucket may reach into another line.
-		prefetch.Lines(bytes[min(int(t.position(0, int(t.bucketSize)-1)/8)+7, len(bytes)-1):], offsets)
+	switch t.plainBits() {
+	case 32:
+		asPlain[uint32](t).fetch(b, multiplier, hashes)
+	case 16:
+		asPlain[uint16](t).fetch(b, multiplier, hashes)
+	default:
+		b.fetchPacked(t, multiplier, hashes)
 	}
 }
 
-// fetchWordsGo is fetch with a plain table's constants folded in.
-func fetchWordsGo(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash) {
-	buckets := uint64(len(bytes) / 8)
-	for i, h := range hashes[:min(len(hashes), batchSize)] {
-		first, fingerprint := scale(h.H1*multiplier, buckets), scale(h.H2*multiplier, 1<<shortBits-1)+1
-		b.fingerprints[i] = uint32(fingerprint)
-		b.offsets[2*i] = first * 8
-		b.offsets[2*i+1] = mirror(first, pivot(fingerprint, buckets), buckets, grownBits) * 8
+func (b *batch) fetchPacked(t *table, multiplier uint64, hashes []Hash) {
+	bytes, offsets := t.slab.Bytes, b.offsets[:2*len(hashes)]
+	b.locatePacked(&t.shape, multiplier, hashes)
+	prefetch.Lines(bytes, offsets)
+	if t.wordBits == 0 {
+		// The last load from a packed bucket may reach into another line.
+		prefetch.Lines(bytes[min(int(t.position(0, int(t.bucketSize)-1)/8)+7, len(bytes)-1):], offsets)
 	}
-	prefetch.Lines(bytes, b.offsets[:2*len(hashes)])
 }
 
 func (b *batch) locatePacked(s *shape, multiplier uint64, hashes []Hash) {
@@ -73,15 +70,6 @@ func (b *batch) locatePacked(s *shape, multiplier uint64, hashes []Hash) {
 		b.fingerprints[i] = uint32(p.fingerprint)
 		b.offsets[2*i], b.skews[2*i] = p.first*width/8, uint8(p.first*width%8)
 		b.offsets[2*i+1], b.skews[2*i+1] = p.second*width/8, uint8(p.second*width%8)
-	}
-}
-
-func probeWordsGo(b *batch, bytes []byte, found []bool) {
-	for i := range found[:min(len(found), batchSize)] {
-		wanted := uint64(b.fingerprints[i]) * wordOnes
-		first, second := b.offsets[2*i], b.offsets[2*i+1]
-		found[i] = zeroSlots(binary.LittleEndian.Uint64(bytes[first:first+8])^wanted, wordOnes, wordHighs)|
-			zeroSlots(binary.LittleEndian.Uint64(bytes[second:second+8])^wanted, wordOnes, wordHighs) != 0
 	}
 }
 
@@ -108,7 +96,7 @@ func (b *batch) probeSlots(bytes []byte, at, ones, highs uint64, found []bool) {
 
 // prefetch starts loading the buckets of the first batch of hashes.
 func (f *Filter) prefetch(tables []table, hashes []Hash) {
-	if len(hashes) < minBatch {
+	if len(hashes) < minBatch || len(tables) == 0 {
 		return
 	}
 	var b batch

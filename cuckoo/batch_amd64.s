@@ -14,6 +14,7 @@
 #define MIX1 Z22
 #define MIX2 Z23
 #define IN_ORDER Z24
+#define SHIFT Z25
 
 DATA inOrder<>(SB)/8, $0x0705030106040200
 GLOBL inOrder<>(SB), RODATA|NOPTR, $8
@@ -34,8 +35,8 @@ GLOBL inOrder<>(SB), RODATA|NOPTR, $8
 #define FETCH(n) MOVQ (8*n)(R9), AX; PREFETCHT0 (R8)(AX*1)
 #define FETCH4(n) FETCH(n); FETCH((n+1)); FETCH((n+2)); FETCH((n+3))
 
-// func fetchWordsAVX512(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash)
-TEXT ·fetchWordsAVX512(SB), NOSPLIT, $0-72
+// func fetchAVX512(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash, values, bucketBytes uint64)
+TEXT ·fetchAVX512(SB), NOSPLIT, $0-88
 	MOVQ b+0(FP), DI
 	LEAQ batch_offsets(DI), R9
 	LEAQ batch_fingerprints(DI), DI
@@ -48,11 +49,14 @@ TEXT ·fetchWordsAVX512(SB), NOSPLIT, $0-72
 	SPLAT(multiplier+40(FP), MULTIPLIER)
 	SPLAT(bytes_len+16(FP), BUCKETS)
 	SPLAT(grownBits+32(FP), GROWN)
-	SPLAT($((1<<const_shortBits)-1), VALUES)
+	SPLAT(values+72(FP), VALUES)
 	SPLAT($1, ONE)
 	SPLAT($0xff51afd7ed558ccd, MIX1)
 	SPLAT($0xc4ceb9fe1a85ec53, MIX2)
-	VPSRLQ    $3, BUCKETS, BUCKETS
+	BSFQ         bucketBytes+80(FP), AX
+	VPBROADCASTQ AX, SHIFT // from a bucket's number to its offset
+
+	VPSRLVQ   SHIFT, BUCKETS, BUCKETS
 	VPADDQ    GROWN, GROWN, ODD
 	VPORQ     ONE, ODD, ODD
 	VPMOVZXBQ inOrder<>(SB), IN_ORDER
@@ -91,8 +95,8 @@ whole:
 	VPMINUQ    Z3, Z2, Z2
 	VPTERNLOGQ $0x78, GROWN, Z1, Z2 // the second bucket is Z2 ^ Z1&GROWN
 
-	VPSLLQ      $3, Z0, Z0
-	VPSLLQ      $3, Z2, Z2
+	VPSLLVQ     SHIFT, Z0, Z0
+	VPSLLVQ     SHIFT, Z2, Z2
 	VPUNPCKLQDQ Z2, Z0, Z3
 	VPUNPCKHQDQ Z2, Z0, Z4
 	VMOVDQU64   Z3, (R9)
@@ -112,8 +116,8 @@ whole:
 done:
 	RET
 
-// func probeWordsAVX2(b *batch, bytes []byte, found []bool)
-TEXT ·probeWordsAVX2(SB), NOSPLIT, $0-56
+// func probe16AVX2(b *batch, bytes []byte, found []bool)
+TEXT ·probe16AVX2(SB), NOSPLIT, $0-56
 	MOVQ b+0(FP), DI
 	LEAQ batch_offsets(DI), R9
 	MOVQ bytes_base+8(FP), R8
@@ -130,6 +134,34 @@ next:
 	VMOVHPS      (R8)(DX*1), X0, X0
 	VPBROADCASTW batch_fingerprints(DI)(CX*4), X1
 	VPCMPEQW     X1, X0, X0
+	VPTEST       X0, X0
+	SETNE        (SI)(CX*1)
+	ADDQ         $16, R9
+	INCQ         CX
+
+test:
+	CMPQ CX, R11
+	JB   next
+	RET
+
+// func probe32AVX2(b *batch, bytes []byte, found []bool)
+TEXT ·probe32AVX2(SB), NOSPLIT, $0-56
+	MOVQ b+0(FP), DI
+	LEAQ batch_offsets(DI), R9
+	MOVQ bytes_base+8(FP), R8
+	MOVQ found_base+32(FP), SI
+	MOVQ found_len+40(FP), R11
+	XORL CX, CX
+	JMP  test
+
+	PCALIGN $32
+next:
+	MOVQ         (R9), AX
+	MOVQ         8(R9), DX
+	VPBROADCASTD batch_fingerprints(DI)(CX*4), X2
+	VPCMPEQD     (R8)(AX*1), X2, X0
+	VPCMPEQD     (R8)(DX*1), X2, X1
+	VPOR         X1, X0, X0
 	VPTEST       X0, X0
 	SETNE        (SI)(CX*1)
 	ADDQ         $16, R9

@@ -2,8 +2,8 @@
 
 package cuckoo
 
-func fetchWords(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash) {
-	fetchWordsGo(b, bytes, grownBits, multiplier, hashes)
+func (p plain[S]) fetch(b *batch, multiplier uint64, hashes []Hash) {
+	p.fetchPortable(b, multiplier, hashes)
 }
 
-func probeWords(b *batch, bytes []byte, found []bool) { probeWordsGo(b, bytes, found) }
+func (p plain[S]) probe(b *batch, found []bool) { p.probePortable(b, found) }

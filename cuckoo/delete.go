@@ -2,22 +2,38 @@ package cuckoo
 
 // Delete removes one copy of item, and reports whether it found one. The item
 // must have been added: deleting a false positive removes another item.
-func (f *Filter) Delete(item []byte) bool { return f.delete(f.salted(f.hash(item))) }
+func (f *Filter) Delete(item []byte) bool { return f.deleteFrom(f.tables, f.salted(f.hash(item))) }
 
 // DeleteHashes deletes each item in turn, and sets deleted[i].
 func (f *Filter) DeleteHashes(hashes []Hash, deleted []bool) {
-	for i, h := range hashes {
-		if i%batchSize == 0 {
-			f.prefetch(f.tables, hashes[i:])
-		}
-		deleted[i] = f.delete(f.salted(h))
+	for len(hashes) > 0 {
+		n := min(len(hashes), batchSize)
+		f.deleteBatch(hashes[:n], deleted[:n])
+		hashes, deleted = hashes[n:], deleted[n:]
 	}
 }
 
-// delete must go from the newest table to the oldest: see shape.
-func (f *Filter) delete(h Hash) bool {
-	for i := len(f.tables) - 1; i >= 0; i-- {
-		t := &f.tables[i]
+func (f *Filter) deleteBatch(hashes []Hash, deleted []bool) {
+	if len(hashes) >= minBatch {
+		switch t := f.newest(); t.plainBits() {
+		case 32:
+			asPlain[uint32](t).delete(f, hashes, deleted)
+			return
+		case 16:
+			asPlain[uint16](t).delete(f, hashes, deleted)
+			return
+		}
+	}
+	f.prefetch(f.tables, hashes)
+	for i, h := range hashes {
+		deleted[i] = f.deleteFrom(f.tables, f.salted(h))
+	}
+}
+
+// deleteFrom must go from the newest table to the oldest: see shape.
+func (f *Filter) deleteFrom(tables []table, h Hash) bool {
+	for i := len(tables) - 1; i >= 0; i-- {
+		t := &tables[i]
 		p := t.locate(h)
 		bucket, slot, ok := t.search(p, p.fingerprint)
 		if !ok {
@@ -26,14 +42,18 @@ func (f *Filter) delete(h Hash) bool {
 		if !f.countDown(t, p) {
 			t.clear(bucket, slot)
 		}
-		f.count -= min(f.count, 1)
-		f.deletes++
+		f.countDelete()
 		if t.imported && len(f.tables) > 1 && f.deletes > f.count/10 {
 			f.compactImported(false)
 		}
 		return true
 	}
 	return false
+}
+
+func (f *Filter) countDelete() {
+	f.count -= min(f.count, 1)
+	f.deletes++
 }
 
 // Compact moves fingerprints to older tables, drops the newest tables as they

@@ -22,16 +22,14 @@ type table struct {
 	ones uint64
 }
 
-// The default bucket of four 16-bit slots is exactly one word.
-const (
-	wordOnes  = 0x0001_0001_0001_0001
-	wordHighs = wordOnes << 15
-)
-
 // newTable returns a table that has no slab yet.
 func newTable(s shape) (table, error) {
 	if s.buckets > 8*slab.MaxSize || s.size() > slab.MaxSize {
 		return table{}, ErrNoMemory
+	}
+	s.wordBits = 0
+	if s.bucketSize == plainBucketSize && (s.bits == 16 || s.bits == 32) {
+		s.wordBits = s.bits
 	}
 	_, load := loads(s.bucketSize)
 	t := table{shape: s, limit: s.slots() * load / 1000}
@@ -54,10 +52,13 @@ func successor(s shape, expansion int, width uint8) (table, error) {
 	return newTable(s)
 }
 
-func (t *table) oneWord() bool { return t.bits == 16 && t.bucketSize == 4 }
-
-// plain reports whether the table has the default layout, for which there is faster code.
-func (t *table) plain() bool { return t.oneWord() && t.extraBits == 0 }
+// plainBits is the width of a plain table's slots, or 0 if the table is not plain.
+func (t *table) plainBits() uint8 {
+	if t.extraBits != 0 {
+		return 0
+	}
+	return t.wordBits
+}
 
 // position is the number of a slot's first bit.
 func (t *table) position(bucket uint64, slot int) uint64 {
@@ -85,7 +86,11 @@ func (t *table) set(bucket uint64, slot int, fingerprint uint64) {
 	at, bytes := t.position(bucket, slot), t.slab.Bytes
 	first, last := at/8, (at+uint64(t.bits)-1)/8
 	t.slab.Touch(first)
-	if t.bits == 16 {
+	switch t.bits {
+	case 32:
+		binary.LittleEndian.PutUint32(bytes[first:], uint32(fingerprint))
+		return
+	case 16:
 		binary.LittleEndian.PutUint16(bytes[first:], uint16(fingerprint))
 		return
 	}
@@ -104,11 +109,16 @@ func zeroSlots(x, ones, highs uint64) uint64 { return (x - ones) &^ x & highs }
 
 // find returns the first slot of a bucket that holds fingerprint, or the bucket size.
 func (t *table) find(bucket, fingerprint uint64) int {
-	if t.oneWord() {
-		x := binary.LittleEndian.Uint64(t.slab.Bytes[bucket*8:]) ^ fingerprint*wordOnes
-		return bits.TrailingZeros64(zeroSlots(x, wordOnes, wordHighs)) / 16
+	switch t.wordBits {
+	case 32:
+		p := plain[uint32]{bytes: t.slab.Bytes}
+		return int(p.firstSlot(p.matches(bucket*p.bucketBytes(), p.pattern(fingerprint))))
+	case 16:
+		p := plain[uint16]{bytes: t.slab.Bytes}
+		return int(p.firstSlot(p.matches(bucket*p.bucketBytes(), p.pattern(fingerprint))))
+	default:
+		return t.findPacked(bucket, fingerprint)
 	}
-	return t.findPacked(bucket, fingerprint)
 }
 
 func (t *table) findPacked(bucket, fingerprint uint64) int {
@@ -134,6 +144,11 @@ func (t *table) search(p spot, fingerprint uint64) (bucket uint64, slot int, ok 
 }
 
 func (t *table) holds(p spot) bool {
+	if t.wordBits == 32 { // The default table is worth sparing two calls.
+		w := plain[uint32]{bytes: t.slab.Bytes}
+		wanted := w.pattern(p.fingerprint)
+		return w.matches(p.first*w.bucketBytes(), wanted)|w.matches(p.second*w.bucketBytes(), wanted) != 0
+	}
 	return min(t.find(p.first, p.fingerprint), t.find(p.second, p.fingerprint)) < int(t.bucketSize)
 }
 

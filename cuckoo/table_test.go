@@ -45,8 +45,13 @@ func TestSlotsAgreeWithAnArray(t *testing.T) {
 	}
 }
 
-func TestOneWordPathEqualsThePackedPath(t *testing.T) {
-	f := create(t, nil, neverReserved)
+func TestPlainLookupsEqualPackedOnes(t *testing.T) {
+	t.Run("32 bits", func(t *testing.T) { requirePlainEqualsPacked(t, create(t, nil, neverReserved)) })
+	t.Run("16 bits", func(t *testing.T) { requirePlainEqualsPacked(t, &createReleased(t, nil, neverReserved).Filter) })
+}
+
+func requirePlainEqualsPacked(t *testing.T, f *Filter) {
+	t.Helper()
 	addRange(t, f, 0, 5000)
 	for i := range f.tables {
 		tab := &f.tables[i]
@@ -71,9 +76,15 @@ func requireSameSpots(t *testing.T, want, got *batch, count int) {
 }
 
 func TestKernelsEqualTheirTwins(t *testing.T) {
+	t.Run("32 bits", requireKernelsEqualTheirTwins[uint32])
+	t.Run("16 bits", requireKernelsEqualTheirTwins[uint16])
+}
+
+func requireKernelsEqualTheirTwins[S plainSlot](t *testing.T) {
+	bucketBytes := plain[S]{}.bucketBytes()
 	rng := random(2)
 	// Locating reads no bucket, so the largest tables cost only addresses.
-	space, err := roomyPool().New(8 << 33)
+	space, err := roomyPool().New(bucketBytes << 33)
 	require.NoError(t, err)
 	defer space.Release()
 	for trial := range 2000 {
@@ -88,21 +99,25 @@ func TestKernelsEqualTheirTwins(t *testing.T) {
 			hashes[i] = Hash{H1: values[rng.IntN(len(values))], H2: values[rng.IntN(len(values))]}
 		}
 		var want, got batch
-		fetchWordsGo(&want, space.Bytes[:8*buckets], 1<<shift-1, multiplier, hashes)
-		fetchWords(&got, space.Bytes[:8*buckets], 1<<shift-1, multiplier, hashes)
+		large := plain[S]{space.Bytes[:bucketBytes*buckets], 1<<shift - 1}
+		large.fetchPortable(&want, multiplier, hashes)
+		large.fetch(&got, multiplier, hashes)
 		requireSameSpots(t, &want, &got, len(hashes))
 
-		bytes := make([]byte, 8*16)
-		for i := range bytes {
-			bytes[i] = byte(rng.IntN(3) * 127)
+		// These fingerprints share halves and provoke borrows, so most compares nearly match.
+		largest := uint64(^S(0))
+		fingerprints := []uint64{0, 1, 2, largest, largest - 1, largest / 2, largest/2 + 1, largest/2 + 2, 255, 256}
+		small := plain[S]{bytes: make([]byte, 16*bucketBytes)}
+		for slot := range uint64(16 * plainBucketSize) {
+			small.put(slot*small.slotBytes(), pick(rng, fingerprints...))
 		}
 		for i := range hashes {
-			want.offsets[2*i], want.offsets[2*i+1] = 8*rng.Uint64N(16), 8*rng.Uint64N(16)
-			want.fingerprints[i] = uint32(rng.IntN(3)*127<<8 | rng.IntN(3)*127)
+			want.offsets[2*i], want.offsets[2*i+1] = bucketBytes*rng.Uint64N(16), bucketBytes*rng.Uint64N(16)
+			want.fingerprints[i] = uint32(pick(rng, fingerprints...))
 		}
 		portable, found := make([]bool, len(hashes)), make([]bool, len(hashes))
-		probeWordsGo(&want, bytes, portable)
-		probeWords(&want, bytes, found)
+		small.probePortable(&want, portable)
+		small.probe(&want, found)
 		require.Equal(t, portable, found)
 	}
 }
@@ -115,10 +130,13 @@ func TestBatchedAddsChooseTheSameSlots(t *testing.T) {
 			MaxIterations: 1 + rng.IntN(1<<rng.IntN(9)), Expansion: rng.IntN(3),
 		}
 		total := 3*int(cfg.Capacity) + 100
-		if seed == 0 {
+		if seed/2%2 == 0 { // The other seeds get 16 bits.
+			cfg = cfg.withErrorRate()
+		}
+		if seed == 0 || seed == 2 {
 			cfg.Capacity, total = nearSize/2, nearSize/2+10_000
 		}
-		single, batched := create(t, roomyPool(), cfg), create(t, roomyPool(), cfg)
+		single, batched := &createReleased(t, roomyPool(), cfg).Filter, &createReleased(t, roomyPool(), cfg).Filter
 		distinct := 1 << 40
 		if seed%2 == 1 { // copies, and so counters
 			distinct = 1 + rng.IntN(total)

@@ -1,0 +1,169 @@
+package cuckoo
+
+import (
+	"math/bits"
+
+	"github.com/weir/weir/internal/prefetch"
+)
+
+// This file adds batches to a filter whose newest table is plain, and deletes them.
+
+const (
+	// treeSize is four whole levels of a search.
+	treeSize = 2 + 8 + 32 + 128
+	// Under this many bytes, a table stays in the caches nearest the core.
+	nearSize = 1 << 20
+)
+
+// searchTree holds the offsets of the buckets that a search for room has met.
+// An item's own two come first, and the children of node i start at 2+4i.
+type searchTree [treeSize]uint64
+
+// add adds up to a batch of items, and stops early if the filter grows. With
+// onlyNew it skips those that the newest table holds, and looks in no other.
+func (p plain[S]) add(f *Filter, hashes []Hash, added []bool, onlyNew bool) (done int, err error) {
+	var b batch
+	var tree searchTree
+	t, tables := f.newest(), len(f.tables)
+	b.fetch(t, f.multiplier, hashes)
+	if len(p.bytes) > nearSize && t.used > t.limit/2 {
+		p.fetchAlternates(&b, len(hashes))
+	}
+	for i, h := range hashes {
+		first, second, fingerprint := b.offsets[2*i], b.offsets[2*i+1], uint64(b.fingerprints[i])
+		held := false
+		if onlyNew || t.counters != nil {
+			held = p.matches(first, p.pattern(fingerprint))|p.matches(second, p.pattern(fingerprint)) != 0
+		}
+		if held && onlyNew {
+			added[i] = false
+			continue
+		}
+		// An item that is held may have a counter, which the general code knows about.
+		if !held && t.load() < t.limit {
+			// Slots fill from the front, so this picks the emptier bucket, as storeIn does.
+			slot, other := p.firstSlot(p.matches(first, 0)), p.firstSlot(p.matches(second, 0))
+			offset := first ^ (first^second)&-bit(other < slot) + min(slot, other)*p.slotBytes()
+			room := slot&other != plainBucketSize
+			if !room {
+				tree[0], tree[1] = first, second
+				offset, room = p.evict(t, tree[:f.plainBudget(t)])
+			}
+			if room {
+				if !t.slab.Touched(offset) { // This spares a call.
+					t.slab.Touch(offset)
+				}
+				p.put(offset, fingerprint)
+				t.used++
+				f.count, added[i] = plus(f.count, 1), true
+				continue
+			}
+		}
+		if err := f.add(f.salted(h)); err != nil {
+			return i, err
+		}
+		added[i] = true
+		if len(f.tables) != tables {
+			return i + 1, nil
+		}
+	}
+	return len(hashes), nil
+}
+
+// plainBudget is how many buckets [Filter.evict] is sure to visit before it folds or gives up.
+func (f *Filter) plainBudget(t *table) int {
+	budget := treeSize
+	if t.counters != nil {
+		budget = searchBeforeFolding
+	}
+	return min(2+f.searchBudget(t), budget)
+}
+
+// alternates sets next to the offsets that the fingerprints in a full bucket could move to.
+func (p plain[S]) alternates(next *[plainBucketSize]uint64, offset uint64) {
+	bucket, buckets := offset/p.bucketBytes(), uint64(len(p.bytes))/p.bucketBytes()
+	p.bytes = p.bytes[offset : offset+p.bucketBytes()]
+	// This is unrolled so that each load has a constant offset, and needs no bounds check.
+	next[0] = p.bucketBytes() * mirror(bucket, pivot(p.get(0), buckets), buckets, p.grownBits)
+	next[1] = p.bucketBytes() * mirror(bucket, pivot(p.get(p.slotBytes()), buckets), buckets, p.grownBits)
+	next[2] = p.bucketBytes() * mirror(bucket, pivot(p.get(2*p.slotBytes()), buckets), buckets, p.grownBits)
+	next[3] = p.bucketBytes() * mirror(bucket, pivot(p.get(3*p.slotBytes()), buckets), buckets, p.grownBits)
+}
+
+// fetchAlternates starts loading the first level of the searches that a batch will need.
+func (p plain[S]) fetchAlternates(b *batch, count int) {
+	var crowded [batchSize + 1]uint8
+	found := uint64(0)
+	for i := range count {
+		crowded[found] = uint8(i)
+		found += bit(p.matches(b.offsets[2*i], 0)|p.matches(b.offsets[2*i+1], 0) == 0)
+	}
+	for _, i := range crowded[:found] {
+		var next [8]uint64
+		p.alternates((*[4]uint64)(next[:]), b.offsets[2*int(i)])
+		p.alternates((*[4]uint64)(next[4:]), b.offsets[2*int(i)+1])
+		prefetch.Lines(p.bytes, next[:])
+	}
+}
+
+// evict frees a slot in one of the tree's two roots, which are full, and returns
+// its offset. If the tree is too small to reach an empty slot, it changes nothing.
+func (p plain[S]) evict(t *table, tree []uint64) (offset uint64, ok bool) {
+	node := p.search(tree)
+	if node == noSlot {
+		return 0, false
+	}
+	offset = tree[node] + p.firstSlot(p.matches(tree[node], 0))*p.slotBytes()
+	for ; node >= 2; node = (node - 2) / 4 {
+		from := tree[(node-2)/4] + uint64(node-2)%4*p.slotBytes()
+		t.slab.Touch(offset)
+		p.put(offset, p.get(from))
+		offset = from
+	}
+	return offset, true
+}
+
+// search returns the first node with an empty slot. Unlike [Filter.evict] it does not
+// skip buckets that it has met, but those lead nowhere new, so it finds the same path.
+func (p plain[S]) search(tree []uint64) (node int) {
+	for from := 2; from+8 <= len(tree); from += 8 {
+		next := (*[8]uint64)(tree[from:])
+		p.alternates((*[4]uint64)(next[:]), tree[(from-2)/4])
+		p.alternates((*[4]uint64)(next[4:]), tree[(from-2)/4+1])
+		var roomy uint64
+		for i, offset := range next {
+			roomy |= bit(p.matches(offset, 0) != 0) << i
+		}
+		if roomy != 0 {
+			return from + bits.TrailingZeros64(roomy)
+		}
+	}
+	return noSlot
+}
+
+// delete deletes up to a batch of items.
+func (p plain[S]) delete(f *Filter, hashes []Hash, deleted []bool) {
+	var b batch
+	t := f.newest()
+	f.prefetch(f.tables[:len(f.tables)-1], hashes)
+	b.fetch(t, f.multiplier, hashes)
+	for i, h := range hashes {
+		first, second, wanted := b.offsets[2*i], b.offsets[2*i+1], p.pattern(uint64(b.fingerprints[i]))
+		slot, other := p.firstSlot(p.matches(first, wanted)), p.firstSlot(p.matches(second, wanted))
+		switch {
+		case slot&other == plainBucketSize:
+			deleted[i] = f.deleteFrom(f.tables[:len(f.tables)-1], f.salted(h))
+		case t.counters != nil:
+			deleted[i] = f.deleteFrom(f.tables, f.salted(h))
+		default:
+			// The first bucket is preferred, without a branch that no processor could predict.
+			offset := first + slot*p.slotBytes()
+			offset ^= (offset ^ (second + other*p.slotBytes())) & -bit(slot == plainBucketSize)
+			t.slab.Touch(offset)
+			p.put(offset, 0)
+			t.used -= min(t.used, 1)
+			f.countDelete()
+			deleted[i] = true
+		}
+	}
+}
