@@ -14,7 +14,7 @@ import (
 
 // A row is cached as a hash of "value", "fresh-until" (Unix milliseconds) and
 // a field for each load in progress: its claim, named by its token. Claims
-// settle this race:
+// deliver this race:
 //
 //  1. A reader claims the key and loads the old row.
 //  2. A writer commits the new row and deletes the key, claims and all.
@@ -45,25 +45,25 @@ type entry struct {
 	fresh   bool
 }
 
-// cache is the application's Redis. Where it fails, it seems empty.
+// cache is the application's Redis. A read that fails counts as a miss.
 type cache[K ID] struct {
-	config Config
-	whole  *node // through the application's client
+	config    Config
+	viaClient *node // the whole cache, through the application's own client
 
 	cluster *redis.ClusterClient // or nil
-	layout  *link
+	layout  *breaker
 	nodes   sync.Map // by address
 }
 
 func newCache[K ID](config Config) *cache[K] {
 	cluster, _ := config.Cache.(*redis.ClusterClient)
 	return &cache[K]{
-		config: config, whole: newNode(config.Cache, "cache", config),
-		cluster: cluster, layout: newLink(config.Cache, "cache layout", config),
+		config: config, viaClient: newNode(config.Cache, "cache", config),
+		cluster: cluster, layout: newBreaker(config.Cache, "cache layout", config),
 	}
 }
 
-func (c *cache[K]) key(id K) string { return c.config.Prefix + text(id) }
+func (c *cache[K]) key(id K) string { return c.config.Prefix + formatID(id) }
 
 func (c *cache[K]) read(ctx context.Context, ids []K) map[K]entry {
 	return parseEntries(c.send(ctx, ids, request[K]{queue: func(pipe redis.Pipeliner, id K) *redis.Cmd {
@@ -111,7 +111,7 @@ func (c *cache[K]) store(ctx context.Context, token string, ids []K, results map
 	}})
 }
 
-// evict goes round the circuit breaker: it must be tried, and its failure known.
+// evict bypasses the circuit breaker: it must be tried, and its failure known.
 func (c *cache[K]) evict(ctx context.Context, ids []K) error {
 	pipe := c.config.Cache.Pipeline()
 	for _, id := range ids {

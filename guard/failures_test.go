@@ -48,7 +48,7 @@ func TestLoaderDeadlineFollowsTheLease(t *testing.T) {
 			})
 			for id, lease := range []time.Duration{time.Hour, time.Minute} {
 				w.do(w.weir, "GUARD.CONFIG", "f", "LEASE", lease.Milliseconds())
-				w.until(func() bool { return time.Since(p.weir.terms.Load().learnt) > recheckInterval })
+				w.until(func() bool { return time.Since(p.weir.leaseLength.Load().checkedAt) > recheckInterval })
 				check := p.toWeir.hold("guard.check")
 				before := time.Now()
 				r := p.read(id + 1)
@@ -70,7 +70,8 @@ func TestLoaderThatMishandlesItsDeadline(t *testing.T) {
 	w.do(w.weir, "GUARD.CONFIG", "f", "LEASE", 100)
 	stuck := make(chan struct{})
 	g, err := New(Config{Weir: w.weir, Cache: w.cache, Filter: "f"}, func(ctx context.Context, ids []int) (rows, error) {
-		if <-ctx.Done(); ids[0] == 2 {
+		<-ctx.Done()
+		if ids[0] == 2 {
 			<-stuck
 		}
 		return nil, nil
@@ -152,7 +153,7 @@ func TestOutagesLoadUnderTheLocalCap(t *testing.T) {
 			p.toWeir.broken.Store(false)
 			p.toCache.broken.Store(false)
 			w.until(func() bool { return p.weir.check(t.Context(), []int{404}).leased })
-			w.until(func() bool { p.cache.read(t.Context(), []int{404}); return !p.cache.whole.reads.down() })
+			w.until(func() bool { p.cache.read(t.Context(), []int{404}); return !p.cache.viaClient.reads.down() })
 			p.fill(4, "four")
 			p.read(4, 404).gives(rows{4: "four"})
 		})
@@ -190,9 +191,9 @@ func TestSilentServerIsNotWaitedForAgain(t *testing.T) {
 	receive(w, silence.reached)
 	impatient.cancel()
 	assert.ErrorIs(t, impatient.fails(), context.Canceled)
-	w.until(p.cache.whole.down) // though no caller stayed to see the timeout
+	w.until(p.cache.viaClient.down) // though no caller stayed to see the timeout
 
-	p.cache.whole.reads.retryAt.Store(new(time.Now().Add(time.Hour)))
+	p.cache.viaClient.reads.retryAt.Store(new(time.Now().Add(time.Hour)))
 	p.fill(1, "one")
 	assert.EqualValues(t, 1, p.toCache.sent.Load())
 }

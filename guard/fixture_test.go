@@ -16,8 +16,8 @@ import (
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
-// patience is how long a step may take before its test fails.
-const patience = 20 * time.Second
+// timeout is how long a step may take before its test fails.
+const timeout = 20 * time.Second
 
 type rows = map[int]string
 
@@ -57,7 +57,7 @@ func (w *world) info(field string) int64 {
 
 func (w *world) until(condition func() bool) {
 	w.Helper()
-	require.Eventually(w, condition, patience, time.Millisecond)
+	require.Eventually(w, condition, timeout, time.Millisecond)
 }
 
 func (w *world) makeStale(id string) { w.do(w.cache, "HSET", "guard:f:"+id, "fresh-until", 1) }
@@ -66,7 +66,7 @@ func (w *world) makeStale(id string) { w.do(w.cache, "HSET", "guard:f:"+id, "fre
 type process struct {
 	*Guard[int, string]
 	w               *world
-	toWeir, toCache *tap
+	toWeir, toCache *interceptor
 	queries         chan *query
 }
 
@@ -80,7 +80,7 @@ func (q *query) reply(found rows) { q.answer <- func() (rows, error) { return fo
 func (q *query) fail(err error)   { q.answer <- func() (rows, error) { return nil, err } }
 
 func (w *world) process(adjust ...func(*Config)) *process {
-	p := &process{w: w, toWeir: new(tap), toCache: new(tap), queries: make(chan *query, 100)}
+	p := &process{w: w, toWeir: new(interceptor), toCache: new(interceptor), queries: make(chan *query, 100)}
 	config := Config{
 		Weir: w.dial(w.weir.Options().Addr), Cache: w.dial(w.cache.Options().Addr),
 		Filter: "f", Timeout: time.Minute, Logger: slog.New(slog.DiscardHandler),
@@ -192,14 +192,14 @@ func receive[T any](w *world, from <-chan T) (value T) {
 	w.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		w.Fatal("the schedule is stuck")
 	}
 	return value
 }
 
-// tap is a go-redis hook that counts pipelines, and can hold one back or fail them all.
-type tap struct {
+// interceptor is a go-redis hook that counts pipelines, and can hold one back or fail them all.
+type interceptor struct {
 	sent   atomic.Int64
 	broken atomic.Bool
 	gates  sync.Map
@@ -208,23 +208,23 @@ type tap struct {
 type gate struct{ reached, open chan struct{} }
 
 // hold stops the next pipeline that ends with a command.
-func (t *tap) hold(command string) gate {
+func (t *interceptor) hold(command string) gate {
 	g := gate{make(chan struct{}), make(chan struct{})}
 	t.gates.Store(command, g)
 	return g
 }
 
 // notice returns a channel that closes when the command is next sent.
-func (t *tap) notice(command string) <-chan struct{} {
+func (t *interceptor) notice(command string) <-chan struct{} {
 	g := t.hold(command)
-	close(g.open)
+	close(g.lifetime)
 	return g.reached
 }
 
-func (*tap) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (*tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+func (*interceptor) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (*interceptor) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 
-func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (t *interceptor) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		t.sent.Add(1)
 		if g, held := t.gates.LoadAndDelete(cmds[len(cmds)-1].Name()); held {

@@ -61,7 +61,7 @@ func (l *lookup) await(ctx context.Context) bool {
 func (g *Guard[K, V]) join(ctx context.Context, ids []K) (map[K]*lookup, *flight) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.open.Err() != nil {
+	if g.lifetime.Err() != nil {
 		return nil, nil
 	}
 	own := g.start(ctx, ids, false)
@@ -75,11 +75,13 @@ func (g *Guard[K, V]) join(ctx context.Context, ids []K) (map[K]*lookup, *flight
 	return lookups, own
 }
 
+// leave undoes join. A flight whose last caller leaves stops waiting for leases.
 func (g *Guard[K, V]) leave(lookups map[K]*lookup) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, l := range lookups {
-		if l.flight.callers--; l.flight.callers == 0 {
+		l.flight.callers--
+		if l.flight.callers == 0 {
 			l.flight.giveUp()
 		}
 	}
@@ -89,12 +91,13 @@ func (g *Guard[K, V]) leave(lookups map[K]*lookup) {
 func (g *Guard[K, V]) refresh(ctx context.Context, ids []K) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.open.Err() == nil {
+	if g.lifetime.Err() == nil {
 		g.start(ctx, ids, true)
 	}
 }
 
-// start needs g.mu. It returns nil if every id is in a flight already.
+// start begins a flight for the ids that are in none, or returns nil if there
+// are no such ids. The caller holds g.mu.
 func (g *Guard[K, V]) start(ctx context.Context, ids []K, refresh bool) *flight {
 	f := new(flight)
 	var taken []K
@@ -107,51 +110,56 @@ func (g *Guard[K, V]) start(ctx context.Context, ids []K, refresh bool) *flight 
 	if taken == nil {
 		return nil
 	}
-	wanted, giveUp := context.WithCancel(g.open)
-	if f.giveUp = giveUp; refresh {
+	wanted, giveUp := context.WithCancel(g.lifetime)
+	f.giveUp = giveUp
+	if refresh {
 		giveUp()
 	}
 	g.running.Go(func() {
 		defer giveUp()
-		g.fly(context.WithoutCancel(ctx), wanted, taken, refresh)
+		g.resolve(context.WithoutCancel(ctx), wanted, taken, refresh)
 	})
 	return f
 }
 
-// fly settles every id. It holds no lease while it waits for another's, so
-// overlapping batches cannot deadlock:
+// resolve is a flight's goroutine, and delivers a result for every id. The
+// context wanted ends when no caller is waiting any more.
+//
+// It never holds one lease while it waits for another, so overlapping batches
+// cannot deadlock:
 //
 //  1. A is given x to load and told to wait for y. B is given y and told to wait for x.
 //  2. Each loads its own and ends its lease.
 //  3. Only then does each wait, and find the other's row in the cache.
-func (g *Guard[K, V]) fly(ctx, wanted context.Context, ids []K, refresh bool) {
+func (g *Guard[K, V]) resolve(ctx, wanted context.Context, ids []K, refresh bool) {
 	for pause := firstPause; len(ids) > 0; pause = min(2*pause, longestPause) {
 		v := g.weir.check(ctx, ids)
-		absent := each(v.absent, ErrNotFound)
+		absent := resultsWith(v.absent, ErrNotFound)
 		if refresh {
 			g.cache.store(ctx, v.token, v.absent, absent)
 		}
-		g.settle(absent)
-		g.loadTurn(ctx, wanted, &v, refresh)
+		g.deliver(absent)
+		g.loadOwnShare(ctx, wanted, &v, refresh)
 
-		if ids = slices.Concat(v.wait, v.busy); len(ids) == 0 {
+		ids = slices.Concat(v.wait, v.busy)
+		if len(ids) == 0 {
 			return
 		}
 		if wanted.Err() == nil && (len(v.wait) == 0 || !g.weir.wait(ctx, v.wait)) {
 			sleep(wanted, pause/2+rand.N(pause/2))
 		}
 		if wanted.Err() != nil {
-			g.settle(each(ids, errGaveUp))
+			g.deliver(resultsWith(ids, errGaveUp))
 			return
 		}
 		var found map[K]result
-		found, ids = g.split(ids, g.cache.read(ctx, ids), true)
-		g.settle(found)
+		found, ids = g.splitCached(ids, g.cache.read(ctx, ids), true)
+		g.deliver(found)
 	}
 }
 
-// split returns the usable entries, and the other ids.
-func (g *Guard[K, V]) split(ids []K, entries map[K]entry, staleToo bool) (found map[K]result, rest []K) {
+// splitCached returns the usable entries, and the other ids.
+func (g *Guard[K, V]) splitCached(ids []K, entries map[K]entry, staleToo bool) (found map[K]result, rest []K) {
 	found = map[K]result{}
 	for _, id := range ids {
 		if e, ok := entries[id]; ok && (e.fresh || staleToo) && g.config.Unmarshal(e.encoded, new(V)) == nil {
@@ -163,7 +171,8 @@ func (g *Guard[K, V]) split(ids []K, entries map[K]entry, staleToo bool) (found 
 	return found, rest
 }
 
-func (g *Guard[K, V]) settle(results map[K]result) {
+// deliver ends the ids' lookups, and wakes their callers.
+func (g *Guard[K, V]) deliver(results map[K]result) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for id, r := range results {
@@ -174,7 +183,8 @@ func (g *Guard[K, V]) settle(results map[K]result) {
 	}
 }
 
-func each[K ID](ids []K, err error) map[K]result {
+// resultsWith gives every id the same error.
+func resultsWith[K ID](ids []K, err error) map[K]result {
 	results := make(map[K]result, len(ids))
 	for _, id := range ids {
 		results[id] = result{err: err}

@@ -28,7 +28,8 @@ func (g *Guard[K, V]) GetMany(ctx context.Context, ids []K) (map[K]V, error) {
 			failure = err
 			break
 		}
-		if ids = g.takeCached(ctx, ids, values); len(ids) > 0 && ctx.Err() == nil {
+		ids = g.takeCached(ctx, ids, values)
+		if len(ids) > 0 && ctx.Err() == nil {
 			var err error
 			ids, err = g.takeLoaded(ctx, ids, values, first)
 			failure = cmp.Or(failure, err)
@@ -41,7 +42,7 @@ func (g *Guard[K, V]) GetMany(ctx context.Context, ids []K) (map[K]V, error) {
 }
 
 func (g *Guard[K, V]) errIfClosed() error {
-	if g.open.Err() != nil {
+	if g.lifetime.Err() != nil {
 		return ErrClosed
 	}
 	return nil
@@ -53,7 +54,9 @@ func (g *Guard[K, V]) takeCached(ctx context.Context, ids []K, values map[K]V) (
 	var stale []K
 	for _, id := range ids {
 		e, cached := entries[id]
-		if !cached || g.decodeInto(values, id, e.encoded) != nil {
+		if !cached {
+			missed = append(missed, id)
+		} else if err := g.decodeInto(values, id, e.encoded); err != nil {
 			missed = append(missed, id)
 		} else if !e.fresh {
 			stale = append(stale, id)

@@ -58,10 +58,11 @@ type Config struct {
 	// Marshal and Unmarshal encode values. The default is encoding/json.
 	Marshal   func(any) ([]byte, error)
 	Unmarshal func([]byte, any) error
-	// Logger hears of outages and failed refreshes. The default is slog.Default.
+	// Logger receives outages and failed refreshes. The default is slog.Default.
 	Logger *slog.Logger
 }
 
+// complete checks the fields, and fills in the defaults.
 func (c *Config) complete() error {
 	switch {
 	case c.Weir == nil || c.Cache == nil || c.Filter == "":
@@ -72,7 +73,8 @@ func (c *Config) complete() error {
 		return errors.New("guard: TTL and Timeout must be at least a millisecond")
 	case (c.Marshal == nil) != (c.Unmarshal == nil):
 		return errors.New("guard: Marshal and Unmarshal go together")
-	case c.Marshal == nil:
+	}
+	if c.Marshal == nil {
 		c.Marshal, c.Unmarshal = json.Marshal, json.Unmarshal
 	}
 	c.Prefix = cmp.Or(c.Prefix, "guard:"+url.QueryEscape(c.Filter)+":")
@@ -92,12 +94,12 @@ type Guard[K ID, V any] struct {
 	cache      *cache[K]
 	localLoads chan struct{} // a semaphore
 
-	open    context.Context // ends with Close
-	close   context.CancelFunc
-	running sync.WaitGroup // flights and loaders
+	lifetime context.Context // ends with Close
+	close    context.CancelFunc
+	running  sync.WaitGroup // flights and loaders
 
 	mu      sync.Mutex
-	lookups map[K]*lookup
+	lookups map[K]*lookup // the ids that flights are working on
 }
 
 // New returns a Guard. It makes no connection, so it works during an outage.
@@ -116,7 +118,7 @@ func New[K ID, V any](config Config, loader Loader[K, V]) (*Guard[K, V], error) 
 		localLoads: make(chan struct{}, config.LocalLoads),
 		lookups:    map[K]*lookup{},
 	}
-	g.open, g.close = context.WithCancel(context.Background())
+	g.lifetime, g.close = context.WithCancel(context.Background())
 	return g, nil
 }
 
@@ -130,8 +132,8 @@ func (g *Guard[K, V]) Close() {
 	g.running.Wait()
 }
 
-// text spells an id as the database does, whatever String method its type has.
-func text[K ID](id K) string {
+// formatID spells an id as the database does, whatever String method its type has.
+func formatID[K ID](id K) string {
 	switch v := reflect.ValueOf(id); {
 	case v.CanInt():
 		return strconv.FormatInt(v.Int(), 10)

@@ -90,7 +90,7 @@ type labelled int
 func (labelled) String() string { return "label" }
 
 func TestIDsAreSpelledAsTheDatabaseSpellsThem(t *testing.T) {
-	assert.Equal(t, []string{"-7", "18446744073709551615", "a b\r\n"}, []string{text(labelled(-7)), text(^uint64(0)), text("a b\r\n")})
+	assert.Equal(t, []string{"-7", "18446744073709551615", "a b\r\n"}, []string{formatID(labelled(-7)), formatID(^uint64(0)), formatID("a b\r\n")})
 }
 
 func TestBadConfig(t *testing.T) {

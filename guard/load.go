@@ -11,16 +11,18 @@ import (
 	"time"
 )
 
-// loadTurn loads and settles the ids that are this flight's to load. It leaves the others in v.wait and v.busy.
-func (g *Guard[K, V]) loadTurn(ctx, wanted context.Context, v *verdicts[K], refresh bool) {
-	// Another's load cannot reach us through a node that is down, so waiting would only put readers in single file.
+// loadOwnShare loads the ids that this flight may load, and delivers their results.
+// It leaves the others in v.wait and v.busy.
+func (g *Guard[K, V]) loadOwnShare(ctx, wanted context.Context, v *verdicts[K], refresh bool) {
+	// Another process shares its load through the cache. If an id's cache node
+	// is down, waiting for that load gains nothing, so load the id here too.
 	var unshared []K
-	v.wait, unshared = g.cache.byHealth(ctx, v.wait)
+	v.wait, unshared = g.cache.splitByHealth(ctx, v.wait)
 	ids := slices.Concat(v.load, unshared)
 	if len(ids) == 0 {
 		return
 	}
-	_, uncached := g.cache.byHealth(ctx, v.load)
+	_, uncached := g.cache.splitByHealth(ctx, v.load)
 	local := !v.leased || len(unshared)+len(uncached) > 0
 	var results map[K]result
 	if local && !g.takeLocalSlot(wanted, v.lease/10) {
@@ -32,7 +34,7 @@ func (g *Guard[K, V]) loadTurn(ctx, wanted context.Context, v *verdicts[K], refr
 		}
 	}
 	if v.leased && len(v.load) > 0 {
-		leases := each(v.load, errGaveUp)
+		leases := resultsWith(v.load, errGaveUp)
 		for id := range leases {
 			if r, ok := results[id]; ok {
 				leases[id] = r
@@ -40,20 +42,21 @@ func (g *Guard[K, V]) loadTurn(ctx, wanted context.Context, v *verdicts[K], refr
 		}
 		g.weir.done(ctx, v.token, leases)
 	}
-	g.settle(results)
+	g.deliver(results)
 }
 
-func (g *Guard[K, V]) takeLocalSlot(wanted context.Context, patience time.Duration) bool {
+// takeLocalSlot waits for room under LocalLoads, and reports whether it got it.
+func (g *Guard[K, V]) takeLocalSlot(wanted context.Context, timeout time.Duration) bool {
 	select {
 	case g.localLoads <- struct{}{}:
-		return true // even for a refresh, which nobody wants
+		return true // a free slot is taken even if wanted has ended, as it has for a refresh
 	default:
 	}
 	select {
 	case g.localLoads <- struct{}{}:
 		return true
 	case <-wanted.Done():
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 	return false
 }
@@ -65,11 +68,12 @@ func (g *Guard[K, V]) takeLocalSlot(wanted context.Context, patience time.Durati
 //  3. B asks weir, and wins a lease on a row that is now cached.
 func (g *Guard[K, V]) load(ctx context.Context, v *verdicts[K], ids []K, refresh bool) map[K]result {
 	entries, claimed := g.cache.claim(ctx, v.token, ids, v.lease+g.config.Timeout)
-	results, ids := g.split(ids, entries, false)
+	results, ids := g.splitCached(ids, entries, false)
 	if len(ids) > 0 {
 		loaded, err := g.query(ctx, v, ids)
 		if err != nil {
-			if loaded = each(ids, err); refresh && !errors.Is(err, ErrClosed) {
+			loaded = resultsWith(ids, err)
+			if refresh && !errors.Is(err, ErrClosed) {
 				g.config.Logger.Warn("guard: refresh failed; serving stale values", "error", err)
 			}
 		}
@@ -83,8 +87,8 @@ func (g *Guard[K, V]) load(ctx context.Context, v *verdicts[K], ids []K, refresh
 func (g *Guard[K, V]) query(ctx context.Context, v *verdicts[K], ids []K) (map[K]result, error) {
 	ctx, cancel := context.WithDeadline(ctx, v.asked.Add(v.lease-v.lease/5))
 	defer cancel()
-	defer context.AfterFunc(g.open, cancel)()
-	if err := ctx.Err(); err != nil { // the lease may be another's by now
+	defer context.AfterFunc(g.lifetime, cancel)()
+	if err := ctx.Err(); err != nil { // another caller may hold the lease by now
 		return nil, fmt.Errorf("no time was left to load: %w", err)
 	}
 
@@ -114,14 +118,15 @@ func (g *Guard[K, V]) query(ctx context.Context, v *verdicts[K], ids []K) (map[K
 func (g *Guard[K, V]) runLoader(ctx context.Context, ids []K) (map[K]result, error) {
 	values, err := g.loader(ctx, slices.Clone(ids))
 	if errors.Is(err, ErrNotFound) {
-		// Perhaps from another Guard. No error is evidence that these rows are missing.
+		// The loader may have used another Guard. Its ErrNotFound says nothing
+		// about these rows, so it must not be wrapped.
 		return nil, errors.New("load: " + err.Error())
 	}
 	// Rows left out by a loader that was cut short are not missing either.
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, fmt.Errorf("load: %w", err)
 	}
-	results := each(ids, ErrNotFound)
+	results := resultsWith(ids, ErrNotFound)
 	for _, id := range ids {
 		if value, ok := values[id]; ok {
 			encoded, err := g.config.Marshal(&value)

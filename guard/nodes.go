@@ -12,11 +12,11 @@ import (
 
 // node is one server of the cache. Each fails alone, so that an outage sends only its own keys to the database.
 type node struct {
-	reads, writes *link // apart, as a full cache refuses only writes
+	reads, writes *breaker // separate, because a full cache refuses only writes
 }
 
-func newNode(client redis.UniversalClient, name string, config Config, harmless ...string) *node {
-	return &node{newLink(client, name, config, harmless...), newLink(client, name+" writes", config, harmless...)}
+func newNode(client redis.UniversalClient, name string, config Config, keyErrors ...string) *node {
+	return &node{newBreaker(client, name, config, keyErrors...), newBreaker(client, name+" writes", config, keyErrors...)}
 }
 
 func (n *node) down() bool { return n.reads.down() || n.writes.down() }
@@ -33,9 +33,10 @@ type request[K ID] struct {
 func (r request[K]) sendTo(ctx context.Context, n *node, ids []K) (map[K]*redis.Cmd, error) {
 	via := n.reads
 	if r.writes {
-		if via = n.writes; n.reads.down() {
+		if n.reads.down() {
 			return nil, errDown
 		}
+		via = n.writes
 	}
 	replies := make(map[K]*redis.Cmd, len(ids))
 	err := via.send(ctx, func(pipe redis.Pipeliner) {
@@ -51,9 +52,9 @@ func (r request[K]) sendTo(ctx context.Context, n *node, ids []K) (map[K]*redis.
 
 // send returns the replies that came.
 //
-// It asks a cluster's nodes directly, in parallel, and gives the cluster's
-// client only what they redirect. That client would hold a whole batch up for
-// one dead node, whose keys it sends to the others once the cluster drops it.
+// It asks a cluster's nodes directly and in parallel, because the cluster's
+// client would hold up a whole batch for one dead node. Only the commands that
+// a node redirects go through that client.
 func (c *cache[K]) send(ctx context.Context, ids []K, r request[K]) map[K]*redis.Cmd {
 	var (
 		replies = map[K]*redis.Cmd{}
@@ -61,7 +62,7 @@ func (c *cache[K]) send(ctx context.Context, ids []K, r request[K]) map[K]*redis
 		sends   sync.WaitGroup
 	)
 	if c.cluster != nil && len(ids) > 0 {
-		for n, share := range c.place(ctx, ids) {
+		for n, share := range c.groupByNode(ctx, ids) {
 			sends.Go(func() {
 				got, err := r.sendTo(ctx, n, share)
 				if err != nil && !errors.Is(err, errDown) && ctx.Err() == nil {
@@ -82,16 +83,16 @@ func (c *cache[K]) send(ctx context.Context, ids []K, r request[K]) map[K]*redis
 		}
 	}
 	if len(ids) > 0 {
-		got, _ := r.sendTo(ctx, c.whole, ids)
+		got, _ := r.sendTo(ctx, c.viaClient, ids)
 		maps.Copy(replies, got)
 	}
 	return replies
 }
 
-// place groups ids by their node, and leaves out those that have none.
-func (c *cache[K]) place(ctx context.Context, ids []K) map[*node][]K {
+// groupByNode groups ids by their node, and leaves out those that have none.
+func (c *cache[K]) groupByNode(ctx context.Context, ids []K) map[*node][]K {
 	if c.cluster == nil || len(ids) == 0 {
-		return map[*node][]K{c.whole: ids}
+		return map[*node][]K{c.viaClient: ids}
 	}
 	groups := map[*node][]K{}
 	ids = slices.Clone(ids) // the call may outlive a caller who reuses them
@@ -124,10 +125,10 @@ func (c *cache[K]) nodeOf(master *redis.Client) *node {
 	return n
 }
 
-// byHealth separates the ids whose nodes were working when last tried.
-func (c *cache[K]) byHealth(ctx context.Context, ids []K) (up, down []K) {
+// splitByHealth separates the ids whose nodes were working when last tried.
+func (c *cache[K]) splitByHealth(ctx context.Context, ids []K) (up, down []K) {
 	working := map[K]bool{}
-	for n, share := range c.place(ctx, ids) {
+	for n, share := range c.groupByNode(ctx, ids) {
 		for _, id := range share {
 			working[id] = !n.down()
 		}

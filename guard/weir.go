@@ -21,20 +21,21 @@ const (
 
 // weir speaks to the server about one filter.
 type weir[K ID] struct {
-	*link
-	filter string
-	terms  atomic.Pointer[terms]
-	waits  chan struct{} // a semaphore
+	*breaker
+	filter      string
+	leaseLength atomic.Pointer[leaseLength]
+	waits       chan struct{} // a semaphore
 }
 
-type terms struct {
-	lease  time.Duration
-	learnt time.Time
+// leaseLength is the filter's LEASE setting, as weir last reported it.
+type leaseLength struct {
+	lease     time.Duration
+	checkedAt time.Time
 }
 
 func newWeir[K ID](config Config) *weir[K] {
-	w := &weir[K]{link: newLink(config.Weir, "weir", config), filter: config.Filter, waits: make(chan struct{}, maxWaits)}
-	w.terms.Store(&terms{lease: defaultLease})
+	w := &weir[K]{breaker: newBreaker(config.Weir, "weir", config), filter: config.Filter, waits: make(chan struct{}, maxWaits)}
+	w.leaseLength.Store(&leaseLength{lease: defaultLease})
 	return w
 }
 
@@ -43,18 +44,20 @@ type verdicts[K ID] struct {
 	absent, load, wait, busy []K
 
 	token string
-	// asked is from before the command was first sent, as any of the client's tries may have begun the lease.
+	// asked is the earliest time at which the lease can have begun: just before
+	// the client's first try at sending the command.
 	asked time.Time
 	lease time.Duration
 	// leased is false if weir gave no answer. Every id is then in load.
 	leased bool
 }
 
+// check sends GUARD.CHECK with a new token. If weir gives no answer, every id is to be loaded.
 func (w *weir[K]) check(ctx context.Context, ids []K) verdicts[K] {
 	v := verdicts[K]{token: rand.Text(), asked: time.Now()}
 	var info, check *redis.Cmd
 	err := w.send(ctx, func(pipe redis.Pipeliner) {
-		if time.Since(w.terms.Load().learnt) > recheckInterval {
+		if time.Since(w.leaseLength.Load().checkedAt) > recheckInterval {
 			info = pipe.Do(ctx, "GUARD.INFO", w.filter)
 		}
 		check = pipe.Do(ctx, command(ids, "GUARD.CHECK", w.filter, v.token)...)
@@ -66,8 +69,9 @@ func (w *weir[K]) check(ctx context.Context, ids []K) verdicts[K] {
 			w.learnLease(info.Val(), v.asked)
 		}
 	}
-	v.lease = w.terms.Load().lease
-	if v.leased = len(words) == len(ids); !v.leased {
+	v.lease = w.leaseLength.Load().lease
+	v.leased = len(words) == len(ids)
+	if !v.leased {
 		v.load, v.asked = ids, time.Now()
 		return v
 	}
@@ -100,7 +104,7 @@ func (w *weir[K]) learnLease(info any, at time.Time) {
 		}
 	}
 	if millis, ok := lease.(int64); ok {
-		w.terms.Store(&terms{time.Duration(millis) * time.Millisecond, at})
+		w.leaseLength.Store(&leaseLength{time.Duration(millis) * time.Millisecond, at})
 	}
 }
 
@@ -134,12 +138,13 @@ func (w *weir[K]) wait(ctx context.Context, ids []K) bool {
 	}
 	millis := max(1, min(w.timeout/4, 250*time.Millisecond).Milliseconds())
 	// The slot is held for as long as the connection is, whatever becomes of ctx.
-	return nil == w.send(context.WithoutCancel(ctx), func(pipe redis.Pipeliner) {
+	err := w.send(context.WithoutCancel(ctx), func(pipe redis.Pipeliner) {
 		pipe.Do(ctx, command(ids, "GUARD.WAIT", w.filter, millis)...)
 	})
+	return err == nil
 }
 
-// add puts ids in the filter and clears their marks, going round the circuit
+// add puts ids in the filter and clears their marks, bypassing the circuit
 // breaker. It asks for the filter's kind each time, since an add of the wrong
 // kind ends the filter's trust. A missing filter stays missing: it rejects
 // nobody, and its shape is for whoever builds it to choose.
@@ -172,7 +177,7 @@ func (w *weir[K]) add(ctx context.Context, ids []K, cuckooInsert string) error {
 
 func command[K ID](ids []K, words ...any) []any {
 	for _, id := range ids {
-		words = append(words, text(id))
+		words = append(words, formatID(id))
 	}
 	return words
 }

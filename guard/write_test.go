@@ -82,3 +82,58 @@ func TestCommitOfUnknownOutcomeStillEvicts(t *testing.T) {
 	assert.Panics(t, func() { _ = p.Update(t.Context(), func(context.Context) error { panic("boom") }, 1) })
 	p.fill(1, "third")
 }
+
+func TestUpdateBringsBackARow(t *testing.T) {
+	const marked, dropped = 1, 50 // the filter still has the first, and lacks the second
+	w := newWorld(t)
+	p := w.process()
+	r := p.read(marked, dropped)
+	p.query(marked).reply(nil)
+	r.gives(rows{})
+
+	require.NoError(t, p.Update(t.Context(), func(context.Context) error {
+		assert.Equal(t, true, w.do(w.weir, "BF.EXISTS", "f", dropped), "a crash after the commit must not lose the id")
+		early := p.read(marked, dropped)
+		p.query(marked, dropped).reply(nil)
+		early.gives(rows{})
+		return nil
+	}, marked, dropped))
+	p.fill(marked, "back")
+	p.fill(dropped, "back")
+}
+
+func TestUpdatesStoreOneCopyInACuckooFilter(t *testing.T) {
+	w := newWorld(t)
+	p := w.process()
+	w.do(w.weir, "DEL", "f")
+	w.do(w.weir, "CF.RESERVE", "f", 100)
+	for range 3 {
+		require.NoError(t, p.Update(t.Context(), func(context.Context) error { return nil }, 1))
+	}
+	assert.EqualValues(t, 1, w.do(w.weir, "CF.COUNT", "f", 1))
+}
+
+func TestUpdateCommitsAndEvictsWithoutWeir(t *testing.T) {
+	w := newWorld(t)
+	writer, reader := w.process(), w.process()
+	reader.fill(1, "old")
+	require.NoError(t, writer.config.Weir.Close())
+	committed := false
+	err := writer.Update(t.Context(), func(context.Context) error { committed = true; return nil }, 1)
+	assert.ErrorIs(t, err, ErrUnannounced)
+	assert.True(t, committed)
+	reader.fill(1, "new")
+	assert.NoError(t, writer.Delete(t.Context(), nil, 1))
+}
+
+func TestCreateReachesARebuildThatBeganBeforeItsCommit(t *testing.T) {
+	w := newWorld(t)
+	p := w.process()
+	require.NoError(t, p.Create(t.Context(), func(context.Context) error {
+		w.do(w.weir, "BF.REBUILD", "f", "BEGIN", "job")
+		w.do(w.weir, "BF.REBUILD", "f", "ADD", "job", 0, 1) // the source lacks the uncommitted row
+		return nil
+	}, 50))
+	w.do(w.weir, "BF.REBUILD", "f", "COMMIT", "job", 1, "FORCE")
+	p.fill(50, "new")
+}

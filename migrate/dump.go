@@ -15,9 +15,11 @@ type chunk struct {
 	data     string
 }
 
-// isNative goes by the iterator, as weir's own start far beyond any of RedisBloom's.
+// isNative reports whether the chunk is in weir's own format, whose iterators
+// start far above any of RedisBloom's.
 func (c chunk) isNative() bool { return c.iterator >= 1<<52 }
 
+// dump yields a filter's chunks, and ends after an error.
 func dump(ctx context.Context, source *redis.Tx, f Filter) iter.Seq2[chunk, error] {
 	return func(yield func(chunk, error) bool) {
 		c, err := scanDump(ctx, source, f, 0)

@@ -64,7 +64,8 @@ func (p pair) targetKeys() []string { return p.to.Keys(p.Context(), "*").Val() }
 // onChunks acts during each of the first chunks sent.
 func onChunks(count int, act func()) func(int) {
 	return func(int) {
-		if count--; count >= 0 {
+		count--
+		if count >= 0 {
 			act()
 		}
 	}
@@ -129,7 +130,8 @@ func TestRetriesAFilterThatChanged(t *testing.T) {
 
 		chunks := 0
 		assert.NoError(t, p.migrate(Options{Sent: func(int) {
-			if chunks++; chunks == 2 {
+			chunks++
+			if chunks == 2 {
 				p.do(p.from, family+".ADD", "k", "last")
 			}
 		}})["k"])

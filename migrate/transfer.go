@@ -50,15 +50,16 @@ func (t *transfer) attempt(ctx context.Context) error {
 	t.temporary = temporaryPrefix + rand.Text()
 	var millisLeft int64
 	err := t.filter.server.Watch(ctx, func(tx *redis.Tx) (err error) {
-		loading := t.load(ctx, tx)
-		if loading != nil && !concernsOneFilter(loading) {
-			return loading
+		loadErr := t.load(ctx, tx)
+		if loadErr != nil && !concernsOneFilter(loadErr) {
+			return loadErr
 		}
-		// A change explains any refusal, so it is reported first.
+		// A write to the key can make its dump fail. In that case the transaction
+		// fails too, and its error leads to another attempt.
 		if millisLeft, err = t.timeToLive(ctx, tx); err != nil {
 			return err
 		}
-		return loading
+		return loadErr
 	}, t.filter.Key)
 	if err == nil {
 		err = t.install(ctx, millisLeft)

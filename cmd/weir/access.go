@@ -37,7 +37,7 @@ func configureAccess(cmd *cli.Command, config *server.Config) (err error) {
 		authClients: strings.ToLower(cmd.String("tls-auth-clients")),
 	}
 	if settings != (tlsSettings{}) {
-		config.TLS, err = settings.renewing(config.Logger)
+		config.TLS, err = settings.reloadingConfig(config.Logger)
 	}
 	return err
 }

@@ -13,8 +13,8 @@ import (
 // tlsSettings are the server's --tls-* flags.
 type tlsSettings struct{ certFile, keyFile, caFile, authClients string }
 
-// renewing returns a configuration that rereads the files at the first handshake after they change.
-func (s tlsSettings) renewing(logger *slog.Logger) (*tls.Config, error) {
+// reloadingConfig returns a configuration that rereads the files at the first handshake after they change.
+func (s tlsSettings) reloadingConfig(logger *slog.Logger) (*tls.Config, error) {
 	loaded := s.stamps()
 	current, err := s.load()
 	if err != nil {
@@ -39,6 +39,7 @@ func (s tlsSettings) renewing(logger *slog.Logger) (*tls.Config, error) {
 	return config, nil
 }
 
+// fileStamp is enough of a file's metadata to tell that it was replaced.
 type fileStamp struct {
 	modified, size int64
 	mode           os.FileMode
@@ -61,7 +62,8 @@ func (s tlsSettings) load() (_ *tls.Config, err error) {
 	if config.ClientAuth, err = s.clientAuth(); err != nil {
 		return nil, err
 	}
-	if config.Certificates, err = loadCertificate(s.certFile, s.keyFile); err == nil && s.caFile != "" {
+	config.Certificates, err = loadCertificate(s.certFile, s.keyFile)
+	if err == nil && s.caFile != "" {
 		config.ClientCAs, err = loadAuthorities(s.caFile)
 	}
 	return config, err

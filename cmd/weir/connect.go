@@ -47,12 +47,12 @@ func connect(ctx context.Context, cmd *cli.Command, flag string) (*redis.Client,
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	if err := client.Ping(ctx).Err(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot use the server at %s: %w%s", options.Addr, err, advice(err, options)), client.Close())
+		return nil, errors.Join(fmt.Errorf("cannot use the server at %s: %w%s", options.Addr, err, tlsHint(err, options)), client.Close())
 	}
 	return client, nil
 }
 
-func advice(err error, options *redis.Options) string {
+func tlsHint(err error, options *redis.Options) string {
 	if options.TLSConfig == nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) {
 		return "; if it speaks TLS, use rediss://"
 	}
@@ -62,7 +62,7 @@ func advice(err error, options *redis.Options) string {
 func connectOptions(cmd *cli.Command, flag string) (*redis.Options, error) {
 	options, err := redis.ParseURL(cmd.String(flag))
 	// The parser's errors quote the URL, where a stray / ? or # moves a password into other parts.
-	if err != nil || strayAt(cmd.String(flag)) {
+	if err != nil || hasMisplacedAt(cmd.String(flag)) {
 		return nil, fmt.Errorf("--%s is not a URL such as redis://HOST:PORT[/DB], rediss://... or unix://PATH; "+
 			"percent-encode any special characters in its password", flag)
 	}
@@ -83,8 +83,8 @@ func connectOptions(cmd *cli.Command, flag string) (*redis.Options, error) {
 	return options, nil
 }
 
-// strayAt reports an @ that does not end a TCP URL's user and password.
-func strayAt(text string) bool {
+// hasMisplacedAt reports an @ that does not end a TCP URL's user and password.
+func hasMisplacedAt(text string) bool {
 	u, err := url.Parse(text)
 	return err != nil || u.Scheme != "unix" && strings.Contains(u.Opaque+u.RawQuery+u.Fragment, "@")
 }

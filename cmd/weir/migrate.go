@@ -78,7 +78,8 @@ func runMigrate(ctx context.Context, cmd *cli.Command) error {
 		Replace: cmd.Bool("replace"), Attempts: int(cmd.Uint16("attempts")),
 		Sent: func(bytes int) { report.bytes.Add(uint64(bytes)) }, Done: report.done,
 	})
-	if stop(); err != nil && ctx.Err() != nil {
+	stop()
+	if err != nil && ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
 	return report.conclude(err)
@@ -121,7 +122,8 @@ func (r *migrationReport) showProgress(out io.Writer) (stop func()) {
 }
 
 func (r *migrationReport) done(f migrate.Filter, err error) {
-	switch r.finished.Add(1); {
+	r.finished.Add(1)
+	switch {
 	case err == nil:
 		r.copied++
 		fmt.Fprintf(r.out, "copied %q\n", f.Key)

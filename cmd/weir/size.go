@@ -33,7 +33,7 @@ func sizeCommand() *cli.Command {
 			if err != nil {
 				return fmt.Errorf("--items: %w", err)
 			}
-			rate, err := parseShare(cmd.String("error"))
+			rate, err := parseRate(cmd.String("error"))
 			if err != nil {
 				return fmt.Errorf("--error: %w", err)
 			}
@@ -56,7 +56,7 @@ func parseItemCount(text string) (uint64, error) {
 	return 0, fmt.Errorf("%.64q is not a whole number from 1 to 1e15, such as 100M, 1e8 or 100,000,000", text)
 }
 
-func parseShare(text string) (float64, error) {
+func parseRate(text string) (float64, error) {
 	number, isPercent := strings.CutSuffix(text, "%")
 	if isPercent {
 		number += "e-2" // dividing would make 0.07% into 0.0007000000000000001

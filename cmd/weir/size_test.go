@@ -24,12 +24,12 @@ func TestSizeReadsNumbersAsTheyAreTyped(t *testing.T) {
 		assert.Error(t, err, text)
 	}
 	for _, text := range []string{"0.0007", "7e-4", "0.07%"} {
-		rate, err := parseShare(text)
+		rate, err := parseRate(text)
 		assert.NoError(t, err)
 		assert.Equal(t, 0.0007, rate)
 	}
 	for _, text := range []string{"", "0", "1", "100%", "-0.1", "NaN", "%"} {
-		_, err := parseShare(text)
+		_, err := parseRate(text)
 		assert.Error(t, err, text)
 	}
 }
@@ -43,7 +43,7 @@ func FuzzSizeNumbers(f *testing.F) {
 			require.NoError(t, err)
 			assert.Equal(t, n, again)
 		}
-		if rate, err := parseShare(text); err == nil {
+		if rate, err := parseRate(text); err == nil {
 			assert.True(t, rate > 0 && rate < 1)
 		}
 	})

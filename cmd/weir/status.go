@@ -73,13 +73,13 @@ func runStatus(ctx context.Context, cmd *cli.Command) error {
 	if err := conn.Hello(ctx, 3, "", "", "").Err(); err != nil { // for typed replies, whatever the URL asks for
 		return err
 	}
-	choice := []any{"MATCH", cmd.String("match")}
+	selection := []any{"MATCH", cmd.String("match")}
 	if cmd.Bool("flagged") {
-		choice = append(choice, "FLAGGED")
+		selection = append(selection, "FLAGGED")
 	}
 	var rows []*statusRow
 	for _, db := range statusDatabases(cmd.String("url"), client.Options().DB) {
-		err := eachStatusRow(ctx, conn, db, choice, func(row *statusRow) { rows = append(rows, row) })
+		err := eachStatusRow(ctx, conn, db, selection, func(row *statusRow) { rows = append(rows, row) })
 		if redis.HasErrorPrefix(err, "unknown command") {
 			return fmt.Errorf("the server at %s is not weir", client.Options().Addr)
 		} else if err != nil {
@@ -95,6 +95,7 @@ func runStatus(ctx context.Context, cmd *cli.Command) error {
 	return printStatusTable(cmd.Root().Writer, rows)
 }
 
+// statusDatabases lists the database that the URL names, or all if it names none.
 func statusDatabases(url string, db int) (all []int) {
 	if address, _, _ := strings.Cut(url, "?"); db != 0 || strings.HasSuffix(address, "/0") {
 		return []int{db}
@@ -107,12 +108,12 @@ func statusDatabases(url string, db int) (all []int) {
 
 var errStatusReply = errors.New("the server's reply to WEIR.STATUS is malformed")
 
-func eachStatusRow(ctx context.Context, conn *redis.Conn, db int, choice []any, visit func(*statusRow)) error {
+func eachStatusRow(ctx context.Context, conn *redis.Conn, db int, selection []any, visit func(*statusRow)) error {
 	if err := conn.Select(ctx, db).Err(); err != nil {
 		return err
 	}
 	for cursor, more := "0", true; more; more = cursor != "0" {
-		reply, err := conn.Do(ctx, append([]any{"WEIR.STATUS", cursor}, choice...)...).Slice()
+		reply, err := conn.Do(ctx, append([]any{"WEIR.STATUS", cursor}, selection...)...).Slice()
 		if err != nil {
 			return err
 		} else if len(reply) != 2 {

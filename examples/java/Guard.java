@@ -53,7 +53,11 @@ public final class Guard {
     this.load = load;
   }
 
-  /** Runs commit, which inserts the row, unless weir refuses the id. */
+  /**
+   * Runs commit, which inserts or undeletes the row, unless weir refuses the id. The add before it
+   * covers a crash. The add after it clears a "missing" mark, and reaches a rebuild that began in
+   * between.
+   */
   public void create(String id, Runnable commit) {
     weir.bfAdd(key, id);
     try {

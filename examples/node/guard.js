@@ -35,7 +35,9 @@ export class Guard {
   }
 
   /**
-   * Runs commit, which inserts the row, unless weir refuses the id.
+   * Runs commit, which inserts or undeletes the row, unless weir refuses the id.
+   * The add before it covers a crash. The add after it clears a "missing" mark,
+   * and reaches a rebuild that began in between.
    * @param {string} id
    * @param {() => Promise<void>} commit
    * @returns {Promise<void>}

@@ -38,7 +38,11 @@ class Guard:
         self._local_loads = threading.Semaphore(LOCAL_LOADS)
 
     def create(self, row_id: str, commit: Callable[[], None]) -> None:
-        """Runs commit, which inserts the row, unless weir refuses the id."""
+        """Runs commit, which inserts or undeletes the row, unless weir refuses the id.
+
+        The add before it covers a crash. The add after it clears a "missing"
+        mark, and reaches a rebuild that began in between.
+        """
         self._send("BF.ADD", self._key, row_id)
         try:
             commit()
