@@ -16,8 +16,8 @@ import (
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
-// timeout is how long a step may take before its test fails.
-const timeout = 20 * time.Second
+// stepTimeout is how long a step may take before its test fails.
+const stepTimeout = 20 * time.Second
 
 type rows = map[int]string
 
@@ -57,7 +57,7 @@ func (w *world) info(field string) int64 {
 
 func (w *world) until(condition func() bool) {
 	w.Helper()
-	require.Eventually(w, condition, timeout, time.Millisecond)
+	require.Eventually(w, condition, stepTimeout, time.Millisecond)
 }
 
 func (w *world) makeStale(id string) { w.do(w.cache, "HSET", "guard:f:"+id, "fresh-until", 1) }
@@ -192,7 +192,7 @@ func receive[T any](w *world, from <-chan T) (value T) {
 	w.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(timeout):
+	case <-time.After(stepTimeout):
 		w.Fatal("the schedule is stuck")
 	}
 	return value
@@ -217,7 +217,7 @@ func (t *interceptor) hold(command string) gate {
 // notice returns a channel that closes when the command is next sent.
 func (t *interceptor) notice(command string) <-chan struct{} {
 	g := t.hold(command)
-	close(g.lifetime)
+	close(g.open)
 	return g.reached
 }
 
