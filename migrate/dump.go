@@ -34,7 +34,7 @@ func dump(ctx context.Context, source *redis.Tx, f Filter) iter.Seq2[chunk, erro
 }
 
 func scanDump(ctx context.Context, source *redis.Tx, f Filter, iterator int64) (c chunk, _ error) {
-	reply, err := source.Do(ctx, f.family+".SCANDUMP", f.Key, iterator).Slice()
+	reply, err := source.Do(ctx, string(f.family)+".SCANDUMP", f.Key, iterator).Slice()
 	if err != nil {
 		return c, err
 	}

@@ -1,34 +1,42 @@
 // Package migrate copies Bloom and cuckoo filters between two servers, each of
 // which is weir or Redis with RedisBloom.
+//
+// [Plan] searches the source, and [Migration.Run] copies what it found. Neither
+// writes to the source. A run must not succeed with a filter missing, so the
+// source is checked before the search, after it and after the copies: it has to
+// be the same process throughout, in the same role and with all of its data.
 package migrate
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/internal/redisinfo"
 )
 
 // workers is how many filters are copied at once, so that small ones share fsyncs.
 const workers = 8
 
-// What can come of a filter, besides a copy or a server's refusal.
+// These say why a filter was not copied. The other possible reason is a server's error reply.
 var (
 	ErrGone    = errors.New("it was deleted or expired meanwhile")
 	ErrExists  = errors.New("the target has that key")
 	ErrChanged = errors.New("it changed during every attempt; pause its writers")
 	ErrNative  = errors.New("it is in weir's own layout, which RedisBloom cannot read")
+	ErrValkey  = errors.New("it is a Valkey filter (type bloomfltr), whose layout weir cannot read; fill it with weir rebuild instead")
 )
 
 // Filter is a key to copy.
 type Filter struct {
-	Key string
-	// family starts its commands' names.
-	family string
-	server *redis.Client
+	Key    string
+	family family
+	node   *node
 }
 
 // Migration is the filters found on a source, and where they are to go.
@@ -48,20 +56,16 @@ type Migration struct {
 
 // Plan finds the filters whose keys match a pattern, and writes nothing. Close the result.
 func Plan(ctx context.Context, from, to *redis.Client, pattern string) (*Migration, error) {
-	origin, err := describe(ctx, from)
-	if err != nil {
-		return nil, fmt.Errorf("the source: %w", err)
-	}
-	target, err := describe(ctx, to)
+	target, err := redisinfo.Read(ctx, to)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the target: %w", err)
-	case target.isCluster():
+	case target.IsCluster():
 		return nil, errors.New("the target is a cluster, and must be a single server")
 	}
 	m := &Migration{source: &source{entry: from}, target: to}
 	_, m.targetIsWeir = target["weir_version"]
-	if err := m.search(ctx, origin, pattern); err != nil {
+	if err := m.search(ctx, pattern); err != nil {
 		m.Close()
 		return nil, fmt.Errorf("the source: %w", err)
 	}
@@ -77,9 +81,9 @@ type Options struct {
 	Replace bool
 	// Attempts is how often to try a filter that keeps changing.
 	Attempts int
-	// Sent hears of each chunk, on any goroutine.
+	// Sent is called for each chunk, on any goroutine.
 	Sent func(bytes int)
-	// Done hears what came of each filter, one at a time.
+	// Done is called with the outcome of each filter, one at a time.
 	Done func(f Filter, err error)
 }
 
@@ -107,10 +111,19 @@ func (m *Migration) Run(ctx context.Context, options Options) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return m.source.checkSlots(ctx)
+	if err := m.source.checkUnchanged(ctx); err != nil {
+		return fmt.Errorf("the source: %w", err)
+	}
+	return ctx.Err()
 }
 
 func concernsOneFilter(err error) bool {
-	_, refused := errors.AsType[redis.Error](err)
-	return refused || errors.Is(err, ErrGone) || errors.Is(err, ErrExists) || errors.Is(err, ErrChanged) || errors.Is(err, ErrNative)
+	return isRefusal(err) || slices.ContainsFunc([]error{ErrGone, ErrExists, ErrChanged, ErrNative, ErrValkey},
+		func(reason error) bool { return errors.Is(err, reason) })
+}
+
+// isRefusal reports whether err is a server's error reply, rather than a failure to reach it.
+func isRefusal(err error) bool {
+	_, isReply := errors.AsType[redis.Error](err)
+	return isReply
 }

@@ -1,127 +1,68 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/redisinfo"
 )
 
-// families gives the commands for each answer of TYPE.
-var families = map[string]string{"MBbloom--": "BF", "MBbloomCF": "CF"}
+// family is a kind of filter. Its value is the prefix of the commands that dump and load it.
+type family string
 
-// info is the fields of INFO.
-type info map[string]string
+const (
+	bloomFamily  family = "BF"
+	cuckooFamily family = "CF"
+	// valkeyFamily has no such commands, and is listed only so that the user hears of it.
+	valkeyFamily family = "Valkey"
+)
 
-func describe(ctx context.Context, server *redis.Client) (info, error) {
-	text, err := server.Info(ctx).Result()
-	fields := info{}
-	for line := range strings.Lines(text) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		fields[name] = value
-	}
-	return fields, err
-}
+// families maps each answer of TYPE that names a filter.
+var families = map[string]family{"MBbloom--": bloomFamily, "MBbloomCF": cuckooFamily, "bloomfltr": valkeyFamily}
 
-func (i info) isCluster() bool { return i["cluster_enabled"] == "1" }
-
-// databases are those that hold keys.
-func (i info) databases() (numbers []int) {
-	for name := range i {
-		if digits, found := strings.CutPrefix(name, "db"); found {
-			if number, err := strconv.Atoi(digits); err == nil {
-				numbers = append(numbers, number)
-			}
-		}
-	}
-	slices.Sort(numbers)
-	return numbers
-}
-
-// source is the server that the user named, and what is reached through it.
-type source struct {
-	entry  *redis.Client
-	opened []*redis.Client
-	slots  []slotRange // nil unless it is a cluster
-}
-
-type slotRange struct {
-	first, last int
-	master      string
-}
-
-func (s *source) open(addr string, db int) *redis.Client {
-	o := s.entry.Options()
-	client := redis.NewClient(&redis.Options{
-		Network: o.Network, Addr: addr, DB: db, Username: o.Username, Password: o.Password, TLSConfig: o.TLSConfig,
-		Protocol: o.Protocol, ReadTimeout: -1, ContextTimeoutEnabled: true,
-	})
-	s.opened = append(s.opened, client)
-	return client
-}
-
-func (s *source) close() {
-	for _, client := range s.opened {
-		_ = client.Close()
-	}
-}
-
-func (s *source) readSlots(ctx context.Context) (ranges []slotRange, _ error) {
-	slots, err := s.entry.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6 has no CLUSTER SHARDS
+// search fills in the filters that match the pattern, and what else the source holds.
+func (m *Migration) search(ctx context.Context, pattern string) error {
+	info, err := redisinfo.Read(ctx, m.source.entry)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	entryHost, _, _ := net.SplitHostPort(s.entry.Options().Addr)
-	for _, slot := range slots {
-		if len(slot.Nodes) > 0 {
-			// A node that does not know its own address leaves the host empty.
-			host, port, _ := net.SplitHostPort(slot.Nodes[0].Addr)
-			ranges = append(ranges, slotRange{slot.Start, slot.End, net.JoinHostPort(cmp.Or(host, entryHost), port)})
-		}
+	if err := info.CheckHasData(); err != nil {
+		return err
 	}
-	if ranges == nil {
-		return nil, errors.New("the cluster serves no slots")
+	if info.IsCluster() {
+		err = m.searchCluster(ctx, pattern)
+	} else {
+		err = m.searchServer(ctx, &node{m.source.entry, info}, pattern)
 	}
-	slices.SortFunc(ranges, func(a, b slotRange) int { return a.first - b.first })
-	return ranges, nil
+	if err != nil {
+		return err
+	}
+	return m.source.checkUnchanged(ctx)
 }
 
-// checkSlots fails if keys may have moved to a master that had been searched already.
-func (s *source) checkSlots(ctx context.Context) error {
-	if s.slots == nil {
-		return ctx.Err()
-	}
-	slots, err := s.readSlots(ctx)
-	if err == nil && !slices.Equal(slots, s.slots) {
-		err = errors.New("the cluster's slots moved meanwhile, so filters may have been missed")
-	}
-	return err
-}
-
-func (m *Migration) search(ctx context.Context, origin info, pattern string) error {
-	if origin.isCluster() {
-		return m.searchCluster(ctx, pattern)
-	}
-	entry := m.source.entry.Options()
-	for _, db := range origin.databases() {
-		if db == entry.DB {
+func (m *Migration) searchServer(ctx context.Context, n *node, pattern string) error {
+	options := n.client.Options()
+	for _, db := range n.before.Databases() {
+		if db == options.DB {
 			continue
 		}
-		var other Migration
-		if err := other.list(ctx, m.source.open(entry.Addr, db), pattern, true); err != nil {
+		holdsFilters := false
+		err := scan(ctx, m.source.open(options.Addr, db), pattern, func(key string, kind family) bool {
+			holdsFilters = kind != "" && !isTemporary(key)
+			return !holdsFilters
+		})
+		if err != nil {
 			return fmt.Errorf("database %d: %w", db, err)
 		}
-		if len(other.Filters) > 0 {
+		if holdsFilters {
 			m.OtherDatabases = append(m.OtherDatabases, db)
 		}
 	}
-	return m.list(ctx, m.source.entry, pattern, false)
+	return m.addFilters(ctx, n, pattern)
 }
 
 func (m *Migration) searchCluster(ctx context.Context, pattern string) (err error) {
@@ -133,38 +74,70 @@ func (m *Migration) searchCluster(ctx context.Context, pattern string) (err erro
 			continue
 		}
 		m.Masters = append(m.Masters, slots.master)
-		if err := m.list(ctx, m.source.open(slots.master, m.source.entry.Options().DB), pattern, false); err != nil {
+		master := &node{client: m.source.open(slots.master, m.source.entry.Options().DB)}
+		master.before, err = redisinfo.Read(ctx, master.client)
+		if err == nil {
+			err = m.addFilters(ctx, master, pattern)
+		}
+		if err != nil {
 			return fmt.Errorf("master %s: %w", slots.master, err)
 		}
 	}
 	return nil
 }
 
-// list adds a server's filters, or with firstOnly stops once it has found some.
-func (m *Migration) list(ctx context.Context, server *redis.Client, pattern string, firstOnly bool) error {
-	const keysPerScan = 1000
+func (m *Migration) addFilters(ctx context.Context, n *node, pattern string) error {
+	m.source.searched = append(m.source.searched, n)
 	listed := map[string]bool{} // SCAN may repeat a key
+	return scan(ctx, n.client, pattern, func(key string, kind family) bool {
+		if kind == "" {
+			m.OtherKeys++
+		} else if !listed[key] && !isTemporary(key) {
+			listed[key] = true
+			m.Filters = append(m.Filters, Filter{key, kind, n})
+		}
+		return true
+	})
+}
+
+func isTemporary(key string) bool { return strings.HasPrefix(key, temporaryPrefix) }
+
+// scan visits the keys that match, until visit returns false. A key that is no filter has an empty family.
+//
+// It keeps to one connection, which go-redis never replaces. A new one could
+// reach a restarted or promoted server, where the cursor would skip keys.
+func scan(ctx context.Context, server *redis.Client, pattern string, visit func(key string, kind family) bool) error {
+	conn := server.Conn()
+	defer conn.Close()
 	for cursor := uint64(0); ; {
-		keys, next, err := server.Scan(ctx, cursor, pattern, keysPerScan).Result()
-		if err != nil {
-			return err
-		}
-		pipe, types := server.Pipeline(), make([]*redis.StatusCmd, len(keys))
-		for i, key := range keys {
-			types[i] = pipe.Type(ctx, key)
-		}
-		if _, err := pipe.Exec(ctx); err != nil {
+		keys, types, next, err := scanPage(ctx, conn, cursor, pattern)
+		if err != nil && !isRefusal(err) && ctx.Err() == nil {
+			return fmt.Errorf("the connection was lost during SCAN, as it is when a server restarts or fails over: %w", err)
+		} else if err != nil {
 			return err
 		}
 		for i, key := range keys {
-			if family := families[types[i].Val()]; family == "" {
-				m.OtherKeys++
-			} else if !listed[key] && !strings.HasPrefix(key, temporaryPrefix) {
-				listed[key], m.Filters = true, append(m.Filters, Filter{key, family, server})
+			if !visit(key, families[types[i].Val()]) {
+				return nil
 			}
 		}
-		if cursor = next; cursor == 0 || firstOnly && len(listed) > 0 {
+		if next == 0 {
 			return nil
 		}
+		cursor = next
 	}
+}
+
+func scanPage(ctx context.Context, conn *redis.Conn, cursor uint64, pattern string) (keys []string, types []*redis.StatusCmd, next uint64, err error) {
+	const keysPerScan = 1000
+	keys, next, err = conn.Scan(ctx, cursor, pattern, keysPerScan).Result()
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	pipe := conn.Pipeline()
+	for _, key := range keys {
+		types = append(types, pipe.Type(ctx, key))
+	}
+	_, err = pipe.Exec(ctx)
+	return keys, types, next, err
 }

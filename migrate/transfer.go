@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/redisinfo"
 )
 
 const (
@@ -22,6 +24,7 @@ const (
 //  1. WATCH the source's key, on a connection of its own.
 //  2. Load its dump under a temporary key.
 //  3. Read its expiry in a transaction, which fails if anything wrote to it since 1.
+//     The same transaction shows that this is still the server that was searched.
 //  4. Give the copy that expiry and its name, in one transaction.
 type transfer struct {
 	*Migration
@@ -31,6 +34,9 @@ type transfer struct {
 }
 
 func (t *transfer) run(ctx context.Context) error {
+	if t.filter.family == valkeyFamily {
+		return ErrValkey
+	}
 	if !t.Replace {
 		if taken, err := t.target.Exists(ctx, t.filter.Key).Result(); err != nil {
 			return fmt.Errorf("the target: %w", err)
@@ -49,14 +55,14 @@ func (t *transfer) run(ctx context.Context) error {
 func (t *transfer) attempt(ctx context.Context) error {
 	t.temporary = temporaryPrefix + rand.Text()
 	var millisLeft int64
-	err := t.filter.server.Watch(ctx, func(tx *redis.Tx) (err error) {
+	err := t.filter.node.client.Watch(ctx, func(tx *redis.Tx) (err error) {
 		loadErr := t.load(ctx, tx)
 		if loadErr != nil && !concernsOneFilter(loadErr) {
 			return loadErr
 		}
 		// A write to the key can make its dump fail. In that case the transaction
 		// fails too, and its error leads to another attempt.
-		if millisLeft, err = t.timeToLive(ctx, tx); err != nil {
+		if millisLeft, err = t.confirm(ctx, tx); err != nil {
 			return err
 		}
 		return loadErr
@@ -72,12 +78,15 @@ func (t *transfer) attempt(ctx context.Context) error {
 	return err
 }
 
-// timeToLive is negative for a key without an expiry.
-func (t *transfer) timeToLive(ctx context.Context, tx *redis.Tx) (int64, error) {
+// confirm is step 3. It returns the milliseconds that the key has left, or -1 if it has no expiry.
+func (t *transfer) confirm(ctx context.Context, tx *redis.Tx) (int64, error) {
 	const missing = -2
 	pipe := tx.TxPipeline()
-	left := pipe.Do(ctx, "PTTL", t.filter.Key)
+	left, info := pipe.Do(ctx, "PTTL", t.filter.Key), pipe.Info(ctx, "server")
 	if _, err := pipe.Exec(ctx); err != nil {
+		return 0, fmt.Errorf("the source: %w", err)
+	}
+	if err := redisinfo.Parse(info.Val()).CheckSameProcess(t.filter.node.before); err != nil {
 		return 0, fmt.Errorf("the source: %w", err)
 	}
 	millis, err := left.Int64()
@@ -96,7 +105,7 @@ func (t *transfer) load(ctx context.Context, source *redis.Tx) error {
 			return ErrNative
 		}
 		pipe := t.target.TxPipeline()
-		loaded := pipe.Do(ctx, t.filter.family+".LOADCHUNK", t.temporary, c.iterator, c.data)
+		loaded := pipe.Do(ctx, string(t.filter.family)+".LOADCHUNK", t.temporary, c.iterator, c.data)
 		pipe.PExpire(ctx, t.temporary, temporaryLife)
 		if _, err := pipe.Exec(ctx); err != nil {
 			return targetError(loaded, err)
@@ -108,7 +117,7 @@ func (t *transfer) load(ctx context.Context, source *redis.Tx) error {
 
 func (t *transfer) verify(ctx context.Context, source *redis.Tx) error {
 	// weir fails a lookup if the dump left a gap.
-	if err := t.target.Do(ctx, t.filter.family+".EXISTS", t.temporary, "").Err(); err != nil {
+	if err := t.target.Do(ctx, string(t.filter.family)+".EXISTS", t.temporary, "").Err(); err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
 	// Two URLs can name one server, where replacing a filter would lose the adds since step 3.
