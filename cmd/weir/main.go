@@ -24,7 +24,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if err := app().Run(ctx, os.Args); err != nil {
-		fmt.Fprintln(os.Stderr, "weir:", withoutPasswords(err.Error()))
+		fmt.Fprintln(os.Stderr, "weir:", escapeControls(withoutPasswords(err.Error())))
 		os.Exit(1)
 	}
 }

@@ -96,7 +96,7 @@ type migrationReport struct {
 
 func (r *migrationReport) introduce() {
 	if r.Masters != nil {
-		fmt.Fprintf(r.out, "The source is a cluster. Searched every master: %s.\n", strings.Join(r.Masters, ", "))
+		fmt.Fprintf(r.out, "The source is a cluster. Searched every master: %s.\n", escapeControls(strings.Join(r.Masters, ", ")))
 	}
 	fmt.Fprintf(r.out, "Found %s. Skipping %s of other types.\n",
 		english.Plural(len(r.Filters), "filter", ""), english.Plural(r.OtherKeys, "key", ""))
@@ -133,7 +133,7 @@ func (r *migrationReport) done(f migrate.Filter, err error) {
 	case errors.Is(err, migrate.ErrExists):
 		fmt.Fprintf(r.out, "NOT COPIED %q: %v; --replace overwrites it\n", f.Key, err)
 	default:
-		fmt.Fprintf(r.out, "NOT COPIED %q: %v\n", f.Key, err)
+		fmt.Fprintf(r.out, "NOT COPIED %q: %s\n", f.Key, escapeControls(err.Error()))
 	}
 }
 

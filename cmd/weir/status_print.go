@@ -25,7 +25,7 @@ func printStatusJSON(out io.Writer, rows []*statusRow) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(buffer, "%s\n%s", separator, line)
+		fmt.Fprintf(buffer, "%s\n%s", separator, escapeControls(string(line)))
 		separator = ","
 	}
 	fmt.Fprintln(buffer, "\n]")

@@ -78,3 +78,13 @@ func TestStatusListsEveryPageAndDatabase(t *testing.T) {
 	assert.Contains(t, table, ` "\x1b[2J\t\n\xff" `)
 	assert.Contains(t, table, " ünï ")
 }
+
+func TestStatusEscapesControlCharacters(t *testing.T) {
+	const name = "é\x1b\x7f\u009b\u202e\u2066\U000e0001"
+	addr := nodetest.Start(t).Addr()
+	t.Setenv("WEIR_URL", "redis://"+addr)
+	transcript.Dial(t, addr).Do("BF.ADD", name, "x")
+	assert.Contains(t, mustOperate(t, "status", "--json"), `"name":"é\u001b\u007f\u009b\u202e\u2066\udb40\udc01"`)
+	assert.Equal(t, name, statusAsJSON(t)[0].Name)
+	assert.Contains(t, mustOperate(t, "status"), `"é\x1b\x7f\u009b\u202e\u2066\U000e0001"`)
+}
