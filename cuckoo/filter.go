@@ -55,7 +55,7 @@ type Filter struct {
 	maxIterations uint16
 	expansion     uint16
 	maxTables     int32
-	doubling      bool // see maxEqualTables
+	doubling      bool // see MaxEqualTables
 }
 
 // New returns an empty filter.

@@ -2,10 +2,10 @@ package cuckoo
 
 import "math"
 
-// maxEqualTables is the number of tables after which an expansion of 1 turns to
+// MaxEqualTables is the number of tables after which an expansion of 1 turns to
 // doubling. An add may try every table, so if they never got larger, filling a
 // filter would take time that grows with the square of its items.
-const maxEqualTables = 32
+const MaxEqualTables = 32
 
 // LimitTables makes growth past n tables fail with [ErrTooManyTables]. There is
 // no limit at first, or when n is 0. The limit is not saved with the filter.
@@ -19,7 +19,7 @@ func (f *Filter) grow() error {
 		return ErrFull
 	case f.maxTables > 0 && n >= int(f.maxTables), f.Imported() && n >= maxImportedTables:
 		return ErrTooManyTables
-	case f.doubling && n >= maxEqualTables && !f.Imported():
+	case f.doubling && n >= MaxEqualTables && !f.Imported():
 		// RedisBloom's dump has no room for the sizes of tables, so an imported filter cannot do this.
 		expansion = max(expansion, 2)
 	}

@@ -9,6 +9,8 @@ type contents struct {
 	claims    claimedKeys
 	memory    memoryAccount
 	changes   changeSet
+
+	equalGrowth equalGrowth
 }
 
 // put gives f a name, and destroys the filter that had it.
@@ -21,6 +23,7 @@ func (c *contents) put(key Key, f *Filter) {
 	}
 	c.memory.overhead += f.keyCharge()
 	c.deadlines.add(f)
+	c.equalGrowth.note(f)
 }
 
 // unname takes f out of its database but leaves it whole, to be put elsewhere or destroyed.
@@ -60,6 +63,7 @@ func (c *contents) reset() {
 func (c *contents) takeFrom(other *contents) {
 	c.header, c.catalog, c.claims = other.header, other.catalog, other.claims
 	c.deadlines.takeFrom(&other.deadlines)
+	c.equalGrowth.takeFrom(&other.equalGrowth)
 	c.memory.pool.Merge(&other.memory.pool)
 	c.memory.overhead = other.memory.overhead
 	// The slabs still point to other's pool, and so would keep all its filters from the collector.

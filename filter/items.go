@@ -97,7 +97,7 @@ func (m *Add) addTo(tx *Tx, f *Filter) (result Result) {
 	result.Changed = tx.eachChunk(f, m.Items, func(at int, hashes []murmur.Hash, added []bool) {
 		// After a refusal go one by one, or each of many would prefetch the whole chunk again.
 		for next, step := 0, len(hashes); next < len(hashes); step = 1 {
-			done, err := add(f, m, hashes[next:next+step], added[next:next+step])
+			done, err := add(f, m, tx.entry.Rules, hashes[next:next+step], added[next:next+step])
 			next += done
 			if err != nil {
 				if result.Refused == nil {

@@ -66,6 +66,9 @@ func (ks *Keyspace) SetMaxMemory(bytes int64) { ks.memory.limit.Store(bytes) }
 // If observe is not nil it runs, perhaps on another goroutine, while the entry is applied.
 func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
 	entry.MemoryLimit = ks.memory.entryLimit()
+	if ks.equalGrowth.mayDouble(entry.Mutations) && ks.Level() >= doublingLevel {
+		entry.Rules = max(entry.Rules, doublingLevel)
+	}
 	err := ks.committer.commit(entry, observe)
 	if err != nil {
 		ks.noteRefusedAdds(entry, err)

@@ -33,8 +33,8 @@ type kindSpec struct {
 	settings func(*Filter) Settings
 	// blank returns a body that is yet to be restored or imported.
 	blank func() body
-	// addHashes is the body's AddHashes, with the options of an Add.
-	addHashes func(f *Filter, m *Add, hashes []murmur.Hash, added []bool) (int, error)
+	// addHashes is the body's AddHashes, with the options of an Add and the rules of its entry.
+	addHashes func(f *Filter, m *Add, rules Level, hashes []murmur.Hash, added []bool) (int, error)
 }
 
 var kinds = [...]kindSpec{
@@ -52,7 +52,10 @@ var kinds = [...]kindSpec{
 			return Settings{Kind: Bloom, Capacity: c.Capacity, ErrorRate: c.ErrorRate, Expansion: c.Expansion, Salt: c.Salt}
 		},
 		blank: func() body { return new(bloom.Hosted) },
-		addHashes: func(f *Filter, _ *Add, hashes []murmur.Hash, added []bool) (int, error) {
+		addHashes: func(f *Filter, _ *Add, rules Level, hashes []murmur.Hash, added []bool) (int, error) {
+			if rules >= doublingLevel {
+				return f.Bloom().AddHashesDoubling(hashes, added)
+			}
 			return f.body.AddHashes(hashes, added)
 		},
 	},
@@ -76,8 +79,9 @@ var kinds = [...]kindSpec{
 			}
 		},
 		blank: func() body { return new(cuckoo.Hosted) },
-		addHashes: func(f *Filter, m *Add, hashes []murmur.Hash, added []bool) (int, error) {
+		addHashes: func(f *Filter, m *Add, rules Level, hashes []murmur.Hash, added []bool) (int, error) {
 			f.Cuckoo().LimitTables(m.MaxTables)
+			f.Cuckoo().SetDoubling(rules >= doublingLevel)
 			if m.IfAbsent {
 				return f.Cuckoo().AddNewHashes(hashes, added)
 			}

@@ -22,8 +22,10 @@ type Level uint32
 const (
 	// ReleasedLevel is that of the first release, whose members report no level.
 	ReleasedLevel Level = 1
+	// SecondLevel has all that was added after the first release.
+	SecondLevel Level = 2
 	// NewestLevel is the highest that this build can apply.
-	NewestLevel = ReleasedLevel
+	NewestLevel = SecondLevel
 )
 
 // ErrLevel means that a write was not applied, as some member of the group would not understand it.
