@@ -66,6 +66,13 @@ func (e *Env) parameters(c *config) map[string]parameter {
 		"bf-error-rate": {strconv.FormatFloat(bf.ErrorRate, 'g', -1, 64), func(value []byte) error {
 			return parseErrorRate(&bf.ErrorRate, value, invalidValue("bf-error-rate"), valueOutside("bf-error-rate", "(0.000000, 1.000000)"))
 		}},
+		"cf-error-rate": {strconv.FormatFloat(cf.ErrorRate, 'g', -1, 64), func(value []byte) error {
+			if rate, err := strconv.ParseFloat(string(value), 64); err == nil && rate == 0 {
+				cf.ErrorRate = 0 // No rate means the longest fingerprints.
+				return nil
+			}
+			return parseErrorRate(&cf.ErrorRate, value, invalidValue("cf-error-rate"), valueOutside("cf-error-rate", "[0.000000, 1.000000)"))
+		}},
 		"maxmemory": {strconv.FormatInt(c.maxMemory, 10), func(value []byte) (err error) {
 			c.maxMemory, err = memory.ParseLimit(string(value))
 			return err
