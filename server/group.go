@@ -52,7 +52,7 @@ func (n *Node) newGroup() *group.Group {
 
 func (n *Node) joinGroup() error {
 	n.config.Logger.Info("listening to the group", "address", n.GroupAddr())
-	if err := n.Group.Start(n.stopping, n.groupListener); err != nil {
+	if err := n.Group.Start(n.stopping, newEvictingListener(n.groupListener, n.connections.group)); err != nil {
 		return err
 	}
 	n.chores.Go(func() { n.Rebuilds.Sweep(n.stopping, n.Group.Gone) })

@@ -73,12 +73,13 @@ func (n *Node) closeListeners() {
 }
 
 func (n *Node) serve() {
+	slots := make(chan struct{}, n.connections.clients+refusedConnections)
 	for _, listener := range n.listeners {
 		secure := n.config.TLS
 		if listener.Addr().Network() == "unix" {
 			secure = nil
 		}
-		n.Server.Serve(listener, secure)
+		n.Server.Serve(newQueueingListener(listener, slots), secure)
 		n.config.Logger.Info("listening", "address", listener.Addr().String(), "tls", secure != nil)
 	}
 }

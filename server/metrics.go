@@ -17,7 +17,7 @@ func (n *Node) serveMetrics() (stop func(), err error) {
 	}
 	n.config.MetricsAddr = listener.Addr().String()
 	n.config.Logger.Info("serving metrics", "address", n.config.MetricsAddr)
-	return metrics.Serve(listener, n.Server), nil
+	return metrics.Serve(newEvictingListener(listener, metricsConnections), n.Server), nil
 }
 
 // MetricsAddr is where the node serves metrics, if it does.

@@ -63,6 +63,7 @@ type Node struct {
 	Group    *group.Group // nil on a lone server
 
 	config        Config
+	connections   connectionLimits
 	listeners     []net.Listener
 	groupListener net.Listener
 	chores        sync.WaitGroup
@@ -80,6 +81,10 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		config.Salt = rand.Uint64
 	}
 	n := &Node{config: config, askers: make(chan net.Conn, 1)}
+	if err := n.fitToProcess(); err != nil {
+		return nil, err
+	}
+	config = n.config
 	addresses, err := config.resolve()
 	if err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ func serveCommand() *cli.Command {
 			textFlag("maxmemory-clients", "", "most memory for all connections' buffers, a `SIZE` (default: an eighth of the machine's, from 96mb to 1gb)"),
 			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
 			textFlag("metrics-addr", "", "serve Prometheus metrics, /healthz and /readyz at `HOST:PORT`"),
-			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`", Sources: env("maxclients"), Config: decimal},
+			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`; lowered to fit the limit on open files", Sources: env("maxclients"), Config: decimal},
 		}, slices.Concat(accessFlags(), groupFlags())...),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			config, err := serveConfig(cmd)
@@ -82,12 +82,16 @@ func serveConfig(cmd *cli.Command) (server.Config, error) {
 func addressList(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
 
 func setSize(field *int64, cmd *cli.Command, flag string, byDefault func() (int64, error)) (err error) {
-	if text := cmd.String(flag); text == "" {
+	text := cmd.String(flag)
+	if text == "" {
 		*field, err = byDefault()
-	} else if *field, err = memory.ParseLimit(text); err != nil {
-		err = fmt.Errorf("--%s: %w", flag, err)
+		return err
 	}
-	return err
+	*field, err = memory.ParseSize(text)
+	if err != nil {
+		return fmt.Errorf("--%s: %w", flag, err)
+	}
+	return nil
 }
 
 // The least lets a million short items through in one command.

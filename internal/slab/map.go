@@ -8,16 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// mapBytes panics on failure: an error that depends on the machine could make
-// a replay of the log refuse a write that was once acknowledged.
-func (s *Slab) mapBytes(size, room int, gradual bool) {
-	room += size/hugePageSize + 1 // for warm's counts
-	bytes, err := unix.Mmap(-1, 0, roundUp(room, hugePageSize),
-		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
-	if err != nil {
-		panic(fmt.Sprintf("mapping %d bytes for a filter: %v", size, err))
-	}
-	s.Bytes, s.gradual = bytes[:size], gradual
+// mapBytes gives the slab its bytes outside the Go heap, with at least that capacity.
+func (s *Slab) mapBytes(size, capacity int, gradual bool) {
+	capacity += size/hugePageSize + 1 // for countDirtyPage's counts
+	s.Bytes, s.gradual = mustMap(roundUp(capacity, hugePageSize))[:size], gradual
 	if !gradual {
 		s.wantHugePages()
 	}
@@ -26,9 +20,9 @@ func (s *Slab) mapBytes(size, room int, gradual bool) {
 // wantHugePages leaves out a last, partly used one, which would be resident in full.
 func (s *Slab) wantHugePages() { adviseHugePages(s.Bytes[:len(s.Bytes)&^(hugePageSize-1)]) }
 
-// warm notes that a page is turning dirty. Once that has happened as often as
+// countDirtyPage notes that a page is turning dirty. Once that has happened as often as
 // a huge page has pages, they become one. The counts follow the end of Bytes.
-func (s *Slab) warm(page int) {
+func (s *Slab) countDirtyPage(page int) {
 	const enough = hugePageSize / PageSize
 	skew := int(uintptr(unsafe.Pointer(unsafe.SliceData(s.Bytes))) % hugePageSize)
 	start := (skew+page*PageSize)&^(hugePageSize-1) - skew
@@ -43,8 +37,10 @@ func (s *Slab) warm(page int) {
 	switch {
 	case *count == 1 && !s.gradual:
 		populate(s.Page(page)[:1])
-	case *count == enough && s.gradual && !collapse(huge):
-		s.wantHugePages() // which the kernel then makes in its own time
+	case *count == enough && s.gradual:
+		if collapsed := collapse(huge); !collapsed {
+			s.wantHugePages() // The kernel then makes them in its own time.
+		}
 	}
 }
 

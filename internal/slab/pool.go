@@ -41,7 +41,12 @@ func (p *Pool) New(size uint64) (*Slab, error) {
 	if err := p.Charge(int64(size)); err != nil {
 		return nil, err
 	}
-	return newSlab(p, int(size), p != nil && p.root().Gradual), nil
+	root := p.root()
+	s := newSlab(p, int(size), root != nil && root.Gradual)
+	if root != nil && root.used/headroomInterval != (root.used-int64(size))/headroomInterval {
+		mustHaveHeadroom()
+	}
+	return s, nil
 }
 
 // Charge counts memory held outside slabs. A negative size gives it back.

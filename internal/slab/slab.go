@@ -34,20 +34,20 @@ type Slab struct {
 	onePage  uint8 // see state
 	imaged   bool
 	released bool
-	gradual  bool // see warm
+	gradual  bool // see Pool.Gradual
 }
 
 func newSlab(pool *Pool, size int, gradual bool) *Slab {
 	s := &Slab{pool: pool}
 	// The allocator aligns whole lines, as its size classes are multiples of them.
-	room := roundUp(size, LineSize)
+	capacity := roundUp(size, LineSize)
 	if size > PageSize {
-		room += roundUp(pagesIn(size), LineSize)
+		capacity += roundUp(pagesIn(size), LineSize)
 	}
 	if s.mapped(size) {
-		s.mapBytes(size, room, gradual)
+		s.mapBytes(size, capacity, gradual)
 	} else {
-		s.Bytes = make([]byte, size, room)
+		s.Bytes = make([]byte, size, capacity)
 	}
 	return s
 }
@@ -86,7 +86,7 @@ func (s *Slab) firstTouch(offset uint64) {
 		s.keepLine(page, int(offset%PageSize/LineSize))
 	}
 	if s.mapped(len(s.Bytes)) && *s.state(page)&dirty == 0 {
-		s.warm(page)
+		s.countDirtyPage(page)
 	}
 	s.markDirty(page)
 }
