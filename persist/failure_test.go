@@ -62,7 +62,7 @@ func TestFailedFsyncIsNeverAcknowledged(t *testing.T) {
 	}
 }
 
-func TestPebbleWaitsForRoom(t *testing.T) {
+func TestPebbleWaitsForSpace(t *testing.T) {
 	for _, name := range []string{".log", ".sst", "MANIFEST"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -131,7 +131,7 @@ func (d *smallDisk) keepFull() (stop func()) {
 	}
 }
 
-func (d *smallDisk) makeRoom() { require.NoError(d, os.Remove(filepath.Join(d.mount, "other"))) }
+func (d *smallDisk) freeSpace() { require.NoError(d, os.Remove(filepath.Join(d.mount, "other"))) }
 
 func (d *smallDisk) del(keys ...string) {
 	require.NoError(d, d.client.Del(d.Context(), keys...).Err())
@@ -144,7 +144,7 @@ func TestFiltersFillTheDisk(t *testing.T) {
 	d := startOnSmallDisk(t)
 	filters := 0
 	for ; d.add(fmt.Sprint(filters)) == nil; filters++ {
-		_ = d.client.Save(t.Context()) // the last may have no room
+		_ = d.client.Save(t.Context()) // the last may have no space
 	}
 	assert.GreaterOrEqual(t, filters, 11, "two thirds of the disk hold filters")
 	d.expectEveryItem()
@@ -174,20 +174,20 @@ func TestStartOnAFullDisk(t *testing.T) {
 	require.NoError(t, d.add("a"))
 	d.Kill()
 	d.fill()
-	require.NoError(t, d.Restart(), "the ballast makes room")
+	require.NoError(t, d.Restart(), "the ballast makes space")
 	d.expectEveryItem()
 	require.Error(t, d.add("a"))
 
 	d.Kill()
 	d.fill()
 	assert.ErrorContains(t, d.Restart(), ErrDiskFull.Error())
-	d.makeRoom()
+	d.freeSpace()
 	require.NoError(t, d.Restart())
 	d.expectEveryItem()
 	d.expectWrites("a")
 }
 
-// The writes and snapshots keep Pebble flushing and compacting as the room goes.
+// The writes and snapshots keep Pebble flushing and compacting as the space goes.
 func TestAnotherProgramKeepsTheDiskFull(t *testing.T) {
 	d := startOnSmallDisk(t)
 	require.NoError(t, d.add("read"))
@@ -208,7 +208,7 @@ func TestAnotherProgramKeepsTheDiskFull(t *testing.T) {
 		assert.True(t, d.client.BFExists(t.Context(), "read", "item-0").Val())
 		assert.NoError(t, d.client.Info(t.Context()).Err())
 		stop()
-		d.makeRoom()
+		d.freeSpace()
 		writing.Wait()
 		d.expectWrites("written")
 	}

@@ -104,7 +104,8 @@ func saveBackup(path string, stream io.Reader) (persist.BackupSummary, error) {
 	if err == nil {
 		err = errors.Join(draft.Sync(), checkReplaceable(path))
 	}
-	if err = errors.Join(err, draft.Close()); err == nil {
+	err = errors.Join(err, draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {
@@ -126,7 +127,8 @@ func (s *backupStream) Read(into []byte) (int, error) {
 		ctx, cancel := context.WithTimeout(s.ctx, patience)
 		defer cancel()
 		var err error
-		if s.chunk, err = s.conn.Do(ctx, "WEIR.BACKUP", "NEXT").Text(); errors.Is(err, redis.Nil) {
+		s.chunk, err = s.conn.Do(ctx, "WEIR.BACKUP", "NEXT").Text()
+		if errors.Is(err, redis.Nil) {
 			return 0, io.EOF
 		} else if err != nil {
 			// Not wrapped: a closed connection's EOF is not the end of the backup.

@@ -95,6 +95,31 @@ func TestFiltersThatCannotBeMappedStopWeirClearly(t *testing.T) {
 	})
 }
 
+func TestASidecarTooSmallForItsGroupHasAWayBack(t *testing.T) {
+	t.Setenv(secretVariable, "correct horse battery staple")
+	eachMemoryLimit(t, func(t *testing.T, limited string) {
+		voter := testserver.Weir(t, "--group-listen", "127.0.0.1:0", "--maxmemory", "8gb")
+		client, ctx := patientClient(t, voter), t.Context()
+		require.NoError(t, client.BFAdd(ctx, "kept", "item").Err())
+		sidecar := testserver.WeirFrom(t, limited, "--group-listen", "127.0.0.1:0", "--join", voter.GroupAddr(), "--sidecar")
+		awaitCurrent := func() {
+			reader := patientClient(t, sidecar)
+			require.Eventually(t, func() bool { return reader.BFCard(ctx, "kept").Val() == 1 }, time.Minute, 10*time.Millisecond)
+		}
+		awaitCurrent()
+
+		require.NoError(t, client.BFReserve(ctx, "huge", 0.0001, 1e9).Err())
+		require.Error(t, sidecar.Wait())
+		assert.Contains(t, sidecar.Log(), "start this one on an empty directory")
+		assert.NotContains(t, sidecar.Log(), "goroutine ")
+
+		require.NoError(t, client.Del(ctx, "huge").Err())
+		require.NoError(t, os.RemoveAll(sidecar.Dir))
+		require.NoError(t, sidecar.Restart())
+		awaitCurrent()
+	})
+}
+
 func TestIdleConnectionsLeaveStorageItsDescriptors(t *testing.T) {
 	server := testserver.WeirFrom(t, underLimit(t, "--nofile=256"), "--metrics-addr", "127.0.0.1:0")
 	client, ctx := patientClient(t, server), t.Context()

@@ -58,7 +58,8 @@ func TestImagesAreExactUnderWrites(t *testing.T) {
 				scribble = func() {}
 			}
 			for _, page := range image.Pages {
-				if scribble(); succeeds {
+				scribble()
+				if succeeds {
 					copy(stored[page*PageSize:], image.AppendPage(nil, page))
 				}
 			}
