@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // for CRON_TZ in an image that has no zone files
@@ -60,13 +61,13 @@ func (d *duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Load reads a configuration file.
-func Load(path string) ([]Filter, error) {
+// Load reads a configuration file. The secrets are the server's own, to be masked in what a failed command printed.
+func Load(path string, secrets ...string) ([]Filter, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	filters, err := parse(string(text), os.LookupEnv)
+	filters, err := parse(string(text), os.LookupEnv, secrets...)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -75,7 +76,7 @@ func Load(path string) ([]Filter, error) {
 
 type environment func(name string) (value string, isSet bool)
 
-func parse(text string, env environment) ([]Filter, error) {
+func parse(text string, env environment, secrets ...string) ([]Filter, error) {
 	var file struct{ Filter []declaration }
 	meta, err := toml.Decode(text, &file)
 	if err != nil {
@@ -84,10 +85,13 @@ func parse(text string, env environment) ([]Filter, error) {
 	if unknown := meta.Undecoded(); len(unknown) > 0 {
 		return nil, fmt.Errorf("unknown key %s", unknown[0])
 	}
+	for _, d := range file.Filter { // a command inherits the variables of every other source
+		secrets = slices.Concat(secrets, loginSecrets(d.From, env))
+	}
 	var filters []Filter
 	declared := map[filter.Key]bool{}
 	for i, d := range file.Filter {
-		f, err := d.filter(env)
+		f, err := d.filter(env, secrets)
 		if err == nil && declared[f.Key] {
 			err = errors.New("the key is declared twice")
 		}
@@ -99,7 +103,7 @@ func parse(text string, env environment) ([]Filter, error) {
 	return filters, nil
 }
 
-func (d declaration) filter(env environment) (Filter, error) {
+func (d declaration) filter(env environment, secrets []string) (Filter, error) {
 	kind, isKind := filter.KindNamed(cmp.Or(strings.ToLower(d.Kind), filter.Bloom.String()))
 	f := Filter{Key: filter.Key{DB: d.DB, Name: d.Key}, Kind: kind, Force: d.Force}
 	switch {
@@ -120,7 +124,7 @@ func (d declaration) filter(env environment) (Filter, error) {
 	_, sizeErr := filter.Settings{Kind: kind, Capacity: max(f.Options.Capacity, 1), ErrorRate: cmp.Or(f.Options.ErrorRate, 0.01)}.Size()
 	var scheduleErr, sourceErr error
 	f.Schedule, scheduleErr = d.schedule()
-	f.Source, sourceErr = d.source(env)
+	f.Source, sourceErr = d.source(env, secrets)
 	return f, cmp.Or(sizeErr, scheduleErr, sourceErr)
 }
 
@@ -147,7 +151,7 @@ func (d declaration) schedule() (cron.Schedule, error) {
 	return schedule, nil
 }
 
-func (d declaration) source(env environment) (*source.Source, error) {
+func (d declaration) source(env environment, secrets []string) (*source.Source, error) {
 	// The shell expands a command's variables itself, so that their values stay text.
 	for _, match := range variable.FindAllStringSubmatch(d.From+" "+d.Exec, -1) {
 		if _, isSet := env(match[1]); !isSet {
@@ -160,7 +164,7 @@ func (d declaration) source(env environment) (*source.Source, error) {
 	}
 	return source.New(source.Spec{
 		From: from, Exec: d.Exec, Query: d.Query, Column: d.Column, Lines: d.Lines,
-		Match: d.Match, StripPrefix: d.StripPrefix, Set: d.Set,
+		Match: d.Match, StripPrefix: d.StripPrefix, Set: d.Set, Secrets: secrets,
 		IsCurrent: d.IsCurrent, Settle: time.Duration(d.Settle), MaxWait: time.Duration(d.MaxWait),
 	})
 }
@@ -169,6 +173,18 @@ var (
 	variable = regexp.MustCompile(`\$\{([A-Za-z_]\w*)\}`)
 	urlParts = regexp.MustCompile(`(?s)^(\w+://)([^@/?]*@)?([^?]*)(.*)$`) // scheme, login, place and options
 )
+
+// loginSecrets returns a source's password, and the values of the variables in its login.
+func loginSecrets(from string, env environment) []string {
+	secrets := source.URLPasswords(expand(from, env))
+	if parts := urlParts.FindStringSubmatch(from); parts != nil {
+		for _, match := range variable.FindAllStringSubmatch(parts[2], -1) {
+			value, _ := env(match[1])
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
+}
 
 // expand replaces each ${NAME}, and percent-encodes those in a URL's login and options.
 func expand(from string, env environment) string {

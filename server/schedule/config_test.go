@@ -39,6 +39,17 @@ force = true
 every = "6h"
 `
 
+func TestCommandErrorsMaskOtherSourcesPasswords(t *testing.T) {
+	filters, err := parse(example+`
+		[[filter]]
+		key = "users"
+		exec = "echo '`+secret+`, s3cret, own, db:5432' >&2; false"
+		settle = "0s"`, testEnvironment, "own")
+	require.NoError(t, err)
+	_, err = filters[2].Source.Read(t.Context(), nil, nil)
+	assert.ErrorContains(t, err, `"***, ***, ***, db:5432"`)
+}
+
 func TestParse(t *testing.T) {
 	filters, err := parse(example, testEnvironment)
 	require.NoError(t, err)
