@@ -48,6 +48,8 @@ func chooseParser(head []byte, options Options, keys *keyAdder) (parser, error) 
 		return table.parse, nil
 	case slices.ContainsFunc(first, startsJSONObject):
 		return jsonLines, nil // its error will name the stray line above the objects
+	case slices.ContainsFunc(first, startsJSONDocument):
+		return nil, errTextAboveJSON
 	}
 	return nil, cmp.Or(drawnErr, refuseAligned(first), err)
 }
@@ -82,13 +84,18 @@ func foreignFormat(first [][]byte) string {
 	return ""
 }
 
-// refuseJSON fails if text that should hold one key a line has JSON objects in it.
+var errTextAboveJSON = errors.New("other lines stand above this JSON array: remove them, " + adviceLines)
+
+// refuseJSON fails if text that should hold one key a line has JSON in it.
 func refuseJSON(first [][]byte) error {
 	i := slices.IndexFunc(first, startsJSONObject)
-	if i < 0 && !startsJSONDocument(first[0]) {
+	switch {
+	case i < 0 && slices.ContainsFunc(first, startsLongArray):
+		return errTextAboveJSON
+	case i < 0:
 		return nil
 	}
-	names, err := fieldNames(trim(first[max(i, 0)]))
+	names, err := fieldNames(trim(first[i]))
 	if err != nil {
 		return errors.New("this looks like JSON, but is neither one array nor an object on each line: " + adviceExport)
 	}

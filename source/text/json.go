@@ -27,6 +27,11 @@ func startsJSONDocument(text []byte) bool {
 	return len(first) > 0 && jsonDocumentStart.Match(trim(first[0]))
 }
 
+// startsLongArray reports whether a line opens an array of several elements. A key such as "[1]" does not.
+func startsLongArray(line []byte) bool {
+	return startsJSONDocument(line) && (string(trim(line)) == "[" || bytes.Contains(line, []byte(",")))
+}
+
 // jsonReader takes one field from each object in JSON Lines or in an array.
 // It works on the text of each value, so no number passes through a float.
 type jsonReader struct {

@@ -33,6 +33,8 @@ func TestJSONDocumentRefusals(t *testing.T) {
 		{"id", "[\n{\"id\":1}\n{\"id\":2}\n]", "line 3: the JSON is broken"},
 		{"id", `[1,2]`, `"1" is not one whole JSON object`},
 		{"", `[[1,2]]`, "not a string or a number"},
+		{"id", "// orders\n[{\"id\":1}]", "other lines stand above"},
+		{"", "SET\n[1, 2, 3]", "other lines stand above"},
 		{"", "[1]\n[2]", "a second JSON array"},
 		{"", "[1]\nx", "line 2: the JSON is broken"},
 		{"", "[1,2]]", "the JSON is broken"},

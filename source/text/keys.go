@@ -23,7 +23,11 @@ type keyAdder struct {
 // isPlain reports whether a key has only one reading. Nearly all do.
 func isPlain(key []byte) bool {
 	var found byte
-	for _, c := range key {
+	rest := key
+	for ; len(rest) >= 4; rest = rest[4:] { // four at a time, as every byte of every key comes through here
+		found |= byteClasses[rest[0]] | byteClasses[rest[1]] | byteClasses[rest[2]] | byteClasses[rest[3]]
+	}
+	for _, c := range rest {
 		found |= byteClasses[c]
 	}
 	return len(key) > 0 && found&special == 0 && (found&numberMark == 0 || found&letter != 0)

@@ -69,12 +69,17 @@ func lines(text []byte) iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
 		start := 0
 		for part := range bytes.SplitSeq(text, []byte("\r")) {
-			for line := range bytes.SplitSeq(part, []byte("\n")) {
+			for line := range bytes.Lines(part) {
+				next := start + len(line)
+				if line[len(line)-1] == '\n' {
+					line = line[:len(line)-1]
+				}
 				if len(line) > 0 && !yield(start, line) {
 					return
 				}
-				start += len(line) + 1
+				start = next
 			}
+			start++ // past the CR
 		}
 	}
 }
