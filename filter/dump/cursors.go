@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/filter"
 )
 
-// docs/migrating.md states these.
+// docs/dumps.md states these.
 const (
 	maxCursors = 1 << 14
 	maxPause   = 5 * time.Minute
