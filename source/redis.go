@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weir/weir/internal/redisinfo"
 	"github.com/weir/weir/source/stream"
 )
 
@@ -35,7 +36,8 @@ func readRedis(ctx context.Context, spec Spec, out *stream.Stream) error {
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
 	conn := client.Conn()
 	defer conn.Close()
-	if err := checkRedis(ctx, conn, spec); err != nil {
+	before, err := checkRedis(ctx, conn, spec)
+	if err != nil {
 		return err
 	}
 	if err := out.Settle(ctx, spec.Settle); err != nil {
@@ -45,10 +47,18 @@ func readRedis(ctx context.Context, spec Spec, out *stream.Stream) error {
 	if err := scanRedis(ctx, conn, spec, out); err != nil {
 		return err
 	}
-	// A failover demotes a primary, and a deleted set just ends its scan.
-	if err := checkRedis(ctx, conn, spec); err != nil || spec.Set == "" || out.IsEmpty() {
+	// The connection survives a failover, and a proxy can keep it open through a restart.
+	after, err := checkRedis(ctx, conn, spec)
+	if err != nil {
 		return err
 	}
+	if err := after.CheckUnchanged(before); err != nil {
+		return fmt.Errorf("the server: %w", err)
+	}
+	if spec.Set == "" || out.IsEmpty() {
+		return nil
+	}
+	// A deleted set just ends its scan.
 	exists, err := conn.Exists(ctx, spec.Set).Result()
 	if err == nil && exists == 0 {
 		return errors.New("the set disappeared while it was being read")
@@ -56,9 +66,25 @@ func readRedis(ctx context.Context, spec Spec, out *stream.Stream) error {
 	return err
 }
 
-// checkRedis refuses a replica, or a node that holds only some of the keys.
+// checkRedis refuses a server that may lack keys. It returns the server's INFO,
+// or nil if the login may not ask for that.
+func checkRedis(ctx context.Context, conn *redis.Conn, spec Spec) (redisinfo.Info, error) {
+	if err := checkRedisRole(ctx, conn, spec); err != nil {
+		return nil, err
+	}
+	info, err := redisinfo.Read(ctx, conn)
+	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+		return nil, err
+	}
+	if err := info.CheckHasData(); err != nil {
+		return nil, fmt.Errorf("the server: %w", err)
+	}
+	return info, nil
+}
+
+// checkRedisRole refuses a replica, or a node that holds only some of the keys.
 // It asks with HELLO, which every login may send.
-func checkRedis(ctx context.Context, conn *redis.Conn, spec Spec) error {
+func checkRedisRole(ctx context.Context, conn *redis.Conn, spec Spec) error {
 	reply, err := conn.Do(ctx, "HELLO", 2).Slice()
 	if err != nil {
 		return err

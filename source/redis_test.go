@@ -2,7 +2,9 @@ package source_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -48,8 +50,28 @@ func TestRedis(t *testing.T) {
 	assert.Error(t, readWhile("CLIENT", "KILL", "TYPE", "normal"), "a lost connection is not resumed")
 	assert.ErrorContains(t, readWhile("DEL", "ids"), "disappeared")
 
-	do("REPLICAOF", "127.0.0.1", server.Port())
-	sourcetest.AssertNeedsCurrent(t, source.Spec{From: server.URL, StripPrefix: "u[1]:"}, "not a primary")
+	do("ACL", "SETUSER", "narrow", "on", ">secret", "~*", "+scan")
+	sourcetest.AssertItems(t, source.Spec{From: "redis://narrow:secret@" + server.Addr, StripPrefix: "u[1]:"}, "1")
+}
+
+func TestRedisReplica(t *testing.T) {
+	t.Parallel()
+	primary := testserver.Redis(t, "--repl-diskless-sync-delay", "0")
+	replica := testserver.Redis(t, "--replicaof", "127.0.0.1", primary.Port())
+	writer, reader := redis.NewClient(&redis.Options{Addr: primary.Addr}), redis.NewClient(&redis.Options{Addr: replica.Addr})
+	defer writer.Close()
+	defer reader.Close()
+	await := func(field string) {
+		require.Eventually(t, func() bool { return strings.Contains(reader.Info(t.Context()).Val(), field) }, time.Minute, 10*time.Millisecond)
+	}
+	require.NoError(t, writer.Set(t.Context(), "1", "", 0).Err())
+	await("db0:keys=1")
+	await("master_link_status:up")
+	sourcetest.AssertNeedsCurrent(t, source.Spec{From: replica.URL}, "not a primary")
+
+	primary.Kill()
+	await("master_link_status:down")
+	sourcetest.AssertRefused(t, source.Spec{From: replica.URL, IsCurrent: true}, "link to its primary is down")
 }
 
 func TestRedisClusterIsRefused(t *testing.T) {

@@ -54,7 +54,7 @@ func (d *rebuildDisplay) enter(p source.Progress) {
 	switch {
 	case p.Phase == source.PhaseSettling, p.Phase == phaseBuilding:
 	case p.Phase != source.PhaseReading:
-		fmt.Fprintln(d.out, p.Phase)
+		fmt.Fprintln(d.out, escapeControls(p.Phase)) // it names database users
 		return
 	case p.TotalBytes > 0:
 		total, options = p.TotalBytes, append(options, progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true))
