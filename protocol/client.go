@@ -34,6 +34,7 @@ type client struct {
 
 	charged       atomic.Int64 // bytes, to the server's total
 	heard         bool         // input came in this interval
+	withheldFor   int          // intervals; see retries.go
 	unwatchServer func() bool
 }
 
@@ -101,6 +102,7 @@ func (c *client) serve() (idle bool) {
 		if !errors.Is(err, os.ErrDeadlineExceeded) || c.life.state() != serving {
 			break
 		}
+		c.reviewRefusal()
 		if !c.heard || intervals%intervalsPerTrim == 0 {
 			c.trim()
 		}
@@ -108,6 +110,9 @@ func (c *client) serve() (idle bool) {
 			c.setReadDeadline(time.Time{})
 			return true
 		}
+	}
+	if len(c.session.Out.Bytes) > 0 {
+		c.Flush() // replies that were withheld
 	}
 	if c.life.reason() == evicted && c.life.state() < closing {
 		c.refuse(errBuffers)
@@ -150,7 +155,9 @@ func (c *client) serveBatch(input io.Reader) error {
 		c.server.yielder.YieldIfCrowded(1)
 	}
 	err := c.pipeline.serve(&c.in)
-	c.Flush()
+	if !c.withholdsReplies() {
+		c.Flush()
+	}
 	if c.server.overBudget() {
 		c.trim()
 	}

@@ -78,7 +78,7 @@ func (p *pipeline) runWriting() {
 	if p.observer == nil {
 		p.observer = p.observe
 	}
-	refusal := p.session.Env().Keyspace.Commit(&p.entry, p.observer)
+	refusal := p.session.Commit(&p.entry, p.observer)
 	if refusal != nil {
 		p.runReading(refusal)
 	}

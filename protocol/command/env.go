@@ -76,6 +76,9 @@ func (e *Env) SetLoaded() { e.loaded.Store(true) }
 // Loaded reports whether the keyspace is open to sessions.
 func (e *Env) Loaded() bool { return e.loaded.Load() }
 
+// Available reports whether the node has loaded its data and is in touch with its group, if it has one.
+func (e *Env) Available() bool { return e.Loaded() && (e.Group == nil || !e.Group.CutOff()) }
+
 // listener passes the keyspace's changes on to the guard's leases and to clients' caches.
 type listener struct {
 	*lease.Table

@@ -60,7 +60,12 @@ func wording(err error) string {
 }
 
 // Fail replies with an error, in the words that Redis or RedisBloom would use.
-func (s *Session) Fail(err error) { s.Out.Error(wording(err)) }
+func (s *Session) Fail(err error) {
+	if errors.Is(err, filter.ErrCutOff) {
+		s.Refusal = err
+	}
+	s.Out.Error(wording(err))
+}
 
 // reword gives text in place of err if it is one of the causes.
 func reword(err error, text Error, causes ...error) error {

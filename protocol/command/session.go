@@ -27,6 +27,9 @@ type Session struct {
 	Gate       Gate
 	Tracking   tracking.Subscriber
 	Connection Connection
+	// Refusal is set by an error after which clients send their whole pipeline
+	// again. Until it is cleared every write gets it too, or would apply twice.
+	Refusal error
 
 	env    *Env
 	backup backupSession
@@ -71,8 +74,13 @@ func (s *Session) Close() {
 // Held is the bytes of memory in the session's buffers.
 func (s *Session) Held() int { return cap(s.Out.Bytes) + cap(s.found) }
 
-// Trim gives the buffers back. The replies must have been sent.
-func (s *Session) Trim() { s.Out.Bytes, s.found = nil, nil }
+// Trim gives back the buffers that are not in use.
+func (s *Session) Trim() {
+	s.found = nil
+	if len(s.Out.Bytes) == 0 {
+		s.Out.Bytes = nil
+	}
+}
 
 // Admit finds the command, and checks all that can be checked without running it.
 func (s *Session) Admit(args [][]byte) (cmd *Command, err error) {
@@ -95,6 +103,7 @@ func (s *Session) Admit(args [][]byte) (cmd *Command, err error) {
 	case s.Role < cmd.Role:
 		return nil, s.errForbidden(cmd)
 	case cmd.Flags&WhileLoading == 0 && !s.env.loaded.Load():
+		s.Refusal = errLoading
 		return nil, errLoading
 	}
 	return cmd, nil
@@ -127,6 +136,19 @@ func (s *Session) Plan(cmd *Command, args [][]byte) (filter.Mutation, error) {
 		return nil, cmd.explain(err)
 	}
 	return mutation, nil
+}
+
+// Commit appends an entry to the log, unless the session has a Refusal.
+func (s *Session) Commit(entry *filter.Entry, observe func(*filter.Tx)) error {
+	if s.Refusal == nil {
+		return s.env.Keyspace.Commit(entry, observe)
+	}
+	for _, mutation := range entry.Mutations {
+		if add, ok := mutation.(*filter.Add); ok {
+			s.env.leases.Offered(add.Key, add.Items) // the rows may exist, so no mark may hide them
+		}
+	}
+	return s.Refusal
 }
 
 // Run calls a Read or Act handler. After [ErrMustWait] the command has had no
@@ -168,6 +190,7 @@ func (s *Session) Call(args ...[]byte) {
 	if err := s.call(args); err != nil {
 		s.Fail(err)
 	}
+	s.Refusal = nil // the caller sees each reply before it sends more
 }
 
 func (s *Session) call(args [][]byte) error {
@@ -202,7 +225,7 @@ func (s *Session) callWrite(cmd *Command, args [][]byte) error {
 		return err
 	}
 	entry := &filter.Entry{Mutations: []filter.Mutation{mutation}}
-	if refusal := s.env.Keyspace.Commit(entry, func(tx *filter.Tx) { err = cmd.Reply(s, tx.Next()) }); refusal != nil {
+	if refusal := s.Commit(entry, func(tx *filter.Tx) { err = cmd.Reply(s, tx.Next()) }); refusal != nil {
 		return refusal
 	}
 	return err
