@@ -47,7 +47,8 @@ func (c *client) holding() int64 { return c.charged.Load() + int64(c.socket.Pend
 
 // account follows each write. Spare room in buffers is no reason to close a connection, as it can be trimmed.
 func (c *client) account() {
-	if c.charge(c.held()); c.server.overBudget() && c.in.Unread()+c.pipeline.transaction.size+c.socket.Pending() > smallHolding {
+	c.charge(c.held())
+	if c.server.overBudget() && c.in.Unread()+c.pipeline.transaction.size+c.socket.Pending() > smallHolding {
 		c.server.evictLargest()
 	}
 }

@@ -55,7 +55,8 @@ func TestGuardCheckOfALargeBatch(t *testing.T) {
 	var want strings.Builder
 	for i := range 3000 {
 		verdict := `+"absent" `
-		if check = append(check, strconv.Itoa(i)); i%7 == 0 && i/1024 != 1 {
+		check = append(check, strconv.Itoa(i))
+		if i%7 == 0 && i/1024 != 1 {
 			add, verdict = append(add, strconv.Itoa(i)), `+"load" `
 		}
 		want.WriteString(verdict)

@@ -71,7 +71,8 @@ func prepareInfo(s *command.Session, args [][]byte) (command.Handler, error) {
 	r := &report{Server: server, stats: server.Stats()}
 	for _, section := range sections {
 		if costly := section.title == censusSection; all || asked(section.title) || usual && !costly {
-			if r.sections = append(r.sections, section); costly {
+			r.sections = append(r.sections, section)
+			if costly {
 				r.census = server.Census(0)
 			}
 		}
@@ -185,7 +186,8 @@ func (r *report) replication() {
 	r.add("role", "master")
 	r.add("connected_slaves", 0)
 	m := r.stats.Member
-	if r.add("group_enabled", m != nil); m == nil {
+	r.add("group_enabled", m != nil)
+	if m == nil {
 		return
 	}
 	r.add("group_member_id", m.ID)

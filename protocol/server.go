@@ -32,14 +32,11 @@ import (
 	"github.com/weir/weir/protocol/command"
 )
 
-// Storage is the part of the log that administrators control.
-type Storage = command.Storage
-
 // Options configure a server.
 type Options struct {
 	// These are passed on as [command.Options].
 	Keyspace *filter.Keyspace
-	Storage  Storage
+	Storage  command.Storage
 	Rebuilds *rebuild.Jobs
 	Group    command.Group
 	Salt     func() uint64
@@ -81,7 +78,10 @@ type stats struct {
 
 // NewServer returns a server for a node's commands, which becomes the keyspace's listener.
 func NewServer(options Options) *Server {
-	node := command.Options{Keyspace: options.Keyspace, Storage: options.Storage, Rebuilds: options.Rebuilds, Group: options.Group, Salt: options.Salt, Facts: options.Facts}
+	return newServer(command.Options{Keyspace: options.Keyspace, Storage: options.Storage, Rebuilds: options.Rebuilds, Group: options.Group, Salt: options.Salt, Facts: options.Facts}, options)
+}
+
+func newServer(node command.Options, options Options) *Server {
 	s := &Server{Options: options, clients: map[int64]*client{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.MaxClientMemory = cmp.Or(s.MaxClientMemory, 1<<30)

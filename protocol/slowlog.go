@@ -15,7 +15,8 @@ func batchWords(steps []step) []string {
 		if s.command == nil {
 			continue
 		}
-		if others++; s.merged {
+		others++
+		if s.merged {
 			others += len(s.args) - 3
 			s.args = s.args[:3]
 		}

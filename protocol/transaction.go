@@ -77,7 +77,8 @@ func (p *pipeline) enqueue(cmd *command.Command, args [][]byte) {
 		p.answerError(err)
 		return
 	}
-	if p.answer("QUEUED"); !t.spoiled {
+	p.answer("QUEUED")
+	if !t.spoiled {
 		t.queue = append(t.queue, queued{cmd, args})
 	}
 }

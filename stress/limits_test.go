@@ -15,7 +15,6 @@ import (
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
 	"github.com/weir/weir/persist"
-	"github.com/weir/weir/protocol"
 )
 
 const million = 1_000_000
@@ -237,7 +236,7 @@ func TestExtremeNumbersAllocateNothing(t *testing.T) {
 	require.Contains(t, c.Do("INFO", "memory"), "used_memory_human:0B")
 }
 
-type panickingStorage struct{ protocol.Storage }
+type panickingStorage struct{ *persist.Store }
 
 func (panickingStorage) Stats() persist.Stats { panic("on purpose") }
 
@@ -245,7 +244,7 @@ func TestAPanicInAHandlerClosesOneConnection(t *testing.T) {
 	config := nodetest.Config(t)
 	config.Logger = slog.New(slog.DiscardHandler)
 	server := nodetest.StartWith(t, config)
-	server.Server.Storage = panickingStorage{server.Store}
+	server.Server.Env.Storage = panickingStorage{server.Store}
 	other := transcript.Dial(t, server.Addr())
 	// The second runs on the log's goroutine, in the midst of an entry.
 	for _, request := range []string{"LASTSAVE\r\n", "BF.ADD k a\r\nLASTSAVE\r\nBF.ADD k b\r\n"} {

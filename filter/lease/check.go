@@ -115,7 +115,8 @@ func (t *Table) Done(c Caller, items [][]byte, missing bool) (held int) {
 			continue
 		}
 		held++
-		if t.release(e); !missing || e.void {
+		t.release(e)
+		if !missing || e.void {
 			continue
 		}
 		if e.passed {

@@ -16,7 +16,8 @@ type link[T any] struct {
 func (l *list[T]) first() *T { return l.head.owner }
 
 func (l *list[T]) push(k *link[T], owner *T) {
-	if *k = (link[T]{prev: l.tail, owner: owner}); l.tail == nil {
+	*k = (link[T]{prev: l.tail, owner: owner})
+	if l.tail == nil {
 		l.head = k
 	} else {
 		l.tail.next = k

@@ -38,7 +38,8 @@ func (t *Table) schedule(now time.Duration) {
 	if s.due != 0 && s.due <= due {
 		return
 	}
-	if s.due = due; s.timer == nil {
+	s.due = due
+	if s.timer == nil {
 		s.timer = time.AfterFunc(due-now, t.sweep)
 	} else {
 		s.timer.Reset(due - now)
@@ -49,7 +50,8 @@ func (t *Table) sweep() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sweeper.due = 0
-	if t.schedule(t.expire()); len(t.entries) == 0 { // give back the room that a flood took
+	t.schedule(t.expire())
+	if len(t.entries) == 0 { // give back the room that a flood took
 		t.entries, t.holders, t.expiring, t.fullest = map[name]*entry{}, map[name]*holder{}, nil, nil
 	}
 }
@@ -58,7 +60,8 @@ func (t *Table) sweep() {
 func (t *Table) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.sweeper.closed = true; t.sweeper.timer != nil {
+	t.sweeper.closed = true
+	if t.sweeper.timer != nil {
 		t.sweeper.timer.Stop()
 	}
 }

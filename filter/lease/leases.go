@@ -12,7 +12,7 @@ type holder struct {
 	late bool
 }
 
-// Each holder pays for its guard, which cannot be forgotten while it has leases.
+// holderCost includes the key's own record, which cannot be forgotten while it has leases.
 func holderCost(g *guard, tokenSize int) int { return g.size() + holderSize + tokenSize }
 
 func (t *Table) grant(c *claim, item []byte) Verdict {
@@ -50,7 +50,8 @@ func (t *Table) release(e *entry) {
 	g, h := e.guard, e.holder
 	t.remove(e, &g.leases)
 	t.chargeLeases(g, -leaseSize-textSize(e.text))
-	if h.leases--; h.leases == 0 {
+	h.leases--
+	if h.leases == 0 {
 		delete(t.holders, h.name)
 		t.chargeLeases(g, -holderCost(g, textSize(h.text)))
 		g.loads--

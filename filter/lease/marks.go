@@ -7,7 +7,8 @@ import (
 	"github.com/weir/weir/filter"
 )
 
-// A key's marks together pay for its guard.
+// mark records that the database lacks an item. A key's first mark is also charged
+// for the key's own record, which cannot be forgotten while it has marks.
 func (t *Table) mark(item name, deadline time.Duration) {
 	g, cost := item.guard, markSize+textSize(item.text)
 	if g.marks.len == 0 {
@@ -21,7 +22,8 @@ func (t *Table) mark(item name, deadline time.Duration) {
 func (t *Table) unmark(e *entry) {
 	g := e.guard
 	t.remove(e, &g.marks)
-	if t.chargeMarks(g, -markSize-textSize(e.text)); g.marks.len == 0 {
+	t.chargeMarks(g, -markSize-textSize(e.text))
+	if g.marks.len == 0 {
 		t.chargeMarks(g, -g.size())
 		t.fullest.remove(g)
 	}
@@ -80,7 +82,8 @@ func (t *Table) Flushed(first, last uint8) {
 		}
 		t.newEpoch(g)
 		t.reset(g)
-		if g.counts = (Counts{}); g.leases.len == 0 {
+		g.counts = (Counts{})
+		if g.leases.len == 0 {
 			t.forget(g)
 		}
 	}

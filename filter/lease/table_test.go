@@ -186,7 +186,8 @@ func TestFloodsStayWithinTheLimits(t *testing.T) {
 		const flood = 24_000
 		for i := range flood {
 			key, token, item := request(strconv.Itoa(i))
-			if r.check(key, token, item); i < flood/2 {
+			r.check(key, token, item)
+			if i < flood/2 {
 				r.missing(key, token, item)
 			} else {
 				r.Endings(0, []byte(key), one(item))

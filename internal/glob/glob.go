@@ -46,7 +46,8 @@ func (p *Pattern) Match(name string) bool {
 			return pattern == ""
 		}
 		rest, ok := matchByte(pattern, name[0])
-		switch p.credit -= 1 + len(pattern) - len(rest); {
+		p.credit -= 1 + len(pattern) - len(rest)
+		switch {
 		case ok:
 			pattern, name = rest, name[1:]
 		case starred:

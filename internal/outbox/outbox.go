@@ -108,7 +108,8 @@ func (c *Conn) drain() {
 	defer c.mu.Unlock()
 	for len(c.queue) > 0 {
 		block := c.queue[0]
-		if c.queue[0], c.queue = nil, c.queue[1:]; c.err == nil {
+		c.queue[0], c.queue = nil, c.queue[1:]
+		if c.err == nil {
 			c.mu.Unlock()
 			_, err := c.Socket.Write(block)
 			c.mu.Lock()
@@ -164,7 +165,8 @@ func (c *Conn) receive(handle func(io.Reader) error) error {
 	var err error
 	waitErr := c.raw.Read(func(fd uintptr) bool {
 		for input = (rawInput{fd: int(fd)}); !input.drained; {
-			if err = handle(&input); err != nil && !input.empty {
+			err = handle(&input)
+			if err != nil && !input.empty {
 				return true
 			}
 		}
@@ -181,7 +183,8 @@ type rawInput struct {
 
 func (r *rawInput) Read(buffer []byte) (int, error) {
 	n, err := read(r.fd, buffer)
-	switch r.drained = n < len(buffer); {
+	r.drained = n < len(buffer)
+	switch {
 	case err != nil:
 		r.empty = errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR)
 		return 0, err

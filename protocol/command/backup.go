@@ -87,7 +87,8 @@ func (b *backupSession) next() ([]byte, error) {
 		b.timer.Reset(backupPatience)
 		return b.chunk[:n], nil
 	}
-	if b.end(); errors.Is(err, io.EOF) {
+	b.end()
+	if errors.Is(err, io.EOF) {
 		return nil, nil
 	}
 	return nil, err

@@ -57,7 +57,8 @@ func parseInsert(add *filter.Add, rest Words, option func(*Words) error) error {
 			return err
 		}
 	}
-	if add.Items = rest; len(rest) == 0 {
+	add.Items = rest
+	if len(rest) == 0 {
 		return errWrongArity
 	}
 	return nil

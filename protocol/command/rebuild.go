@@ -145,7 +145,8 @@ func rebuildStatus(s *Session, id rebuild.ID, _ Words) error {
 	s.env.Keyspace.Read(func(v filter.View) {
 		if f := v.At(id.Key); f != nil {
 			state, errorRate = f.State().String(), cmp.Or(f.Settings().ErrorRate, f.EstimatedErrorRate())
-			if last, _ = f.Rebuilt(); f.MayOutdateExports() {
+			last, _ = f.Rebuilt()
+			if f.MayOutdateExports() {
 				addedTo = 1
 			}
 		}

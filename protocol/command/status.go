@@ -77,7 +77,8 @@ func (e *Env) glance(f *filter.Filter) FilterStatus {
 
 func (e *Env) filterStatus(f *filter.Filter) FilterStatus {
 	status := e.glance(f)
-	if status.EstimatedErrorRate = f.EstimatedErrorRate(); f.State() == filter.Unbuilt {
+	status.EstimatedErrorRate = f.EstimatedErrorRate()
+	if f.State() == filter.Unbuilt {
 		status.EstimatedErrorRate = 1 // it answers "maybe" to all
 	}
 	return status

@@ -61,7 +61,8 @@ func (cmd *Command) derive(group string, parent *Command) {
 	cmd.leastWords, cmd.mostWords = words+least, words+most
 	for i, arg := range cmd.args.Parts {
 		if strings.HasSuffix(arg.Word, "key") {
-			if cmd.lastKey = words + i; cmd.firstKey == 0 {
+			cmd.lastKey = words + i
+			if cmd.firstKey == 0 {
 				cmd.firstKey = cmd.lastKey
 			}
 			if arg.Repeated {
@@ -94,7 +95,8 @@ func (t *Table) find(name []byte) *Command {
 		return nil
 	}
 	for i, b := range name {
-		if lower[i] = b; 'A' <= b && b <= 'Z' {
+		lower[i] = b
+		if 'A' <= b && b <= 'Z' {
 			lower[i] += 'a' - 'A'
 		}
 	}

@@ -13,7 +13,8 @@ func (r *Reader) inline(data []byte) (int, error) {
 	data = data[:min(len(data), r.Limits.InlineSize)]
 	newline := bytes.IndexByte(data[r.checked:], '\n')
 	if newline < 0 {
-		if r.checked = len(data); len(data) == r.Limits.InlineSize {
+		r.checked = len(data)
+		if len(data) == r.Limits.InlineSize {
 			return 0, ProtocolError("too big inline request")
 		}
 		return 0, nil

@@ -48,7 +48,8 @@ type Reader struct {
 func (r *Reader) Fill(src io.Reader) error {
 	r.makeRoom()
 	n, err := src.Read(r.buf[len(r.buf):min(cap(r.buf), len(r.buf)+batchBufferSize)])
-	if r.buf = r.buf[:len(r.buf)+n]; n > 0 {
+	r.buf = r.buf[:len(r.buf)+n]
+	if n > 0 {
 		return nil
 	}
 	return err
@@ -90,7 +91,8 @@ func (r *Reader) Held() int { return cap(r.buf) + cap(r.args)*int(unsafe.Sizeof(
 func (r *Reader) Next() ([][]byte, error) {
 	for r.start < len(r.buf) {
 		first, next := len(r.args), r.array
-		if r.inlined = r.buf[r.start] != '*'; r.inlined {
+		r.inlined = r.buf[r.start] != '*'
+		if r.inlined {
 			next = r.inline
 		}
 		size, err := next(r.buf[r.start:])
@@ -98,7 +100,8 @@ func (r *Reader) Next() ([][]byte, error) {
 			r.args = r.args[:first]
 			return nil, err
 		}
-		if r.last, r.start = r.start, r.start+size; len(r.args) > first {
+		r.last, r.start = r.start, r.start+size
+		if len(r.args) > first {
 			return r.args[first:], nil
 		}
 	}
