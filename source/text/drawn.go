@@ -41,7 +41,7 @@ var (
 		adviceUndrawn + ", " + adviceLines)
 
 	// footer matches what clients print under a result, such as "(3 rows)" in any language.
-	footer = regexp.MustCompile(`^(\(\d+ ?\D+\)|\d+ rows? in set.*|Time: [\d.,]+ ms.*)$`)
+	footer = regexp.MustCompile(`^(\(\d+ ?\D+\)|\d+ rows? in set.*|Time: [\d.,]+ ms.*|COMMIT|ROLLBACK)$`)
 )
 
 // isRule reports whether a line is made of dashes and joints, as a table's horizontal lines are.
@@ -50,7 +50,9 @@ func isRule(line []byte) bool {
 	if bytes.HasPrefix(line, []byte("|")) || bytes.Contains(line, []byte("- | -")) { // Markdown may pad its rule
 		line = bytes.ReplaceAll(line, []byte(" "), nil)
 	}
-	return bytes.ContainsAny(line, "-=─━═") && len(bytes.Trim(line, ruleDashes+ruleJoints)) == 0
+	// A delimited row such as "-|-" has dashes for values, and is no rule.
+	isLong := bytes.Contains(line, []byte("---")) || bytes.ContainsAny(line, "+=─━═") || hasSides(line)
+	return isLong && bytes.ContainsAny(line, "-=─━═") && len(bytes.Trim(line, ruleDashes+ruleJoints)) == 0
 }
 
 // drawnTable takes one column from a drawn table, or from several with the same header.
@@ -123,7 +125,9 @@ func isBar(r rune) bool { return r == '|' || r >= utf8.RuneSelf && strings.Conta
 // isPsqlColumn tells psql's table of one column, which has no bars, from an underlined title.
 // Its header is padded to the rule's width, and its rows start with a space.
 func isPsqlColumn(lines [][]byte) bool {
-	return len(lines) > 2 && lines[0][0] == ' ' && (lines[2][0] == ' ' || footer.Match(lines[2]))
+	header, rule := lines[0], lines[1]
+	return header[0] == ' ' && uniseg.StringWidth(string(header)) == utf8.RuneCount(rule) &&
+		len(lines) > 2 && (lines[2][0] == ' ' || footer.Match(lines[2]))
 }
 
 // newDrawnTable returns nil if the rule's joints do not match the header's bars.
@@ -175,12 +179,12 @@ func (t *drawnTable) addLine(line []byte) error {
 		if t.place == inBody && t.isBareColumn() {
 			t.keys.out.Summary.Nulls++
 		}
-	case t.place == afterHeader:
+	case t.place == afterHeader: // this is the rule under it
 		t.place, t.rowKeys = inBody, 0
 	case t.place != inBody && t.place != afterRule:
 		return t.addOutsideLine(line)
 	case t.isInnerRule(line):
-		if t.place == afterRule {
+		if t.place == afterRule { // this one is the top of another table
 			t.place = afterTable
 		} else {
 			t.place = afterRule
@@ -210,6 +214,7 @@ func (t *drawnTable) addOutsideLine(line []byte) error {
 	case t.isHeader(line):
 		t.place = afterHeader
 	case isRule(line) || footer.Match(trim(line)):
+		return nil
 	case t.isBareColumn(): // a second command's output may be keys as well
 		return t.keys.addLine(line)
 	case t.place == afterTable || hasBar(line):

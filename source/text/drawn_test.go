@@ -47,6 +47,7 @@ func TestDrawnTables(t *testing.T) {
 		"rules between rows":  {"id", "┌────┐\n│ id │\n├────┤\n│ a  │\n├────┤\n│ b  │\n└────┘", []string{"a", "b"}},
 		"Markdown":            {"id", "| n | id |\n| --- | :-: |\n|1|a.|\n| - | - |", []string{"a.", "-"}},
 		"psql unaligned":      {"id", "n|id\n1|a\n(1 row)\n", []string{"a"}},
+		"dashes for values":   {"id", "n|id\n-|-\n1|a", []string{"-", "a"}},
 		"boxed title":         {"id", "+--------+\n| Orders |\n+--------+\nn,id\n1,a", []string{"a"}},
 		"underlined title":    {"", "Keys\n----\na", []string{"Keys", "----", "a"}},
 		"keys after a table":  {"", " id \n----\n a\n(1 row)\n\nb", []string{"a", "b"}},

@@ -44,7 +44,8 @@ func chooseParser(head []byte, options Options, keys *keyAdder) (parser, error) 
 	}
 	table, err := findTable(head, options.Column, keys)
 	switch {
-	case err == nil && (drawnErr == nil || table.delimiter != '|'): // a drawn box above CSV is only its title
+	case err == nil && (table.delimiter != '|' || !errors.Is(drawnErr, errNoDrawnHeader)):
+		// Whatever looked like a drawn table is only a title above this one.
 		return table.parse, nil
 	case slices.ContainsFunc(first, startsJSONObject):
 		return jsonLines, nil // its error will name the stray line above the objects
