@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
 	"github.com/weir/weir/protocol"
+	"github.com/weir/weir/protocol/command"
 )
 
 func TestClientListShowsEachConnection(t *testing.T) {
@@ -94,9 +95,8 @@ func TestClientListAndKillDuringTraffic(t *testing.T) {
 }
 
 func TestSilentTLSClientLosesItsSlot(t *testing.T) {
-	server := protocol.NewServer(protocol.Options{
-		Keyspace: filter.New(nil, 0, time.Now),
-		Logger:   slog.New(slog.DiscardHandler), MaxClients: 1, HandshakeTimeout: time.Millisecond,
+	server := protocol.NewServer(command.Options{Keyspace: filter.New(nil, 0, time.Now)}, protocol.Options{
+		Logger: slog.New(slog.DiscardHandler), MaxClients: 1, HandshakeTimeout: time.Millisecond,
 	})
 	defer server.Close()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

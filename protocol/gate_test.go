@@ -62,7 +62,7 @@ func (g *fakeGroup) Confirm() error {
 
 func newBareServer(t *testing.T, parts command.Options) *Server {
 	parts.Keyspace, parts.Salt = memlog.Keyspace(t), func() uint64 { return 1 }
-	server := newServer(parts, Options{Logger: slog.New(slog.DiscardHandler), MaxClients: 10})
+	server := NewServer(parts, Options{Logger: slog.New(slog.DiscardHandler), MaxClients: 10})
 	t.Cleanup(server.Close)
 	return server
 }

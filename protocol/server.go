@@ -25,23 +25,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/filter"
-	"github.com/weir/weir/filter/rebuild"
 	"github.com/weir/weir/internal/outbox"
 	"github.com/weir/weir/internal/yield"
 	"github.com/weir/weir/protocol/command"
 )
 
-// Options configure a server.
+// Options configure a server's connections.
 type Options struct {
-	// These are passed on as [command.Options].
-	Keyspace *filter.Keyspace
-	Storage  command.Storage
-	Rebuilds *rebuild.Jobs
-	Group    command.Group
-	Salt     func() uint64
-	Facts    map[string]string
-
 	Logger  *slog.Logger
 	Version string
 	// Password, if set, is needed for any command. ReadPassword allows only lookups.
@@ -77,11 +67,7 @@ type stats struct {
 }
 
 // NewServer returns a server for a node's commands, which becomes the keyspace's listener.
-func NewServer(options Options) *Server {
-	return newServer(command.Options{Keyspace: options.Keyspace, Storage: options.Storage, Rebuilds: options.Rebuilds, Group: options.Group, Salt: options.Salt, Facts: options.Facts}, options)
-}
-
-func newServer(node command.Options, options Options) *Server {
+func NewServer(node command.Options, options Options) *Server {
 	s := &Server{Options: options, clients: map[int64]*client{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.MaxClientMemory = cmp.Or(s.MaxClientMemory, 1<<30)
@@ -174,6 +160,3 @@ func (s *Server) Close() {
 	s.handlers.Wait()
 	s.yielder.Close()
 }
-
-// DisplayName is [command.DisplayName].
-func DisplayName(name string) string { return command.DisplayName(name) }

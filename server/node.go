@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
+	"github.com/weir/weir/protocol/command"
 	"github.com/weir/weir/server/schedule"
 )
 
@@ -100,25 +101,27 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.stopping, n.fail = context.WithCancelCause(ctx)
 	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
 	n.Rebuilds = rebuild.New(n.Keyspace, config.Logger, config.Salt)
+	parts := command.Options{
+		Keyspace: n.Keyspace,
+		Storage:  n.Store,
+		Rebuilds: n.Rebuilds,
+		Salt:     config.Salt,
+		Facts:    n.facts(),
+	}
 	options := protocol.Options{
-		Keyspace:        n.Keyspace,
-		Storage:         n.Store,
-		Rebuilds:        n.Rebuilds,
 		Logger:          config.Logger,
 		Version:         config.Version,
 		Password:        config.Password,
 		ReadPassword:    config.ReadPassword,
-		Salt:            config.Salt,
 		MaxClients:      config.MaxClients,
 		MaxClientMemory: config.MaxClientMemory,
-		Facts:           n.facts(),
 		Shutdown:        n.shutdown,
 	}
 	if config.Group != nil {
 		n.Group = n.newGroup()
-		options.Group = n.Group
+		parts.Group = n.Group
 	}
-	n.Server = protocol.NewServer(options)
+	n.Server = protocol.NewServer(parts, options)
 	n.serve()
 	if n.stopMetrics, err = n.serveMetrics(); err != nil {
 		return nil, errors.Join(err, n.Close())

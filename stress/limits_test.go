@@ -244,7 +244,7 @@ func TestAPanicInAHandlerClosesOneConnection(t *testing.T) {
 	config := nodetest.Config(t)
 	config.Logger = slog.New(slog.DiscardHandler)
 	server := nodetest.StartWith(t, config)
-	server.Server.Env.Storage = panickingStorage{server.Store}
+	server.Server.Storage = panickingStorage{server.Store}
 	other := transcript.Dial(t, server.Addr())
 	// The second runs on the log's goroutine, in the midst of an entry.
 	for _, request := range []string{"LASTSAVE\r\n", "BF.ADD k a\r\nLASTSAVE\r\nBF.ADD k b\r\n"} {

@@ -14,7 +14,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/filter"
-	"github.com/weir/weir/protocol"
+	"github.com/weir/weir/protocol/command"
 )
 
 const statusHelp = `Lists the filters of every database, or of the one that --url names.
@@ -142,7 +142,7 @@ func newStatusRow(db int, fields map[any]any) *statusRow {
 		Rebuilding: replyAs[bool](fields["rebuilding"]), RebuildItems: number("rebuild_items"), RebuildError: text("rebuild_error"),
 	}
 	if !utf8.ValidString(row.key) {
-		row.Name, row.NameBytes = protocol.DisplayName(row.key), []byte(row.key)
+		row.Name, row.NameBytes = command.DisplayName(row.key), []byte(row.key)
 	}
 	if rate := replyAs[float64](fields["error_rate"]); rate > 0 {
 		row.ErrorRate = &rate
