@@ -50,8 +50,10 @@ type Spec struct {
 	// IsCurrent is the user's word that the source has every item added before the
 	// job began, where that cannot be checked: an export, a replica, a limited login.
 	IsCurrent bool
-	Settle    time.Duration // the pause before a live source is read; zero means DefaultSettle
-	MaxWait   time.Duration // the longest wait for open transactions; zero means DefaultMaxWait
+	// IsFollowed means that a change stream brings the rows of later writes, so only earlier writers are waited for.
+	IsFollowed bool
+	Settle     time.Duration // the pause before a live source is read; zero means DefaultSettle
+	MaxWait    time.Duration // the longest wait for open transactions; zero means DefaultMaxWait
 
 	// Secrets are masked in what a failed command printed. URLs' passwords, and those
 	// that weir reads from its environment, are masked without being listed here.
@@ -163,7 +165,7 @@ func (spec Spec) textOptions() text.Options {
 func (spec Spec) sqlSpec() sql.Spec {
 	return sql.Spec{
 		URL: spec.From, Query: spec.Query, Column: spec.Column,
-		IsCurrent: spec.IsCurrent, Settle: spec.Settle, MaxWait: spec.MaxWait,
+		IsCurrent: spec.IsCurrent, IsFollowed: spec.IsFollowed, Settle: spec.Settle, MaxWait: spec.MaxWait,
 	}
 }
 

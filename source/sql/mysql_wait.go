@@ -116,7 +116,7 @@ func (m *mysqlSession) awaited(rows [][]string, detached bool) map[string]string
 	for _, row := range rows {
 		connection, started, id, isReadOnly, hasWritten := row[0], row[1], row[2], row[3] == "1", row[4] != "0"
 		switch {
-		case isReadOnly, detached != (connection == "0"), !hasWritten && (detached || m.spec.IsCurrent):
+		case isReadOnly, detached != (connection == "0"), !hasWritten && (detached || m.spec.awaitsOnlyWriters()):
 			continue
 		case detached:
 			open[id] = fmt.Sprintf("id %s, which XA RECOVER may show", id)

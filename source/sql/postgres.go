@@ -1,7 +1,6 @@
 package sql
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/weir/weir/source/stream"
 )
@@ -45,11 +43,6 @@ const (
 	// snapshot, a table that TRUNCATE or ALTER TABLE has since rewritten looks empty.
 	// With row_security off, a query that a policy would filter fails instead.
 	pgBeginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO`
-
-	// The categories are arrays, booleans, composites, times, geometry, pseudo-types, ranges and intervals.
-	pgAmbiguousTypeSQL = `
-		SELECT format_type(oid, NULL) FROM pg_type WHERE oid = $1::oid AND typname <> 'date'
-			AND (typcategory IN ('A', 'B', 'C', 'D', 'G', 'P', 'R', 'T') OR typname IN ('float4', 'float8', 'money', 'json', 'jsonb'))`
 )
 
 // postgresSession is the connection on which the checks and the query run.
@@ -60,12 +53,16 @@ type postgresSession struct {
 
 // ReadPostgres adds the keys that a query on PostgreSQL returns.
 func ReadPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
-	conn, err := connectPostgres(ctx, spec.URL)
+	config, err := PostgresConfig(spec.URL, pgApplication)
 	if err != nil {
 		return err
 	}
+	conn, err := pgconn.ConnectConfig(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer ClosePostgres(ctx, conn)
 	p := postgresSession{conn, spec}
-	defer p.close(ctx)
 	if !spec.IsCurrent {
 		rows, err := p.query(ctx, pgReplicaSQL)
 		if err != nil {
@@ -76,7 +73,7 @@ func ReadPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
 		}
 	}
 	// Prepared transactions come second, as an open one may turn into one.
-	err = awaitTransactions(ctx, spec, out, p.lister(pgOpenSQL, strconv.AppendBool(nil, spec.IsCurrent)), p.lister(pgPreparedSQL))
+	err = awaitTransactions(ctx, spec, out, p.lister(pgOpenSQL, strconv.AppendBool(nil, spec.awaitsOnlyWriters())), p.lister(pgPreparedSQL))
 	if err != nil {
 		return err
 	}
@@ -88,7 +85,8 @@ func ReadPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
 	return err
 }
 
-func connectPostgres(ctx context.Context, url string) (*pgconn.PgConn, error) {
+// PostgresConfig says how to connect to a postgres:// URL, as the application of that name.
+func PostgresConfig(url, application string) (*pgconn.Config, error) {
 	config, err := pgconn.ParseConfig(url)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok { // a certificate or service file
 		return nil, pathErr
@@ -97,18 +95,18 @@ func connectPostgres(ctx context.Context, url string) (*pgconn.PgConn, error) {
 		return nil, stream.ErrBadURL
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	config.RuntimeParams["application_name"] = pgApplication
+	config.RuntimeParams["application_name"] = application
 	config.RuntimeParams["client_encoding"] = "UTF8"
-	return pgconn.ConnectConfig(ctx, config)
+	return config, nil
 }
 
-// close gives pgx time to cancel an interrupted query, which it does in the background.
-func (p postgresSession) close(ctx context.Context) {
+// ClosePostgres gives pgx time to cancel an interrupted query, which it does in the background.
+func ClosePostgres(ctx context.Context, conn *pgconn.PgConn) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer cancel()
-	_ = p.conn.Close(ctx)
+	_ = conn.Close(ctx)
 	select {
-	case <-p.conn.CleanupDone():
+	case <-conn.CleanupDone():
 	case <-ctx.Done():
 	}
 }
@@ -135,55 +133,25 @@ func (p postgresSession) lister(sql string, args ...[]byte) transactionLister {
 	}
 }
 
-// describe finds the key's column, and the format to ask for each column in.
-func (p postgresSession) describe(ctx context.Context) (column int, oid uint32, formats []int16, err error) {
-	statement, err := p.conn.Prepare(ctx, "", p.spec.Query, nil)
-	if err != nil {
-		return 0, 0, nil, err
-	}
-	var names []string
-	for _, field := range statement.Fields {
-		names = append(names, field.Name)
-	}
-	column, err = keyColumn(names, p.spec.Column)
-	if err != nil {
-		return 0, 0, nil, err
-	}
-	oid, formats = statement.Fields[column].DataTypeOID, make([]int16, len(names))
-	if oid == pgtype.ByteaOID {
-		formats[column] = pgtype.BinaryFormatCode
-	}
-	ambiguous, err := p.query(ctx, pgAmbiguousTypeSQL, fmt.Append(nil, oid))
-	if len(ambiguous) > 0 {
-		err = errAmbiguousType(names[column], string(ambiguous[0][0]))
-	}
-	return column, oid, formats, err
-}
-
 func (p postgresSession) readQuery(ctx context.Context, out *stream.Stream) error {
 	if err := p.conn.Exec(ctx, pgBeginSQL).Close(); err != nil {
 		return err
 	}
-	column, oid, formats, err := p.describe(ctx)
+	key, err := DescribePostgres(ctx, p.conn, p.spec.Query, p.spec.Column)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	rows := p.conn.ExecParams(ctx, p.spec.Query, nil, nil, nil, formats)
+	rows := p.conn.ExecParams(ctx, p.spec.Query, nil, nil, nil, key.formats)
 	for out.Err == nil && rows.NextRow() {
-		value := rows.Values()[column]
+		value := rows.Values()[key.index]
 		if value == nil {
 			out.Summary.Nulls++
 			continue
 		}
 		out.Add(value)
-		switch oid {
-		case pgtype.BPCharOID:
-			out.AddForm(bytes.TrimRight(value, " "), value)
-		case pgtype.NumericOID:
-			addDecimalForms(out, value)
-		}
+		key.AddForms(out, value)
 	}
 	if out.Err != nil {
 		cancel() // or Close would read all the remaining rows

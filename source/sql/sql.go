@@ -32,7 +32,16 @@ import (
 type Spec struct {
 	URL, Query, Column string
 	IsCurrent          bool
+	IsFollowed         bool
 	Settle, MaxWait    time.Duration
+}
+
+// awaitsOnlyWriters reports whether a transaction that has written nothing yet can be ignored.
+func (spec Spec) awaitsOnlyWriters() bool { return spec.IsCurrent || spec.IsFollowed }
+
+// FormAdder takes another reading of a value, if it differs from the value. A [stream.Stream] is one.
+type FormAdder interface {
+	AddForm(form, value []byte)
 }
 
 // Limits on talking to a server, other than for the query itself.
@@ -71,7 +80,7 @@ func errAmbiguousType(column, typeName string) error {
 
 // addDecimalForms adds 12.5 for 12.50, and 12 for 12.00 or 0012. Those zeros come from
 // the column's declaration, so the application may well look the key up without them.
-func addDecimalForms(out *stream.Stream, value []byte) {
+func addDecimalForms(out FormAdder, value []byte) {
 	short := value
 	if bytes.IndexByte(short, '.') >= 0 {
 		short = bytes.TrimSuffix(bytes.TrimRight(short, "0"), []byte("."))

@@ -59,7 +59,7 @@ func awaitTransactions(ctx context.Context, spec Spec, out *stream.Stream, liste
 
 func errGaveUp(spec Spec, description string) error {
 	advice := "end what is open, or raise --max-wait"
-	if !spec.IsCurrent {
+	if !spec.awaitsOnlyWriters() {
 		advice += "; --source-is-current skips transactions that have written nothing"
 	}
 	return fmt.Errorf("gave up after waiting %v for %s: %s", spec.MaxWait, description, advice)
