@@ -29,7 +29,7 @@ func (p *parts) saveBeforeClose() {
 // lone is the role of a server that is in no group. It writes its own log, and expires its own keys.
 type lone struct {
 	*parts
-	*logWriter
+	log        *logWriter
 	batch      *pebble.Batch // for commit
 	stopExpiry func()
 }
@@ -37,7 +37,7 @@ type lone struct {
 // newLone takes writes at once, after the entry at lastIndex.
 func newLone(p *parts, lastIndex uint64) *lone {
 	l := &lone{parts: p, batch: p.db.newBatch(), stopExpiry: func() {}}
-	l.logWriter = startLogWriter(logEnv{
+	l.log = startLogWriter(logEnv{
 		reserve: func(size int, essential bool) error { return p.db.budget.Take(entrySpace(size, essential)) },
 		commit:  l.commit,
 		apply:   l.apply,
@@ -65,6 +65,10 @@ func (l *lone) settleLastRun() error {
 func (l *lone) start(ctx context.Context) {
 	l.snapshots.start(ctx)
 	l.stopExpiry = inBackground(l.keyspace.RunExpiry)
+}
+
+func (l *lone) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
+	return l.log.Append(entry, observe)
 }
 
 func (l *lone) commit(batch []*request) {
@@ -98,7 +102,7 @@ func (l *lone) snapshot() error {
 func (l *lone) close() error {
 	l.stopExpiry()
 	l.snapshots.stop()
-	lastIndex := l.logWriter.stop()
+	lastIndex := l.log.stop()
 	l.saveBeforeClose()
 	return l.db.close(lastIndex, l.lossUnrecorded)
 }

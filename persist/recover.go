@@ -51,7 +51,7 @@ func (s *Store) RecoverMember(ctx context.Context, keyspace *filter.Keyspace) (*
 			return nil, err
 		}
 		return &Member{parts: l.parts, leaveLoneRole: func(m *Member) error {
-			m.snapshotIndex = l.logWriter.stop()
+			m.snapshotIndex = l.log.stop()
 			if err := s.Save(); err != nil {
 				return err
 			}
