@@ -2,7 +2,6 @@ package redisinfo
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,7 +35,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		info := Parse(text)
 		for name, value := range info {
-			assert.True(t, strings.Contains(text, name+":"+value))
+			assert.Contains(t, text, name+":"+value)
 		}
 		assert.True(t, slices.IsSorted(info.Databases()))
 	})
