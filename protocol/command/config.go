@@ -50,8 +50,8 @@ type parameter struct {
 
 func invalidValue(name string) Error { return Error("Invalid value for `" + name + "`") }
 
-func valueOutside(name, Interval string) Error {
-	return Error("Value for `" + name + "` must be in the range " + Interval)
+func valueOutside(name, interval string) Error {
+	return Error("Value for `" + name + "` must be in the range " + interval)
 }
 
 func addNumber[T int | int64 | uint64](all map[string]parameter, name string, field *T, within Interval) {
