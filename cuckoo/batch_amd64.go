@@ -6,6 +6,16 @@ import (
 	"math"
 
 	"golang.org/x/sys/cpu"
+
+	"github.com/weir/weir/internal/slab"
+)
+
+// The assembly code sees only this package's constants.
+const (
+	pageShift    = 16
+	touchedState = slab.TouchedState
+
+	_ = uint(slab.PageSize-1<<pageShift) + uint(1<<pageShift-slab.PageSize) // It compiles only if they are equal.
 )
 
 func (p plain[S]) fetch(b *batch, multiplier uint64, hashes []Hash) {
@@ -26,6 +36,24 @@ func (p plain[S]) probe(b *batch, found []bool) {
 		probe32AVX2(b, p.bytes, found[:min(len(found), batchSize)])
 	}
 }
+
+func (p plain[S]) place(b *batch, memory *slab.Slab, start, end int, stopAtHeld bool) int {
+	if !cpu.X86.HasAVX2 || p.slotBytes() != 4 {
+		return p.placePortable(b, memory, start, end, stopAtHeld)
+	}
+	next, untouched := place32AVX2(b, p.bytes, memory.PageStates(), start, end, stopAtHeld)
+	if untouched {
+		// Such pages come in runs, after a snapshot or during one.
+		return p.placePortable(b, memory, next, end, stopAtHeld)
+	}
+	return next
+}
+
+// place32AVX2 is placePortable with a bucket's four 32-bit slots side by side. It
+// cannot call Touch, so it also stops, and says so, at an item whose page needs that.
+//
+//go:noescape
+func place32AVX2(b *batch, bytes []byte, pageStates *uint8, start, end int, stopAtHeld bool) (next int, untouched bool)
 
 // fetchAVX512 is fetchPortable for eight items at a time, in a table of fewer than
 // 2^32 buckets. Values is the largest fingerprint. It fills the batch up to a multiple of eight.

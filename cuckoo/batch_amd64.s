@@ -171,3 +171,70 @@ test:
 	CMPQ CX, R11
 	JB   next
 	RET
+
+// EMPTY sets slot to the number of a bucket's first empty slot, or to 4.
+#define EMPTY(bucket, slot) \
+	VPCMPEQD  X3, bucket, bucket; \
+	VMOVMSKPS bucket, slot;       \
+	ORL       $16, slot;          \
+	BSFL      slot, slot
+
+// func place32AVX2(b *batch, bytes []byte, pageStates *uint8, start, end int, stopAtHeld bool) (next int, untouched bool)
+TEXT ·place32AVX2(SB), NOSPLIT, $0-73
+	MOVQ    b+0(FP), DI
+	MOVQ    bytes_base+8(FP), R8
+	MOVQ    pageStates+32(FP), R10
+	MOVQ    start+40(FP), CX
+	MOVQ    end+48(FP), R11
+	MOVBLZX stopAtHeld+56(FP), R12
+	MOVB    $0, untouched+72(FP)
+	VPXOR   X3, X3, X3
+	JMP     test
+
+	PCALIGN $32
+next:
+	LEAQ    (CX)(CX*1), R9
+	MOVQ    batch_offsets(DI)(R9*8), AX
+	MOVQ    (batch_offsets+8)(DI)(R9*8), DX
+	VMOVDQU (R8)(AX*1), X0
+	VMOVDQU (R8)(DX*1), X1
+	TESTL   R12, R12
+	JZ      choose
+
+	VPBROADCASTD batch_fingerprints(DI)(CX*4), X2
+	VPCMPEQD     X0, X2, X4
+	VPCMPEQD     X1, X2, X2
+	VPOR         X4, X2, X2
+	VPTEST       X2, X2
+	JNZ          done
+
+choose:
+	EMPTY(X0, BX)
+	EMPTY(X1, SI)
+	CMPL    SI, BX
+	CMOVQCS DX, AX // the second bucket, if it is emptier
+	CMOVLCS SI, BX
+	CMPL    BX, $4
+	JEQ     done
+
+	LEAQ (AX)(BX*4), AX
+	MOVQ AX, DX
+	SHRQ $const_pageShift, DX
+	NEGQ DX
+	CMPB (R10)(DX*1), $const_touchedState
+	JNE  untouched
+	MOVL batch_fingerprints(DI)(CX*4), DX
+	MOVL DX, (R8)(AX*1)
+	INCQ CX
+
+test:
+	CMPQ CX, R11
+	JLT  next
+
+done:
+	MOVQ CX, next+64(FP)
+	RET
+
+untouched:
+	MOVB $1, untouched+72(FP)
+	JMP  done

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/weir/weir/internal/prefetch"
+	"github.com/weir/weir/internal/slab"
 )
 
 // This file adds batches to a filter whose newest table is plain, and deletes them.
@@ -29,45 +30,64 @@ func (p plain[S]) add(f *Filter, hashes []Hash, added []bool, onlyNew bool) (don
 	if len(p.bytes) > nearSize && t.used > t.limit/2 {
 		p.fetchAlternates(&b, len(hashes))
 	}
-	for i, h := range hashes {
-		first, second, fingerprint := b.offsets[2*i], b.offsets[2*i+1], uint64(b.fingerprints[i])
-		held := false
-		if onlyNew || t.counters != nil {
-			held = p.matches(first, p.pattern(fingerprint))|p.matches(second, p.pattern(fingerprint)) != 0
+	for done < len(hashes) {
+		room := t.limit - min(t.load(), t.limit)
+		end := done + int(min(uint64(len(hashes)-done), room))
+		// An item that the table holds already must be skipped, or may have a counter.
+		stopAtHeld := onlyNew || t.counters != nil
+		stopped := p.place(&b, t.slab, done, end, stopAtHeld)
+		t.used += uint64(stopped - done)
+		f.count = plus(f.count, uint64(stopped-done))
+		for ; done < stopped; done++ {
+			added[done] = true
 		}
-		if held && onlyNew {
-			added[i] = false
-			continue
+		if done == len(hashes) {
+			break
 		}
-		// An item that is held may have a counter, which the general code knows about.
-		if !held && t.load() < t.limit {
-			// Slots fill from the front, so this picks the emptier bucket, as storeIn does.
-			slot, other := p.firstSlot(p.matches(first, 0)), p.firstSlot(p.matches(second, 0))
-			offset := first ^ (first^second)&-bit(other < slot) + min(slot, other)*p.slotBytes()
-			room := slot&other != plainBucketSize
-			if !room {
-				tree[0], tree[1] = first, second
-				offset, room = p.evict(t, tree[:f.plainBudget(t)])
-			}
-			if room {
-				if !t.slab.Touched(offset) { // This spares a call.
-					t.slab.Touch(offset)
-				}
-				p.put(offset, fingerprint)
-				t.used++
-				f.count, added[i] = plus(f.count, 1), true
-				continue
+
+		// The item that stopped the run needs an eviction, or else the general code.
+		tree[0], tree[1] = b.offsets[2*done], b.offsets[2*done+1]
+		fingerprint := uint64(b.fingerprints[done])
+		held := stopAtHeld && p.matches(tree[0], p.pattern(fingerprint))|p.matches(tree[1], p.pattern(fingerprint)) != 0
+		stored := !held && done < end && p.evict(t, tree[:f.plainBudget(t)], fingerprint)
+		skipped := held && onlyNew
+		if stored {
+			f.count = plus(f.count, 1)
+		} else if !skipped {
+			if err := f.add(f.salted(hashes[done])); err != nil {
+				return done, err
 			}
 		}
-		if err := f.add(f.salted(h)); err != nil {
-			return i, err
-		}
-		added[i] = true
+		added[done] = !skipped
+		done++
 		if len(f.tables) != tables {
-			return i + 1, nil
+			break
 		}
 	}
-	return len(hashes), nil
+	return done, nil
+}
+
+// placePortable puts the batch's items in turn, from start up to end, each in the
+// emptier of its two buckets, as storeIn does. It returns the number of the first
+// that it left: one whose buckets are full, or with stopAtHeld one that is there already.
+func (p plain[S]) placePortable(b *batch, memory *slab.Slab, start, end int, stopAtHeld bool) int {
+	for i := start; i < end; i++ {
+		first, second, fingerprint := b.offsets[2*i], b.offsets[2*i+1], uint64(b.fingerprints[i])
+		if stopAtHeld && p.matches(first, p.pattern(fingerprint))|p.matches(second, p.pattern(fingerprint)) != 0 {
+			return i
+		}
+		slot, other := p.firstSlot(p.matches(first, 0)), p.firstSlot(p.matches(second, 0))
+		if slot&other == plainBucketSize {
+			return i
+		}
+		// Slots fill from the front. No processor could predict this choice, so it takes no branch.
+		offset := (first ^ (first^second)&-bit(other < slot)) + min(slot, other)*p.slotBytes()
+		if !memory.Touched(offset) { // This spares a call.
+			memory.Touch(offset)
+		}
+		p.put(offset, fingerprint)
+	}
+	return end
 }
 
 // plainBudget is how many buckets [Filter.evict] is sure to visit before it folds or gives up.
@@ -106,21 +126,24 @@ func (p plain[S]) fetchAlternates(b *batch, count int) {
 	}
 }
 
-// evict frees a slot in one of the tree's two roots, which are full, and returns
-// its offset. If the tree is too small to reach an empty slot, it changes nothing.
-func (p plain[S]) evict(t *table, tree []uint64) (offset uint64, ok bool) {
+// evict stores a fingerprint in one of the tree's two roots, which are full, by
+// moving others. If the tree is too small to reach an empty slot, it changes nothing.
+func (p plain[S]) evict(t *table, tree []uint64, fingerprint uint64) (stored bool) {
 	node := p.search(tree)
 	if node == noSlot {
-		return 0, false
+		return false
 	}
-	offset = tree[node] + p.firstSlot(p.matches(tree[node], 0))*p.slotBytes()
+	offset := tree[node] + p.firstSlot(p.matches(tree[node], 0))*p.slotBytes()
 	for ; node >= 2; node = (node - 2) / 4 {
 		from := tree[(node-2)/4] + uint64(node-2)%4*p.slotBytes()
 		t.slab.Touch(offset)
 		p.put(offset, p.get(from))
 		offset = from
 	}
-	return offset, true
+	t.slab.Touch(offset)
+	p.put(offset, fingerprint)
+	t.used++
+	return true
 }
 
 // search returns the first node with an empty slot. Unlike [Filter.evict] it does not

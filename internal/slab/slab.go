@@ -80,6 +80,13 @@ func (s *Slab) Touch(offset uint64) {
 // Touched reports whether Touch would have nothing to do.
 func (s *Slab) Touched(offset uint64) bool { return *s.state(int(offset / PageSize)) == dirty }
 
+// PageStates is Touched for assembly code. The state of page i is the byte i places
+// before the result, and it equals TouchedState if Touch would have nothing to do.
+func (s *Slab) PageStates() *uint8 { return s.state(0) }
+
+// TouchedState is explained at [Slab.PageStates].
+const TouchedState = dirty
+
 func (s *Slab) firstTouch(offset uint64) {
 	page := int(offset / PageSize)
 	if *s.state(page)&frozen != 0 {
