@@ -80,6 +80,7 @@ func printSizes(out io.Writer, items uint64, rate float64) error {
 		{"bloom, fixed size", bf + " NONSCALING", filter.Settings{Kind: filter.Bloom, Capacity: items, ErrorRate: rate}},
 		{"cuckoo", cf, filter.Settings{Kind: filter.Cuckoo, Capacity: slots, ErrorRate: rate, Expansion: cuckoo.DefaultExpansion}},
 		{"cuckoo, fixed size", cf + " EXPANSION 0", filter.Settings{Kind: filter.Cuckoo, Capacity: slots, ErrorRate: rate}},
+		{"cuckoo, 32-bit default", fmt.Sprint("CF.RESERVE key ", slots), filter.Settings{Kind: filter.Cuckoo, Capacity: slots}},
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "KIND\tMEMORY\tBYTES\tBITS/ITEM\tCREATE WITH")

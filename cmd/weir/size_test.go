@@ -54,7 +54,7 @@ func TestSizeIsWhatItsCommandsTake(t *testing.T) {
 	for _, args := range [][2]string{{"1M", "0.1%"}, {"1", "0.9"}} {
 		out := mustOperate(t, "size", "--items", args[0], "--error", args[1])
 		rows := regexp.MustCompile(`([\d,]+) +[\d.]+ +((.F)\.RESERVE.*)`).FindAllStringSubmatch(out, -1)
-		require.Len(t, rows, 4)
+		require.Len(t, rows, 5)
 		for _, row := range rows {
 			c.Expect(row[2], `+"OK"`)
 			var size int

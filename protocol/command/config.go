@@ -1,6 +1,7 @@
 package command
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -173,6 +174,10 @@ func (e *Env) configWith(pairs [][]byte) (*config, error) {
 		if err != nil {
 			return nil, Errorf("ERR CONFIG SET failed (possibly related to argument '%s') - %v", pair[0], err)
 		}
+	}
+	cf := next.filters[filter.Cuckoo]
+	if _, err := cf.Size(); errors.Is(err, cuckoo.ErrErrorRate) {
+		return nil, Errorf("ERR CONFIG SET failed (possibly related to argument 'cf-error-rate') - %v", err)
 	}
 	if next.everySecond && e.Group != nil {
 		return nil, Error("ERR a member of a group needs appendfsync always")

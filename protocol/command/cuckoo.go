@@ -13,7 +13,7 @@ import (
 func cuckooCommands() []*Command {
 	return []*Command{{
 		Usage:   "CF.RESERVE key capacity [ERROR error-rate] [BUCKETSIZE size] [MAXITERATIONS iterations] [EXPANSION expansion]",
-		Summary: "Creates a cuckoo filter. With `EXPANSION 0` it never grows.",
+		Summary: "Creates a cuckoo filter, with 32-bit fingerprints unless an error rate asks for less memory. With `EXPANSION 0` it never grows.",
 		Write:   planCuckooReserve, Reply: replyOK,
 	}, {
 		Usage:   "CF.ADD key item",
@@ -45,7 +45,7 @@ func cuckooCommands() []*Command {
 		Flags:   LooksUp, Read: countCopies,
 	}, {
 		Usage:   "CF.DEL key item",
-		Summary: "Removes one copy. Deleting an item that has none can remove another item.",
+		Summary: "Removes one copy. Deleting an item that has none removes another item as often as a lookup is a false positive.",
 		Flags:   PerItem,
 		Write: func(s *Session, args [][]byte) (filter.Mutation, error) {
 			return &filter.DeleteItems{Key: s.Key(args[1]), Items: args[2:]}, nil
