@@ -125,12 +125,12 @@ func New(config Config) *Group {
 		config.Clock = time.Now
 	}
 	g := &Group{
-		Config: config, client: wire.Client{Credentials: config.Credentials, Dial: config.Dial},
+		Config: config, client: wire.NewClient(config.Credentials, config.Dial),
 		callers: make(chan wire.Route, 1), toDisk: newQueue[diskJob](), toApply: newQueue[*raftpb.Message](),
 		sending: make(chan struct{}, maxSending), stopLeading: func() {},
 		peers: map[uint64]peer{}, heartbeats: map[uint64]*raftpb.Message{},
 	}
-	g.links = wire.Links{Client: g.client, Locate: g.locate, Lost: g.lose}
+	g.links = wire.Links{Client: g.client, Locate: g.locate, Lost: g.lose, Prepare: func(*raftpb.Message) bool { return true }}
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	return g
 }
@@ -139,7 +139,7 @@ func New(config Config) *Group {
 // It returns once it has applied what it knows to be committed, without waiting for the others.
 func (g *Group) Start(ctx context.Context, listener net.Listener) (err error) {
 	server := &wire.Server{
-		Credentials: g.Credentials, Logger: g.Logger, Admit: g.admit, Receive: g.receive,
+		Credentials: g.Credentials, Logger: g.Logger, Check: g.admit, Receive: g.receive,
 		Handlers: map[string]wire.Handler{statusPath: g.answerStatus, helloPath: g.answerHello, snapshotPath: g.receiveSnapshot},
 	}
 	g.workers.Go(func() { server.Serve(g.ctx, listener) })

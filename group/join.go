@@ -60,10 +60,10 @@ func (g *Group) findGroup(ctx context.Context) (id uint64, err error) {
 		if err = g.client.Call(patience, address, statusPath, wire.Route{}, nil, &reply); err == nil {
 			return reply.Group, nil
 		}
-		if attempt < len(g.Join) && address != g.Address && !errors.Is(err, wire.ErrStranger) {
+		if attempt < len(g.Join) && address != g.Address && !errors.Is(err, wire.ErrUnauthenticated) {
 			g.Logger.Warn("waiting for the member to join through", "address", address, "error", err)
 		}
-		if errors.Is(err, wire.ErrStranger) || !g.pause(patience, tendEvery) {
+		if errors.Is(err, wire.ErrUnauthenticated) || !g.pause(patience, tendEvery) {
 			return 0, cmp.Or(ctx.Err(), fmt.Errorf("cannot join through %s: %w", address, err))
 		}
 	}

@@ -132,7 +132,7 @@ func TestAnotherSecretCannotJoin(t *testing.T) {
 	var err error
 	m.Config.Group.Credentials, err = wire.NewCredentials("another secret")
 	require.NoError(t, err)
-	require.ErrorIs(t, m.TryStart(), wire.ErrStranger)
+	require.ErrorIs(t, m.TryStart(), wire.ErrUnauthenticated)
 	assert.Len(t, g.Members[0].Group.Members(t.Context()), 1)
 }
 

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"crypto/tls"
@@ -12,41 +11,83 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 )
 
 const (
 	routeHeader = "Weir-Route"
-	dialTime    = 2 * time.Second
-	// stallTime ends a request that has stopped moving.
-	stallTime = 15 * time.Second
+	dialTimeout = 2 * time.Second
+	// stallTimeout ends a request whose body has stopped moving, or whose reply does not come.
+	stallTimeout  = 15 * time.Second
+	maxReasonSize = 1 << 10
 )
 
-// ErrStranger means that the other side is not a member with the same secret.
-var ErrStranger = errors.New("it has another WEIR_GROUP_SECRET, or that is not its --group-listen address")
+// ErrUnauthenticated means that the other side is not a member with the same secret.
+var ErrUnauthenticated = errors.New("it has another WEIR_GROUP_SECRET, or that is not its --group-listen address")
+
+var errStalled = errors.New("it has stopped answering")
 
 // Refusal is an answer that asking again will not change.
 type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
-// Route goes with every request. A Group or To of 0 means whoever answers.
+// Route goes with every request, and says who calls whom. It travels as JSON,
+// so a build ignores the fields that it does not know.
 type Route struct {
+	// A Group or To of 0 means whoever answers.
 	Group, From, To uint64
 	// Address is where From listens.
 	Address string
 	// Expected means that From's group has a member at the address that is being called.
 	Expected bool
+	// Version and Level describe From's build. The first release sends neither.
+	Version string
+	Level   uint32
 }
 
 // Dial opens a TCP connection.
 type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Client makes requests of other members, each on a connection of its own.
-type Client struct {
-	Credentials
-	Dial Dial
+// Client makes requests of other members.
+type Client struct{ transport *http.Transport }
+
+// NewClient returns a client that opens a connection for each request. Requests
+// are rare, and a kept connection could have died unseen in a partition.
+func NewClient(credentials Credentials, dial Dial) Client {
+	return Client{&http.Transport{
+		DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+			defer cancel()
+			socket, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return credentials.handshake(ctx, socket)
+		},
+		DisableKeepAlives:  true,
+		DisableCompression: true,
+		WriteBufferSize:    bufferSize,
+	}}
 }
+
+func (c Credentials) handshake(ctx context.Context, socket net.Conn) (net.Conn, error) {
+	conn := tls.Client(socket, c.tls)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		if errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) {
+			return nil, ErrUnauthenticated
+		}
+		return nil, fmt.Errorf("no TLS handshake: %w", err)
+	}
+	return abruptConn{conn}, nil
+}
+
+// abruptConn closes without TLS's closing alert, which would wait for a peer that has stopped reading.
+type abruptConn struct{ *tls.Conn }
+
+func (c abruptConn) Close() error { return c.NetConn().Close() }
 
 // Call sends a JSON request and reads the reply.
 func (c Client) Call(ctx context.Context, address, path string, route Route, request, reply any) error {
@@ -57,19 +98,15 @@ func (c Client) Call(ctx context.Context, address, path string, route Route, req
 	return c.Upload(ctx, address, path, route, bytes.NewReader(body), reply)
 }
 
-// Upload is Call with a body of any length.
+// Upload is Call with a body of any length. It does not read the body after it has returned.
 func (c Client) Upload(ctx context.Context, address, path string, route Route, body io.Reader, reply any) error {
-	conn, err := c.connect(ctx, address)
-	if err != nil {
-		return err
-	}
-	defer conn.NetConn().Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })()
-	request, err := newRequest(address, path, route, &moving{body, conn.SetDeadline})
-	if err != nil {
-		return err
-	}
-	response, err := exchange(conn, request)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
+	defer watchdog.Stop()
+	lent := &lentBody{reader: progressReader{body, func() { watchdog.Reset(stallTimeout) }}}
+	defer lent.Close()
+	response, err := c.post(ctx, address, path, route, http.Header{}, lent)
 	if err != nil {
 		return err
 	}
@@ -77,46 +114,24 @@ func (c Client) Upload(ctx context.Context, address, path string, route Route, b
 	return json.NewDecoder(response.Body).Decode(reply)
 }
 
-func (c Client) connect(ctx context.Context, address string) (*tls.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTime)
-	defer cancel()
-	socket, err := c.Dial(ctx, "tcp", address)
+// post sends a request, and turns a failing status into an error.
+func (c Client) post(ctx context.Context, address, path string, route Route, header http.Header, body io.Reader) (*http.Response, error) {
+	encodedRoute, err := json.Marshal(route)
 	if err != nil {
 		return nil, err
 	}
-	conn := tls.Client(socket, c.tls)
-	if err := conn.HandshakeContext(ctx); err != nil {
-		_ = socket.Close()
-		if errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) {
-			return nil, ErrStranger
-		}
-		return nil, fmt.Errorf("no TLS handshake: %w", err)
-	}
-	return conn, nil
-}
-
-func newRequest(address, path string, route Route, body io.Reader) (*http.Request, error) {
-	header, err := json.Marshal(route)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+address+path, body)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequest(http.MethodPost, "https://"+address+path, body)
-	if err == nil {
-		request.Header.Set(routeHeader, string(header))
-	}
-	return request, err
-}
-
-func exchange(conn *tls.Conn, request *http.Request) (*http.Response, error) {
-	if err := request.Write(conn); err != nil {
-		return nil, err
-	}
-	response, err := http.ReadResponse(bufio.NewReader(conn), request)
+	request.Header = header
+	request.Header.Set(routeHeader, string(encodedRoute))
+	response, err := c.transport.RoundTrip(request)
 	if err != nil || response.StatusCode < http.StatusBadRequest {
 		return response, err
 	}
 	defer response.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10))
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxReasonSize))
 	reason := strings.TrimSpace(string(text))
 	if response.StatusCode == http.StatusGone {
 		return nil, Refusal(reason)
@@ -124,13 +139,36 @@ func exchange(conn *tls.Conn, request *http.Request) (*http.Response, error) {
 	return nil, errors.New(reason)
 }
 
-// moving puts off a deadline for as long as it is read.
-type moving struct {
-	io.Reader
-	setDeadline func(time.Time) error
+// lentBody lets Upload take a body back. After an early reply, net/http may go
+// on reading it in the background, while the caller frees what it reads from.
+type lentBody struct {
+	mu     sync.Mutex
+	reader io.Reader // nil once closed
 }
 
-func (m *moving) Read(into []byte) (int, error) {
-	_ = m.setDeadline(time.Now().Add(stallTime)) // a closed connection shows when it is used
-	return m.Reader.Read(into)
+func (b *lentBody) Read(into []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.reader == nil {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	return b.reader.Read(into)
+}
+
+func (b *lentBody) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.reader = nil
+	return nil
+}
+
+// progressReader calls onRead before each read, to put off a timeout.
+type progressReader struct {
+	io.Reader
+	onRead func()
+}
+
+func (r progressReader) Read(into []byte) (int, error) {
+	r.onRead()
+	return r.Reader.Read(into)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/encoding/protodelim"
 )
 
 const (
@@ -23,6 +24,9 @@ type Links struct {
 	Client
 	// Locate gives a member's address, and the route to it.
 	Locate func(member uint64) (address string, _ Route)
+	// Prepare completes a message just before it is sent, or returns false to drop it.
+	// It may wait for the disk, which holds up only that message's stream.
+	Prepare func(*raftpb.Message) bool
 	// Lost reports that messages to a member did not arrive.
 	Lost func(member uint64, cause error)
 
@@ -31,11 +35,13 @@ type Links struct {
 	running sync.WaitGroup
 }
 
+// A lane names one of the two streams to a member. The bulk one carries entries.
 type lane struct {
 	member uint64
 	bulk   bool
 }
 
+// A link is a lane's queue, and the stream that its goroutine sends on.
 type link struct {
 	lane
 	queue  []*raftpb.Message
@@ -50,7 +56,8 @@ func (ls *Links) Send(ctx context.Context, m *raftpb.Message) {
 	defer ls.mu.Unlock()
 	l := ls.links[to]
 	if l == nil {
-		if l = (&link{lane: to, wake: make(chan struct{}, 1)}); ls.links == nil {
+		l = &link{lane: to, wake: make(chan struct{}, 1)}
+		if ls.links == nil {
 			ls.links = map[lane]*link{}
 		}
 		ls.links[to] = l
@@ -109,11 +116,20 @@ func (ls *Links) deliver(ctx context.Context, l *link, messages []*raftpb.Messag
 	}
 	if l.stream == nil || l.stream.open.Err() != nil {
 		address, route := ls.Locate(l.member)
-		if l.stream, err = ls.openStream(ctx, address, route); err != nil {
+		l.stream, err = ls.openStream(ctx, address, route)
+		if err != nil {
 			return err
 		}
 	}
-	return l.stream.send(messages)
+	for _, m := range messages {
+		if !ls.Prepare(m) {
+			continue
+		}
+		if _, err := protodelim.MarshalTo(l.stream.output, m); err != nil {
+			return err
+		}
+	}
+	return l.stream.output.Flush()
 }
 
 func (ls *Links) backOff(ctx context.Context, l *link, cause error) {
@@ -125,6 +141,7 @@ func (ls *Links) backOff(ctx context.Context, l *link, cause error) {
 	}
 }
 
+// retire forgets an idle link, unless a message has just arrived for it.
 func (ls *Links) retire(l *link) bool {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()

@@ -1,5 +1,11 @@
 // Package wire carries a group's traffic: HTTP over TLS 1.3, in which both
 // sides show a certificate that only the group's secret can make.
+//
+//	Client.Call, Client.Upload  --- one request, a JSON reply --->  Server.Handlers
+//	Links.Send                  --- a stream of Raft messages --->  Server.Receive
+//
+// Members of different builds talk to each other during an upgrade, so paths,
+// headers and framing never change. New requests and new JSON fields may be added.
 package wire
 
 import (
@@ -15,7 +21,7 @@ import (
 
 const (
 	commonName = "weir-group"
-	// Whoever connects sees the public key, and could test guesses against it.
+	// Whoever connects sees the public key and could test guesses against it, so deriving it is made slow.
 	stretching = 600_000
 )
 

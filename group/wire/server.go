@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // Handler answers a request. Its reply is sent as JSON.
@@ -19,8 +20,8 @@ type Handler func(ctx context.Context, route Route, body io.Reader) (reply any, 
 type Server struct {
 	Credentials
 	Logger *slog.Logger
-	// Admit comes before every request, and may refuse it.
-	Admit    func(Route) error
+	// Check comes before every request, and may refuse it.
+	Check    func(Route) error
 	Handlers map[string]Handler
 	// Receive takes what the other members' Links send.
 	Receive Receiver
@@ -36,11 +37,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		// Health checks connect and hang up, and whoever has the wrong secret is told so.
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelDebug),
-		ReadHeaderTimeout: stallTime, IdleTimeout: stallTime,
+		ReadHeaderTimeout: stallTimeout, IdleTimeout: stallTimeout,
 	}
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })()
 	if err := web.Serve(tls.NewListener(listener, s.tls)); !errors.Is(err, http.ErrServerClosed) {
-		s.Logger.Error("no longer listening to the group", "error", err)
+		s.Logger.Error("stopped listening to the group", "error", err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -52,7 +53,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer s.mu.RUnlock()
 	answered := make(chan error)
 	go func() { answered <- s.answer(w, r) }() // net/http would swallow a panic, and leave Raft half changed
-	switch err := <-answered; {
+	err := <-answered
+	switch {
 	case errors.As(err, new(Refusal)):
 		http.Error(w, err.Error(), http.StatusGone)
 	case err != nil:
@@ -68,7 +70,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 	if err := json.Unmarshal([]byte(r.Header.Get(routeHeader)), &route); err != nil {
 		return err
 	}
-	if err := s.Admit(route); err != nil {
+	if err := s.Check(route); err != nil {
 		return err
 	}
 	if r.URL.Path == messagesPath {
@@ -78,7 +80,9 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 	if handle == nil {
 		return errors.New("this weir does not know that request")
 	}
-	reply, err := handle(r.Context(), route, &moving{r.Body, http.NewResponseController(w).SetReadDeadline})
+	controller := http.NewResponseController(w)
+	extendDeadline := func() { _ = controller.SetReadDeadline(time.Now().Add(stallTimeout)) } // a closed connection fails the read too
+	reply, err := handle(r.Context(), route, progressReader{r.Body, extendDeadline})
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"time"
 
@@ -19,18 +21,16 @@ const (
 	messagesPath   = "/v1/messages"
 	maxMessageSize = 64 << 20
 
-	upgrade    = "weir-raft"
-	pulseEvery = 500 * time.Millisecond
-	silence    = 2 * time.Second
-	bufferSize = 32 << 10
+	pulseEvery     = 500 * time.Millisecond
+	silenceTimeout = 2 * time.Second
+	bufferSize     = 32 << 10
 )
 
-// Receiver takes the messages that arrived together. The slice is valid meanwhile.
+// Receiver takes the messages that arrived together. The slice is valid only during the call.
 type Receiver func(Route, []*raftpb.Message)
 
 func (s *Server) receiveStream(w http.ResponseWriter, r *http.Request, route Route) error {
-	w.Header().Set("Connection", "Upgrade")
-	w.Header().Set("Upgrade", upgrade)
+	maps.Copy(w.Header(), upgradeHeader())
 	w.WriteHeader(http.StatusSwitchingProtocols)
 	conn, _, err := http.NewResponseController(w).Hijack() // the sender waits for this, so nothing is buffered
 	if err != nil {
@@ -46,7 +46,8 @@ func (s *Server) receiveStream(w http.ResponseWriter, r *http.Request, route Rou
 		if (protodelim.UnmarshalOptions{MaxSize: maxMessageSize}).UnmarshalFrom(input, m) != nil {
 			return nil //nolint:nilerr // the sender will dial again
 		}
-		if messages = append(messages, m); input.Buffered() == 0 || len(m.GetEntries()) > 0 {
+		messages = append(messages, m)
+		if input.Buffered() == 0 || len(m.GetEntries()) > 0 {
 			s.Receive(route, messages)
 			clear(messages)
 			messages = messages[:0]
@@ -65,51 +66,45 @@ func pulse(ctx context.Context, conn io.Writer) {
 	}
 }
 
+// stream is the sending end.
 type stream struct {
 	output *bufio.Writer
-	open   context.Context
+	open   context.Context // ends when the stream does
 	close  context.CancelFunc
 }
 
 func (c Client) openStream(ctx context.Context, address string, route Route) (*stream, error) {
-	request, err := newRequest(address, messagesPath, route, nil)
+	ctx, cancel := context.WithCancel(ctx)
+	watchdog := time.AfterFunc(dialTimeout+silenceTimeout, cancel)
+	conn, err := c.upgrade(ctx, address, route)
 	if err != nil {
+		watchdog.Stop()
+		cancel()
 		return nil, err
 	}
-	request.Header.Set("Connection", "Upgrade")
-	request.Header.Set("Upgrade", upgrade)
-	conn, err := c.connect(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	s := &stream{output: bufio.NewWriterSize(conn, bufferSize)}
-	s.open, s.close = context.WithCancel(ctx)
-	context.AfterFunc(s.open, func() { _ = conn.NetConn().Close() })
-	_ = conn.SetReadDeadline(time.Now().Add(silence))
-	response, err := exchange(conn, request)
-	if err != nil {
-		s.close()
-		return nil, err
-	}
-	go s.watch(conn)
-	return s, response.Body.Close()
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	go func() {
+		defer watchdog.Stop()
+		defer cancel()
+		_, _ = io.Copy(io.Discard, progressReader{conn, func() { watchdog.Reset(silenceTimeout) }})
+	}()
+	return &stream{output: bufio.NewWriterSize(conn, bufferSize), open: ctx, close: cancel}, nil
 }
 
-func (s *stream) watch(conn *tls.Conn) {
-	defer s.close()
-	var pulses [64]byte
-	for conn.SetReadDeadline(time.Now().Add(silence)) == nil {
-		if _, err := conn.Read(pulses[:]); err != nil {
-			return
-		}
+// upgrade returns the connection, which net/http hands over as the body of a 101 response.
+func (c Client) upgrade(ctx context.Context, address string, route Route) (io.ReadWriteCloser, error) {
+	response, err := c.post(ctx, address, messagesPath, route, upgradeHeader(), nil)
+	if err != nil {
+		return nil, err
 	}
+	conn, upgraded := response.Body.(io.ReadWriteCloser)
+	if !upgraded {
+		_ = response.Body.Close()
+		return nil, fmt.Errorf("it answered %q to a request for a stream", response.Status)
+	}
+	return conn, nil
 }
 
-func (s *stream) send(messages []*raftpb.Message) error {
-	for _, m := range messages {
-		if _, err := protodelim.MarshalTo(s.output, m); err != nil {
-			return err
-		}
-	}
-	return s.output.Flush()
+func upgradeHeader() http.Header {
+	return http.Header{"Connection": {"Upgrade"}, "Upgrade": {"weir-raft"}}
 }

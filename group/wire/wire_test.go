@@ -19,10 +19,11 @@ import (
 )
 
 type fixture struct {
-	client   Client
-	address  string
-	admitted atomic.Int64
-	received chan *raftpb.Message
+	credentials Credentials
+	client      Client
+	address     string
+	checked     atomic.Int64
+	received    chan *raftpb.Message
 }
 
 func serve(t *testing.T) *fixture {
@@ -30,11 +31,15 @@ func serve(t *testing.T) *fixture {
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	f := &fixture{client: Client{credentials, new(net.Dialer).DialContext}, address: listener.Addr().String(), received: make(chan *raftpb.Message, 1000)}
+	f := &fixture{
+		credentials: credentials, client: NewClient(credentials, new(net.Dialer).DialContext),
+		address: listener.Addr().String(), received: make(chan *raftpb.Message, 1000),
+	}
 	server := &Server{
 		Credentials: credentials, Logger: slog.New(slog.DiscardHandler),
-		Admit: func(route Route) error {
-			if f.admitted.Add(1); route.From == 13 {
+		Check: func(route Route) error {
+			f.checked.Add(1)
+			if route.From == 13 {
 				return Refusal("never")
 			}
 			return nil
@@ -63,7 +68,8 @@ type tapped struct {
 }
 
 func (c tapped) Write(data []byte) (int, error) {
-	if _, _ = c.tap.Write(data); c.stuck.Load() {
+	_, _ = c.tap.Write(data)
+	if c.stuck.Load() {
 		return len(data), nil
 	}
 	return c.Conn.Write(data)
@@ -76,17 +82,34 @@ func (c tapped) Read(into []byte) (n int, err error) {
 	return n, err
 }
 
+type lockedBuffer struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(data []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Write(data)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.String()
+}
+
 func TestTrafficIsEncrypted(t *testing.T) {
 	t.Parallel()
-	f, seen := serve(t), new(bytes.Buffer)
-	f.client.Dial = func(_ context.Context, network, address string) (net.Conn, error) {
+	f, seen := serve(t), new(lockedBuffer)
+	f.client = NewClient(f.credentials, func(_ context.Context, network, address string) (net.Conn, error) {
 		conn, err := net.Dial(network, address)
 		return tapped{conn, seen, new(atomic.Bool)}, err
-	}
+	})
 	var reply string
 	require.NoError(t, f.client.Upload(t.Context(), f.address, "/echo", Route{}, strings.NewReader("a customer's id"), &reply))
 	assert.Equal(t, "a customer's id", reply)
-	assert.Positive(t, seen.Len())
+	assert.NotEmpty(t, seen.String())
 	assert.NotContains(t, seen.String(), "customer")
 	assert.Equal(t, Refusal("never"), f.client.Call(t.Context(), f.address, "/echo", Route{From: 13}, nil, &reply))
 }
@@ -97,29 +120,32 @@ func TestBothSidesNeedTheSecret(t *testing.T) {
 	other, err := NewCredentials("another secret")
 	require.NoError(t, err)
 	call := func(config *tls.Config) error {
-		return Client{Credentials{config}, f.client.Dial}.Call(t.Context(), f.address, "/echo", Route{}, nil, new(string))
+		return NewClient(Credentials{config}, new(net.Dialer).DialContext).Call(t.Context(), f.address, "/echo", Route{}, nil, new(string))
 	}
-	require.ErrorIs(t, call(other.tls), ErrStranger)
+	require.ErrorIs(t, call(other.tls), ErrUnauthenticated)
 	for _, certificates := range [][]tls.Certificate{nil, other.tls.Certificates} {
-		trusting := f.client.tls.Clone()
+		trusting := f.credentials.tls.Clone()
 		trusting.Certificates = certificates
 		require.Error(t, call(trusting))
 	}
-	assert.Zero(t, f.admitted.Load())
+	assert.Zero(t, f.checked.Load())
 }
 
 func TestALinkDialsAgainWhenItsStreamIsStuck(t *testing.T) {
 	t.Parallel()
 	f, stuck := serve(t), new(atomic.Bool)
 	var dials atomic.Int64
-	f.client.Dial = func(_ context.Context, network, address string) (net.Conn, error) {
+	f.client = NewClient(f.credentials, func(_ context.Context, network, address string) (net.Conn, error) {
 		conn, err := net.Dial(network, address)
 		if dials.Add(1) == 1 {
 			conn = tapped{conn, io.Discard, stuck}
 		}
 		return conn, err
+	})
+	links := &Links{
+		Client: f.client, Locate: func(uint64) (string, Route) { return f.address, Route{} },
+		Prepare: func(*raftpb.Message) bool { return true }, Lost: func(uint64, error) {},
 	}
-	links := &Links{Client: f.client, Locate: func(uint64) (string, Route) { return f.address, Route{} }, Lost: func(uint64, error) {}}
 	t.Cleanup(links.Wait)
 	links.Send(t.Context(), &raftpb.Message{Index: new(uint64(1))})
 	assert.EqualValues(t, 1, (<-f.received).GetIndex())
