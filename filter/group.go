@@ -3,7 +3,6 @@ package filter
 import (
 	"errors"
 	"fmt"
-	"time"
 )
 
 // What a group answers when it cannot be reached.
@@ -16,38 +15,6 @@ var (
 
 // Unreachable reports whether err is one of those two.
 func Unreachable(err error) bool { return errors.Is(err, ErrCutOff) || errors.Is(err, ErrUnconfirmed) }
-
-// MemberStatus describes one node of a group.
-type MemberStatus struct {
-	ID      string
-	Address string
-	// Role is leader, follower, joining (it will vote once it has caught up), sidecar, or starting.
-	Role string
-	// MaxMemory limits the whole group, if the member votes.
-	MaxMemory int64
-	// Reachable is false for another member that did not answer. Nothing below is known of it.
-	Reachable bool
-	// Current means that it can answer "absent".
-	Current bool
-	// Applied is its position in the group's log, and Lag how many entries it has yet to apply.
-	Applied, Lag uint64
-	// Staleness is how long ago it last knew that it had every write.
-	Staleness time.Duration
-	// Leader is the address of the leader, if it knows of one.
-	Leader           string
-	Voters, Sidecars int
-}
-
-// State is current, behind or unreachable.
-func (m MemberStatus) State() string {
-	switch {
-	case m.Current:
-		return "current"
-	case m.Reachable:
-		return "behind"
-	}
-	return "unreachable"
-}
 
 // MemberName is how people see a member's id.
 func MemberName(id uint64) string { return fmt.Sprintf("%016x", id) }

@@ -2,26 +2,26 @@ package group
 
 // LogEntries counts the entries that the node keeps.
 func (g *Group) LogEntries() (count int) {
-	g.drive(func() { count = len(g.log.marks) - 1 })
+	g.loop.drive(func() { count = g.loop.log.Len() })
 	return count
 }
 
 // QueuedWrites counts what waits for the node's disk.
 func (g *Group) QueuedWrites() int {
-	g.toDisk.mu.Lock()
-	defer g.toDisk.mu.Unlock()
-	return len(g.toDisk.items)
+	g.loop.toDisk.mu.Lock()
+	defer g.loop.toDisk.mu.Unlock()
+	return len(g.loop.toDisk.items)
 }
 
 // Ticks is the node's clock.
 func (g *Group) Ticks() (now int64) {
-	g.drive(func() { now = int64(g.now) })
+	g.loop.drive(func() { now = int64(g.loop.now) })
 	return now
 }
 
 // Parts counts those of large writes that the node holds.
 func (g *Group) Parts() (count int) {
-	for _, m := range g.members() {
+	for _, m := range g.loop.memberList() {
 		count += len(m.parts)
 	}
 	return count

@@ -11,17 +11,18 @@ import (
 type coded interface{ code(*codec.Codec) }
 
 func blanks() []coded {
-	return []coded{new(state), new(change), new(proposal), new(self), new(storedEntry)}
+	return []coded{new(state), new(change), new(proposal), new(selfRecord)}
 }
 
 func FuzzRecords(f *testing.F) {
 	node := profile{ID: 7, Address: "host:1", Sidecar: true, MaxMemory: 1 << 30}
 	for kind, record := range []coded{
 		&state{index: 5, term: 2, members: []member{{profile: node, votes: true, last: serial{1, 2}}}, removed: []uint64{9}},
-		&change{remove, node},
+		&change{action: removeMember, profile: node},
 		&proposal{member: 7, serial: serial{1, 3}, time: 1e12, essential: true, entries: [][]byte{{1, 2}, {}}},
-		&self{identity: identity{1, 2, true, false, 3}, term: 4, vote: 5, commit: 6},
-		&storedEntry{term: 2, kind: 1, data: []byte("data")},
+		&selfRecord{identity: identity{1, 2, true, false, 3}, term: 4, vote: 5, commit: 6},
+		&state{index: 5, level: groupLevel{"v2", 2}},
+		&change{action: raiseLevel, level: groupLevel{"v2", 2}},
 	} {
 		f.Add(uint8(kind), codec.Append(nil, record.code))
 	}

@@ -5,28 +5,39 @@
 //	write:  Append -> leader -> a majority's disks -> Apply on every node -> reply
 //	absent: Confirm -> read-index from the leader -> applied here -> probe again
 //
-// Consensus is go.etcd.io/raft's. One mutex guards its node and all that goes
-// with it, and whoever holds that hands on Raft's work (raft.go) to the links,
-// the scribe (disk.go) and the applier (apply.go), none of which it waits for.
+// Consensus is go.etcd.io/raft's. The loop (loop.go) owns its node, and one
+// mutex, "the group's lock". The parts on the left run under that lock. Those
+// on the right have goroutines of their own, and the loop only queues work for them:
+//
+//	readRounds  --+            +--> wire.Links      sends Raft's messages
+//	proposals   --+            +--> intake          checks a leader's disk space
+//	membership  --+--- loop ---+--> logWriter       writes and syncs the log
+//	raftlog.Log --+            +--> applier         changes the keyspace and the state
+//	                           +--> snapshotSender  sends filters to a member that is far behind
+//
+// These invariants hold throughout:
+//
+//   - Nothing waits for a disk or the network under the group's lock, so a slow
+//     disk never delays a heartbeat.
+//   - The keyspace and the replicated state (state.go) follow from the log alone.
+//     Only the applier changes them.
+//   - The applier's lock is taken before the group's lock, never after it.
+//   - Nothing enters the log or a snapshot that a member might not understand (level.go).
 package group
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/group/raftlog"
 	"github.com/weir/weir/group/wire"
-	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/persist"
 )
 
@@ -37,6 +48,8 @@ const (
 
 	// DefaultDropAfter can be short, as a sidecar that comes back later rejoins by itself.
 	DefaultDropAfter = 10 * time.Minute
+
+	defaultLogCache = 16 << 20
 )
 
 // Options say how a node takes part.
@@ -51,17 +64,36 @@ type Options struct {
 	// DropAfter is how long a node that does not vote may be silent before the leader forgets it.
 	DropAfter time.Duration
 
-	// The rest replace the usual ones, in tests.
+	// Tests set the rest, to replace the usual values.
 	Dial      wire.Dial
 	Tick      time.Duration
 	LogTail   uint64
+	LogCache  uint64
 	BatchSize int
 	Clock     func() time.Time
+	Level     filter.Level
+}
+
+func (o *Options) setDefaults() {
+	o.DropAfter = cmp.Or(o.DropAfter, DefaultDropAfter)
+	o.Tick = cmp.Or(o.Tick, defaultTick)
+	o.LogTail = cmp.Or(o.LogTail, defaultLogTail)
+	o.LogCache = cmp.Or(o.LogCache, defaultLogCache)
+	o.BatchSize = cmp.Or(o.BatchSize, defaultBatchSize)
+	o.Level = cmp.Or(o.Level, filter.NewestLevel)
+	if o.Dial == nil {
+		o.Dial = new(net.Dialer).DialContext
+	}
+	if o.Clock == nil {
+		o.Clock = time.Now
+	}
 }
 
 // Config is what a node is made of.
 type Config struct {
 	Options
+	// Version is this build's, as people know it.
+	Version  string
 	Store    *persist.Store
 	Keyspace *filter.Keyspace
 	Logger   *slog.Logger
@@ -71,181 +103,114 @@ type Config struct {
 	OnFailure func(error)
 }
 
-// Group is one node's part in a group. It is safe for concurrent use.
+// Group is one node's part in a group. It wires the parts together, and is safe for concurrent use.
 type Group struct {
-	Config
-	identity
-	disk   *persist.Member
+	config Config
+	me     *localNode
+	life   *lifecycle
 	client wire.Client
 	links  wire.Links
+	log    *backgroundLog
 
-	ctx       context.Context // ends at Close, or a failure
-	stop      context.CancelCauseFunc
-	workers   sync.WaitGroup
-	started   atomic.Bool
-	cutOff    atomic.Bool
-	callers   chan wire.Route // members that call before it has started
-	toDisk    *queue[diskJob]
-	toApply   *queue[*raftpb.Message]
-	sending   chan struct{} // holds a token for each snapshot being sent
-	receiving sync.Mutex
-	enrolling sync.Mutex
+	loop      *loop
+	bootstrap *bootstrap
+	registrar *registrar
 
-	// Changing the state takes both applier and mu, in that order, so reading it takes either.
-	applier  sync.Mutex
-	state    state
-	replayed uint64 // what it knew to be committed when it started
-	torn     error  // why the state and the keyspace no longer belong together
-
-	mu          sync.Mutex
-	node        *raft.RawNode
-	log         *log
-	now         ticks
-	ticking     bool
-	leader      uint64
-	ledAt       ticks // its last heartbeat
-	term        term
-	stopLeading func()
-	peers       map[uint64]peer
-	heartbeats  map[uint64]*raftpb.Message
-	arrived     *arrival
-	restoring   uint64 // the position of the last snapshot that Raft accepted
-	reads
-	writes
+	// These are set while the node is starting.
+	disk     *persist.Member
+	applier  *applier
+	sender   *snapshotSender
+	receiver *snapshotReceiver
 }
 
 // New returns a node that does nothing until Start.
 func New(config Config) *Group {
-	config.Tick, config.LogTail = cmp.Or(config.Tick, defaultTick), cmp.Or(config.LogTail, defaultLogTail)
-	config.DropAfter, config.BatchSize = cmp.Or(config.DropAfter, DefaultDropAfter), cmp.Or(config.BatchSize, defaultBatchSize)
-	if config.Dial == nil {
-		config.Dial = new(net.Dialer).DialContext
-	}
-	if config.Clock == nil {
-		config.Clock = time.Now
-	}
+	config.setDefaults()
 	g := &Group{
-		Config: config, client: wire.NewClient(config.Credentials, config.Dial),
-		callers: make(chan wire.Route, 1), toDisk: newQueue[diskJob](), toApply: newQueue[*raftpb.Message](),
-		sending: make(chan struct{}, maxSending), stopLeading: func() {},
-		peers: map[uint64]peer{}, heartbeats: map[uint64]*raftpb.Message{},
+		config: config,
+		me:     &localNode{address: config.Address, build: build{config.Version, config.Level}, maxMemory: config.Keyspace.MaxMemory},
+		life:   newLifecycle(config.Tick),
+		client: wire.NewClient(config.Credentials, config.Dial),
+		log:    newBackgroundLog(config.Logger.Handler()),
 	}
-	g.links = wire.Links{Client: g.client, Locate: g.locate, Lost: g.lose, Prepare: func(*raftpb.Message) bool { return true }}
-	g.ctx, g.stop = context.WithCancelCause(context.Background())
+	g.loop = newLoop(config.Options, loopEnv{
+		me: g.me, life: g.life, logger: slog.New(g.log),
+		send:         func(m *raftpb.Message) { g.links.Send(g.life.ctx, m) },
+		sendSnapshot: g.sendSnapshot,
+		whileLeading: config.Keyspace.RunExpiry,
+		onCutOff:     config.OnCutOff,
+	})
+	g.links = wire.Links{Client: g.client, Locate: g.loop.locate, Prepare: g.fillEntries, Lost: g.loop.reportLost}
+	g.bootstrap = &bootstrap{
+		me: g.me, life: g.life, client: g.client, logger: config.Logger,
+		join: config.Join, sidecar: config.Sidecar, callers: make(chan wire.Route, 1),
+	}
+	g.registrar = &registrar{
+		me: g.me, life: g.life, loop: g.loop, client: g.client, logger: config.Logger,
+		join: config.Join, usedMemory: config.Keyspace.UsedMemory,
+	}
 	return g
 }
 
-// Start recovers the keyspace, and takes part through the listener, which it will close.
-// It returns once it has applied what it knows to be committed, without waiting for the others.
-func (g *Group) Start(ctx context.Context, listener net.Listener) (err error) {
-	server := &wire.Server{
-		Credentials: g.Credentials, Logger: g.Logger, Check: g.admit, Receive: g.receive,
-		Handlers: map[string]wire.Handler{statusPath: g.answerStatus, helloPath: g.answerHello, snapshotPath: g.receiveSnapshot},
-	}
-	g.workers.Go(func() { server.Serve(g.ctx, listener) })
-	if g.disk, err = g.Store.RecoverMember(ctx, g.Keyspace); err != nil {
-		return err
-	}
-	isNew := g.disk.Self == nil
-	if isNew {
-		if err := g.enlist(ctx); err != nil {
-			return err
-		}
-	}
-	s, err := g.load(ctx)
-	if err != nil {
-		return err
-	}
-	if err := g.checkFlags(); err != nil {
-		return err
-	}
-	if !isNew && g.mayBeStray() {
-		if err := g.checkUnexpected(ctx); err != nil {
-			return err
-		}
-	}
-	s.dirty = true // its boot
-	s.finish()
-	g.replayed = s.self.commit
-	g.started.Store(true)
-	for _, run := range []func(){s.run, g.runApplier, g.runClock, g.checkJoin, g.keepEnrolled} {
-		g.workers.Go(run)
-	}
-	if err := g.await(ctx, func() bool { return g.state.index >= g.replayed }); err != nil {
-		return err
-	}
-	g.drive(func() {
-		if voters := g.state.configuration().Voters; len(voters) == 1 && voters[0] == g.id {
-			_ = g.node.Campaign()
-		}
-	})
-	g.Logger.Info("in a group", "id", filter.MemberName(g.id), "address", g.Address, "sidecar", g.sidecar)
-	return nil
+// Confirm returns once this node has applied every write that was acknowledged
+// anywhere before the call, or else returns [filter.ErrCutOff].
+func (g *Group) Confirm() error { return g.loop.confirm() }
+
+// CutOff reports whether Confirm would fail at once. It takes no lock.
+func (g *Group) CutOff() bool { return !g.life.phase().waitsForGroup() }
+
+// Append implements [filter.Appender]. It returns once a majority has the entry on disk, and it has applied here.
+func (g *Group) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
+	w := newWrite(entry, observe)
+	g.loop.drive(func() { g.loop.proposals.add(w) })
+	return <-w.done
 }
 
-// load reads what a member stores beside its filters.
-func (g *Group) load(ctx context.Context) (s *scribe, err error) {
-	s = &scribe{Group: g, batch: g.disk.NewBatch()}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if err := errors.Join(codec.Decode(g.disk.Self, s.self.code), codec.Decode(g.disk.State, g.state.code)); err != nil {
-		return nil, fmt.Errorf("%w: the group's records: %w", persist.ErrDamaged, err)
-	}
-	if g.log, err = loadLog(g.disk, &g.state); err != nil {
-		return nil, err
-	}
-	s.self.boot = max(s.self.boot+1, uint64(time.Now().UnixMilli())) // new even if the directory is an older copy
-	s.self.commit, s.last, g.identity = max(s.self.commit, g.state.index), g.log.last(), s.self.identity
-	if s.self.commit > s.last {
-		return nil, fmt.Errorf("%w: the log ends at entry %d, but had reached %d", persist.ErrDamaged, s.last, s.self.commit)
-	}
-	if g.state.index == 0 {
-		g.Keyspace.Clear()
-	}
-	g.Keyspace.Share(g.id, g)
-	g.disk.Start(ctx, replica{g})
-	g.node, err = g.newNode(s.self)
-	return s, err
-}
+// Level is the highest level that every member can apply. It takes no lock.
+func (g *Group) Level() filter.Level { return filter.Level(g.loop.level.Load()) }
 
-func (g *Group) fail(err error) {
-	if g.ctx.Err() == nil {
-		g.halt(err)
-		g.OnFailure(err)
-	}
-}
-
-func (g *Group) halt(cause error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.stop(cause)
-	g.cutOff.Store(true)
-	g.stopped = true
-	g.failWrites()
+// Gone reports whether this node leads, and has given up on a member's rebuilds.
+func (g *Group) Gone(id uint64) (gone bool) {
+	g.loop.drive(func() { gone = g.loop.leads() && g.loop.members.hasAbandonedClaims(id) })
+	return gone
 }
 
 // Close leaves the group's other members to go on. A leader first hands over to one.
 func (g *Group) Close() {
-	var hasHeir bool
-	if g.started.Load() {
-		g.drive(func() { hasHeir = g.handOver() })
-	}
-	if hasHeir {
-		ctx, cancel := context.WithTimeout(g.ctx, g.duration(electionAfter))
-		defer cancel()
-		_ = g.await(ctx, func() bool { return g.leader != 0 && !g.leads() })
-	}
-	g.halt(persist.ErrClosed)
-	g.workers.Wait()
+	g.loop.resign()
+	g.loop.stop(persist.ErrClosed)
+	g.life.workers.Wait()
 	g.links.Wait()
+	g.log.flush()
 }
 
-// pause waits, and reports whether to go on.
-func (g *Group) pause(ctx context.Context, n ticks) bool {
-	select {
-	case <-time.After(g.duration(n)):
-		return true
-	case <-ctx.Done():
-		return false
+// fail stops the node, and reports the first cause.
+func (g *Group) fail(err error) {
+	if g.loop.stop(err) {
+		g.config.OnFailure(err)
 	}
+}
+
+// run starts a worker, whose error stops the node.
+func (g *Group) run(worker func(context.Context) error) {
+	g.life.workers.Go(func() {
+		if err := worker(g.life.ctx); err != nil {
+			g.fail(err)
+		}
+	})
+}
+
+// fillEntries reads from the disk what Raft wants to send to a member that is behind the log's cache.
+// If the entries have left the log, the message is dropped, and Raft recovers as from any loss.
+func (g *Group) fillEntries(m *raftpb.Message) bool {
+	entries, err := raftlog.Fill(g.disk, m.GetEntries())
+	if err != nil && !errors.Is(err, raftlog.ErrGone) {
+		g.fail(err)
+	}
+	m.Entries = entries
+	return err == nil
+}
+
+func (g *Group) sendSnapshot(m *raftpb.Message) {
+	g.life.workers.Go(func() { g.loop.reportSnapshot(m.GetTo(), g.sender.send(m)) })
 }

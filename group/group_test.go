@@ -368,7 +368,8 @@ func TestARingNeverMovesTheKeysOfAGroupThatIsDown(t *testing.T) {
 	failed := 0
 	for key := range 20 {
 		found, err := ring.BFExists(t.Context(), fmt.Sprint(key), "x").Result()
-		if require.True(t, found || err != nil); err != nil {
+		require.True(t, found || err != nil)
+		if err != nil {
 			failed++
 		}
 	}

@@ -186,13 +186,13 @@ func TestASidecarExposesAVoterThatLostItsDiskAndStaysUp(t *testing.T) {
 func TestAMemberOfOneGroupCannotJoinAnother(t *testing.T) {
 	t.Parallel()
 	g := grouptest.Start(t, 1, 1)
-	stranger, sidecar := g.Prepare(false), g.Members[1]
-	stranger.Config.Group.Join = nil
-	stranger.Start()
+	outsider, sidecar := g.Prepare(false), g.Members[1]
+	outsider.Config.Group.Join = nil
+	outsider.Start()
 	sidecar.Stop()
-	sidecar.Config.Group.Join = []string{stranger.Name}
+	sidecar.Config.Group.Join = []string{outsider.Name}
 	require.ErrorContains(t, refusal(g, sidecar), "belongs to another group")
-	require.NoError(t, stranger.Failure())
+	require.NoError(t, outsider.Failure())
 }
 
 func TestANodeWithTooLittleMemoryIsRefused(t *testing.T) {

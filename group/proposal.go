@@ -7,14 +7,15 @@ const defaultBatchSize = 4 << 20
 
 // A proposal is the data of an entry in Raft's log.
 type proposal struct {
+	// joined is the entry that added the member, as it knew when it proposed.
 	member, joined uint64
 	serial         serial
-	// The leader sets the time, so that no other node's clock can expire a filter,
-	// and takes out the entries if they are not essential and its disk is nearly full.
-	time               int64
+	// The leader sets the time, so that no other node's clock can expire a filter.
+	time int64
+	// If the leader's disk is nearly full, it sets refused and takes the entries out. Essential ones may use its reserve.
 	essential, refused bool
 	entries            [][]byte // of package filter
-	// With parts before it or more to come, it holds only a part of one entry.
+	// A write that is too large goes in numbered parts, one to a proposal. All but the last have more set.
 	part int
 	more bool
 }
@@ -34,10 +35,13 @@ func (p *proposal) code(c *codec.Codec) {
 	}
 }
 
-func (p *proposal) encode() []byte {
+// size is a little more than the proposal takes when encoded.
+func (p *proposal) size() int {
 	size := 128
 	for _, entry := range p.entries {
 		size += 5 + len(entry)
 	}
-	return codec.Append(make([]byte, 0, size), p.code)
+	return size
 }
+
+func (p *proposal) encode() []byte { return codec.Append(make([]byte, 0, p.size()), p.code) }

@@ -2,11 +2,11 @@ package group
 
 import (
 	"context"
-	"iter"
 	"sync"
 )
 
-// A queue never makes Raft wait. Raft's own flow control bounds it.
+// A queue hands work from the loop to one worker, and never makes the loop wait.
+// It has no limit of its own, as Raft's flow control bounds what is pushed.
 type queue[T any] struct {
 	mu    sync.Mutex
 	items []T
@@ -25,21 +25,27 @@ func (q *queue[T]) push(item T) {
 	}
 }
 
-// drain yields all that is queued, again and again until ctx ends.
-func (q *queue[T]) drain(ctx context.Context) iter.Seq[[]T] {
-	return func(yield func([]T) bool) {
-		for items := []T(nil); ; clear(items) {
-			select {
-			case <-q.wake:
-			case <-ctx.Done():
-				return
-			}
-			q.mu.Lock()
-			items, q.items = q.items, items[:0]
-			q.mu.Unlock()
-			if len(items) > 0 && !yield(items) {
-				return
-			}
+// take returns all that is queued, and reuses spare for what comes next.
+func (q *queue[T]) take(spare []T) (items []T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	items, q.items = q.items, spare[:0]
+	return items
+}
+
+// consume passes all that is queued to handle, again and again, until that fails or ctx ends.
+func (q *queue[T]) consume(ctx context.Context, handle func([]T) error) error {
+	var items []T
+	for {
+		select {
+		case <-q.wake:
+		case <-ctx.Done():
+			return nil
 		}
+		items = q.take(items)
+		if err := handle(items); err != nil {
+			return err
+		}
+		clear(items)
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"go.etcd.io/raft/v3"
-
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/codec"
 )
@@ -13,141 +11,121 @@ import (
 const (
 	// readPatience outlasts an election. A node that cannot confirm a read in that time is cut off.
 	readPatience ticks = 30
-	// An idle node confirms a read this often, to know whether it is.
-	probeEvery   ticks = 10
-	askEvery     ticks = 4
-	longestEntry ticks = 400
+	// An idle node confirms a read this often, to know whether it is cut off.
+	probeEvery ticks = 10
+	// A request to the leader is repeated this often, as it may have been lost.
+	askEvery ticks = 4
 )
 
 // A round is one read-index, for all the lookups that arrived before it was asked for.
 type round struct {
 	began       ticks
 	id          []byte
-	index, term uint64 // that must be applied, once the leader has answered
+	index, term uint64 // what must be applied, once the leader has answered
 	done        chan struct{}
 	err         error
 }
 
-// A round is first gathering, then asking, and then applying.
-type reads struct {
+// readRounds tells lookups when this node has every write that was acknowledged
+// before they arrived. It runs under the group's lock. A round goes through three steps:
+//
+//	gathering  lookups join it, while the round before it is asking
+//	asking     the leader confirms with a majority that it leads, and names its commit index
+//	applying   the node applies the log up to that index
+//
+// A lookup never joins a round that is asking. That answer may be on its way
+// already, while an add is acknowledged on another node.
+type readRounds struct {
+	view
+	askLeader   func(id []byte)
+	onConfirmed func()
+	onTimeout   func()
+
 	gathering, asking *round
 	applying          []*round
-	rounds            uint64
+	count             uint64
 	askedAt           ticks
-	current           bool   // the last round succeeded
-	confirmedAt       ticks  // when the last one that did began
-	newest            uint64 // the furthest commit that it has heard of
-	applyingSince     ticks  // when the applier began its entry, or 0
+	confirmedAt       ticks // when the last round that succeeded began
 }
 
-// Confirm returns once this node has applied every write that was acknowledged
-// anywhere before the call, or else returns [filter.ErrCutOff].
-func (g *Group) Confirm() error {
-	if g.cutOff.Load() {
-		return filter.ErrCutOff
+// join returns the round that a lookup must wait for.
+func (rs *readRounds) join() *round {
+	if rs.gathering == nil {
+		rs.count++
+		id := serial{rs.me.incarnation, rs.count}
+		rs.gathering = &round{began: *rs.now, id: codec.Append(nil, id.code), done: make(chan struct{})}
 	}
-	var r *round
-	g.drive(func() { r = g.joinRound() })
-	select {
-	case <-r.done:
-		return r.err
-	case <-g.ctx.Done():
-		return filter.ErrCutOff
-	}
-}
-
-// CutOff reports whether Confirm would fail at once. It takes no lock.
-func (g *Group) CutOff() bool { return g.cutOff.Load() }
-
-func (g *Group) joinRound() *round {
-	if g.gathering == nil {
-		g.rounds++
-		g.gathering = &round{began: g.now, id: codec.Append(nil, (&serial{g.boot, g.rounds}).code), done: make(chan struct{})}
-	}
-	r := g.gathering
-	g.nextRound()
+	r := rs.gathering
+	rs.askNext()
 	return r
 }
 
-func (g *Group) nextRound() {
-	if g.asking == nil && g.gathering != nil {
-		g.asking, g.gathering = g.gathering, nil
-		g.askForIndex()
+func (rs *readRounds) askNext() {
+	if rs.asking == nil && rs.gathering != nil {
+		rs.asking, rs.gathering = rs.gathering, nil
+		rs.ask()
 	}
 }
 
-func (g *Group) askForIndex() {
-	if g.asking != nil {
-		g.askedAt = g.now
-		g.node.ReadIndex(g.asking.id)
+// ask sends the request of the round that is asking, if there is one.
+func (rs *readRounds) ask() {
+	if rs.asking != nil {
+		rs.askedAt = *rs.now
+		rs.askLeader(rs.asking.id)
 	}
 }
 
-func (g *Group) takeReadIndex(answer raft.ReadState) {
-	r := g.asking
-	if r == nil || !bytes.Equal(answer.RequestCtx, r.id) {
+// answer takes the leader's commit index. The round waits for an entry of the
+// current term too, as a lone voter answers even before it knows what it had
+// committed when it crashed. The first entry of its new term comes after all of that.
+func (rs *readRounds) answer(id []byte, index, currentTerm uint64) {
+	r := rs.asking
+	if r == nil || !bytes.Equal(id, r.id) {
 		return
 	}
-	// A lone voter answers even before it knows what it had committed when it crashed.
-	// The first entry of its new term comes after all of that.
-	r.index, r.term = answer.Index, g.node.BasicStatus().GetTerm()
-	g.asking, g.applying, g.newest = nil, append(g.applying, r), max(g.newest, answer.Index)
-	g.finishRounds()
-	g.nextRound()
+	r.index, r.term = index, currentTerm
+	rs.asking, rs.applying = nil, append(rs.applying, r)
+	rs.finishApplied()
+	rs.askNext()
 }
 
-// finishRounds follows an answer, and each entry applied.
-func (g *Group) finishRounds() {
-	g.applying = slices.DeleteFunc(g.applying, func(r *round) bool {
-		if r.index > g.state.index || r.term > g.state.term {
+// finishApplied ends the rounds that the state has reached.
+func (rs *readRounds) finishApplied() {
+	rs.applying = slices.DeleteFunc(rs.applying, func(r *round) bool {
+		if r.index > rs.state.index || r.term > rs.state.term {
 			return false
 		}
+		rs.confirmedAt = r.began
+		rs.onConfirmed()
 		close(r.done)
-		if g.confirmedAt = r.began; !g.current {
-			g.current = true
-			g.cutOff.Store(false)
-			g.Logger.Info("this node has caught up with its group")
-			g.proposeNext()
-		}
 		return true
 	})
 }
 
-func (g *Group) tendReads() {
-	rounds := slices.DeleteFunc(slices.Concat(g.applying, []*round{g.asking, g.gathering}), func(r *round) bool { return r == nil })
-	switch {
+// open returns the rounds that have not ended, oldest first.
+func (rs *readRounds) open() []*round {
+	rounds := slices.Concat(rs.applying, []*round{rs.asking, rs.gathering})
+	return slices.DeleteFunc(rounds, func(r *round) bool { return r == nil })
+}
+
+func (rs *readRounds) tick(isCurrent, inLongEntry bool) {
+	switch rounds := rs.open(); {
 	case len(rounds) == 0:
-		if !g.current || g.now-g.confirmedAt >= probeEvery {
-			g.joinRound()
+		if !isCurrent || rs.since(rs.confirmedAt) >= probeEvery {
+			rs.join()
 		}
-	case len(g.applying) > 0 && g.current && g.inLongEntry():
+	case len(rs.applying) > 0 && isCurrent && inLongEntry:
 		for _, r := range rounds {
-			r.began++
+			r.began++ // this tick does not count against it
 		}
-	case g.now-rounds[0].began >= readPatience:
-		g.giveUp(rounds)
-	case g.now-g.askedAt >= askEvery:
-		g.askForIndex()
-	}
-}
-
-// inLongEntry is true during a large COPY, say. Every node pauses for that, as a lone server does, and none is behind.
-func (g *Group) inLongEntry() bool {
-	return g.applyingSince != 0 && g.now-g.applyingSince > heartbeatEvery && g.now-g.applyingSince < longestEntry
-}
-
-func (g *Group) giveUp(rounds []*round) {
-	g.applying, g.asking, g.gathering, g.current = nil, nil, nil, false
-	if !g.cutOff.Swap(true) {
-		if g.OnCutOff(); g.state.index > 0 { // a new node is expected to be
-			g.Logger.Warn(filter.ErrCutOff.Error())
+	case rs.since(rounds[0].began) >= readPatience:
+		rs.applying, rs.asking, rs.gathering = nil, nil, nil
+		rs.onTimeout()
+		for _, r := range rounds {
+			r.err = filter.ErrCutOff
+			close(r.done)
 		}
-	}
-	for _, r := range rounds {
-		r.err = filter.ErrCutOff
-		close(r.done)
-	}
-	if g.log.last() < g.term.commit { // a leader whose disk has stalled can still send heartbeats
-		g.handOver()
+	case rs.since(rs.askedAt) >= askEvery:
+		rs.ask()
 	}
 }

@@ -3,11 +3,13 @@ package group
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"math"
 	"time"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/group/raftlog"
 	"github.com/weir/weir/persist"
 )
 
@@ -22,37 +24,47 @@ func Recover(ctx context.Context, options persist.Options) (last uint64, err err
 	keyspace := filter.New(store, math.MaxInt64, time.Now)
 	defer keyspace.Close()
 	defer func() { err = errors.Join(err, store.Close()) }()
-	g := New(Config{Store: store, Keyspace: keyspace, Logger: slog.New(slog.DiscardHandler)})
-	g.halt(persist.ErrClosed) // so that Raft does nothing
-	if g.disk, err = store.RecoverMember(ctx, keyspace); err != nil {
+	disk, err := store.RecoverMember(ctx, keyspace)
+	if err != nil {
 		return 0, err
 	}
-	if g.disk.Self == nil {
+	if disk.Self == nil {
 		return 0, errors.New("the directory does not belong to a member of a group")
 	}
-	if _, err := g.load(ctx); err != nil {
+	thisBuild := build{level: filter.NewestLevel}
+	stored, err := loadRecords(disk, thisBuild, 0)
+	if err != nil {
 		return 0, err
 	}
-	if g.state.index == 0 {
+	if stored.state.index == 0 {
 		return 0, errors.New("this member never received the group's filters")
 	}
-	return g.log.last(), g.discharge()
+	applier := &applier{keyspace: keyspace, state: stored.state, disk: disk, build: thisBuild, observer: noObserver{}}
+	// No snapshot is taken on the way, as entries that were never committed
+	// must not stay applied in a directory that is still a member's.
+	return stored.log.Last(), disk.Discharge(func() error { return applyAndDistrust(applier, stored.log) })
 }
 
-// discharge takes no snapshot on the way, as entries that were never committed
-// must not stay applied in a directory that is still a member's.
-func (g *Group) discharge() error {
-	return g.disk.Discharge(func() error {
-		for g.state.index < g.log.last() {
-			entries, err := g.log.Entries(g.state.index+1, g.log.last()+1, maxInFlight)
-			if err == nil {
-				err = g.apply(entries, nil)
-			}
-			if err != nil {
-				return err
-			}
+func applyAndDistrust(a *applier, log *raftlog.Log) error {
+	for a.state.index < log.Last() {
+		entries, err := log.Entries(a.state.index+1, log.Last()+1, maxInFlight)
+		if err != nil {
+			return err
 		}
-		g.Keyspace.Apply(g.Keyspace.Index()+1, &filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{}}}, nil)
-		return nil
-	})
+		if err := a.apply(entries, nil); err != nil {
+			return err
+		}
+	}
+	a.keyspace.Apply(a.keyspace.Index()+1, &filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{}}}, nil)
+	return nil
 }
+
+// noObserver lets an applier run without Raft.
+type noObserver struct{}
+
+func (noObserver) drive(act func())                                     { act() }
+func (noObserver) proposalBegins(*proposal) []*write                    { return nil }
+func (noObserver) changeApplied(uint64, change, *raftpb.ConfChangeType) {}
+func (noObserver) entryApplied()                                        {}
+func (noObserver) snapshotInstalled()                                   {}
+func (noObserver) deliver([]*raftpb.Message)                            {}

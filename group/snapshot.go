@@ -3,87 +3,65 @@ package group
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"errors"
-	"fmt"
 	"io"
+	"log/slog"
 	"math"
+	"sync"
 	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
-	"go.etcd.io/raft/v3/tracker"
 	"google.golang.org/protobuf/encoding/protodelim"
 
-	"github.com/weir/weir/group/wire"
+	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/persist"
 )
 
-// docs/group.md states these.
-const (
-	// defaultLogTail is kept before a snapshot, for members that are only a little behind.
-	defaultLogTail = 8 << 20
-	// The leader keeps more for those that it hears from, up to this beyond what a snapshot would send.
-	spareHold       = 256 << 20
-	holdFor   ticks = 100
+// A snapshot goes from the leader's disk to a member's as one request, so it never has to fit in memory:
+//
+//	length | Raft's message, with the state as its snapshot's data | the filters, as a backup
 
-	maxSending = 4
-)
+// maxSending is how many snapshots a leader sends at once. docs/group.md states it.
+const maxSending = 4
 
-// replica lets the storage take snapshots.
-type replica struct{ *Group }
-
-func (r replica) Pause(freeze func(state []byte)) (index uint64, _ error) {
-	r.applier.Lock()
-	defer r.applier.Unlock()
-	if r.torn == nil {
-		freeze(codec.Append(nil, r.state.code))
-	}
-	return r.state.index, r.torn
+// A snapshotSender sends snapshots to members whose next entry has left the log.
+type snapshotSender struct {
+	life   *lifecycle
+	logger *slog.Logger
+	export func() (state []byte, filters io.ReadCloser, _ error)
+	upload func(to uint64, body io.Reader) error
+	slots  chan struct{} // holds a token for each snapshot being sent
 }
 
-func (r replica) Release(index uint64) (keep uint64) {
-	mostHeld := spareHold + uint64(r.Keyspace.UsedMemory())
-	r.drive(func() {
-		keep = r.log.reachingBack(index, r.LogTail)
-		oldest := r.log.reachingBack(r.log.last(), mostHeld)
-		r.eachFollower(func(id uint64, progress tracker.Progress) {
-			needs := progress.Next - 1
-			if progress.State == tracker.StateReplicate {
-				needs = progress.Match
-			}
-			if needs >= oldest && r.silence(id) < holdFor {
-				keep = min(keep, needs)
-			}
-		})
-		r.log.cut(keep)
-	})
-	return keep
+func newSnapshotSender(life *lifecycle, logger *slog.Logger,
+	export func() ([]byte, io.ReadCloser, error), upload func(uint64, io.Reader) error,
+) *snapshotSender {
+	return &snapshotSender{life: life, logger: logger, export: export, upload: upload, slots: make(chan struct{}, maxSending)}
 }
 
-// sendSnapshot sends Raft's message with the group's state in it, and then the filters, straight from the disk.
-func (g *Group) sendSnapshot(m *raftpb.Message) {
+// send returns what Raft must be told. After a failure it waits first, as Raft tries again at once.
+func (s *snapshotSender) send(m *raftpb.Message) raft.SnapshotStatus {
 	select {
-	case g.sending <- struct{}{}:
-	case <-g.ctx.Done():
-		return
+	case s.slots <- struct{}{}:
+	case <-s.life.ctx.Done():
+		return raft.SnapshotFailure
 	}
-	began := time.Now()
-	address, route := g.locate(m.GetTo())
-	err := g.upload(address, route, m)
-	<-g.sending
-	outcome := raft.SnapshotFinish
+	began, to := time.Now(), filter.MemberName(m.GetTo())
+	err := s.transfer(m)
+	<-s.slots
 	if err == nil {
-		g.Logger.Info("sent a snapshot", "to", address, "took", time.Since(began).Round(time.Millisecond))
-	} else if outcome = raft.SnapshotFailure; g.pause(g.ctx, electionAfter) {
-		g.Logger.Warn("could not send a snapshot", "to", address, "error", err)
+		s.logger.Info("sent a snapshot", "to", to, "took", time.Since(began).Round(time.Millisecond))
+		return raft.SnapshotFinish
 	}
-	g.drive(func() { g.node.ReportSnapshot(m.GetTo(), outcome) })
+	if running := s.life.sleep(s.life.ctx, electionAfter); running {
+		s.logger.Warn("could not send a snapshot", "to", to, "error", err)
+	}
+	return raft.SnapshotFailure
 }
 
-func (g *Group) upload(address string, route wire.Route, m *raftpb.Message) error {
-	state, filters, err := g.disk.Export()
+func (s *snapshotSender) transfer(m *raftpb.Message) error {
+	state, filters, err := s.export()
 	if err != nil {
 		return err
 	}
@@ -93,74 +71,62 @@ func (g *Group) upload(address string, route wire.Route, m *raftpb.Message) erro
 	if _, err := protodelim.MarshalTo(&head, m); err != nil {
 		return err
 	}
-	return g.client.Upload(g.ctx, address, snapshotPath, route, io.MultiReader(&head, filters), new(any))
+	return s.upload(m.GetTo(), io.MultiReader(&head, filters))
 }
 
-// An arrival is a snapshot that is on disk, and not yet installed.
-type arrival struct {
+// importedFilters are another member's, on disk beside this one's. See [persist.Import].
+type importedFilters interface {
+	Install(pause func(replaceFilters func() error) error) error
+	Discard()
+}
+
+// A receivedSnapshot is on disk, and not yet installed.
+type receivedSnapshot struct {
 	state   state
-	filters persist.Import
+	filters importedFilters
 }
 
-func (g *Group) receiveSnapshot(_ context.Context, route wire.Route, body io.Reader) (any, error) {
-	if !g.receiving.TryLock() {
-		return nil, errors.New("another snapshot is arriving")
-	}
-	defer g.receiving.Unlock()
-	g.Logger.Info("receiving a snapshot", "from", route.Address)
-	input, m, a := bufio.NewReader(body), new(raftpb.Message), new(arrival)
-	err := protodelim.UnmarshalOptions{MaxSize: math.MaxInt32}.UnmarshalFrom(input, m) // the state may hold parts of large writes
-	if err == nil {
-		err = codec.Decode(m.GetSnapshot().GetData(), a.state.code)
-	}
-	if err == nil {
-		a.filters, err = g.disk.Import(m.GetSnapshot().GetData(), input)
-	}
-	if err != nil {
-		g.Logger.Warn("could not receive a snapshot", "from", route.Address, "error", err)
-		return nil, err
-	}
-	m.Snapshot = a.state.snapshot()
-	g.drive(func() {
-		g.arrived = a
-		g.step(m)
-	})
-	var unwanted *arrival
-	if g.drive(func() { unwanted, g.arrived = g.arrived, nil }); unwanted != nil {
-		unwanted.filters.Discard()
-	}
-	return nil, nil
+// A snapshotReceiver stores one snapshot at a time, and then offers it to Raft.
+type snapshotReceiver struct {
+	build  build
+	logger *slog.Logger
+	store  func(state []byte, filters io.Reader) (importedFilters, error)
+	offer  func(*raftpb.Message, *receivedSnapshot) (accepted bool)
+
+	busy sync.Mutex
 }
 
-// takeArrival follows Raft's acceptance of a snapshot, if there is one.
-func (g *Group) takeArrival(accepted *raftpb.Snapshot) (a *arrival) {
-	if !raft.IsEmptySnap(accepted) {
-		a, g.arrived = g.arrived, nil
-		g.restoring = a.state.index
+func (r *snapshotReceiver) receive(from string, body io.Reader) error {
+	if !r.busy.TryLock() {
+		return errors.New("another snapshot is arriving")
 	}
-	return a
-}
-
-func (g *Group) install(a *arrival) error {
-	err := a.filters.Install(func(replaceFilters func() error) error {
-		g.applier.Lock()
-		defer g.applier.Unlock()
-		if g.torn = replaceFilters(); g.torn != nil {
-			return g.torn
-		}
-		g.drive(func() {
-			g.state = a.state
-			g.log.reset(a.state.index, a.state.term)
-			g.finishRounds()
-		})
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("installing a snapshot: %w", err)
+	defer r.busy.Unlock()
+	r.logger.Info("receiving a snapshot", "from", from)
+	m, snapshot := new(raftpb.Message), new(receivedSnapshot)
+	if err := r.read(bufio.NewReader(body), m, snapshot); err != nil {
+		err = snapshot.state.level.explain(err, r.build)
+		r.logger.Warn("could not receive a snapshot", "from", from, "error", err)
+		return err
 	}
-	g.Logger.Info("installed a snapshot")
-	if used, limit := g.Keyspace.UsedMemory(), g.Keyspace.MaxMemory(); used > limit {
-		g.Logger.Warn("the group's filters take more than this node's maxmemory", "used", used, "maxmemory", limit)
+	m.Snapshot = snapshot.state.snapshot()
+	if accepted := r.offer(m, snapshot); !accepted {
+		snapshot.filters.Discard()
 	}
 	return nil
+}
+
+func (r *snapshotReceiver) read(input *bufio.Reader, m *raftpb.Message, snapshot *receivedSnapshot) (err error) {
+	framing := protodelim.UnmarshalOptions{MaxSize: math.MaxInt32} // the state may hold parts of large writes
+	if err := framing.UnmarshalFrom(input, m); err != nil {
+		return err
+	}
+	encodedState := m.GetSnapshot().GetData()
+	if err := codec.Decode(encodedState, snapshot.state.code); err != nil {
+		return err
+	}
+	if err := snapshot.state.level.check(r.build); err != nil {
+		return err
+	}
+	snapshot.filters, err = r.store(encodedState, input)
+	return err
 }

@@ -21,9 +21,10 @@ type state struct {
 	index, term uint64 // of the last entry applied
 	members     []member
 	removed     []uint64 // may not come back; oldest first
+	level       groupLevel
 }
 
-// profile is what a node says of itself.
+// profile is what a node says of itself. It also travels as JSON, so its fields keep their names.
 type profile struct {
 	ID        uint64
 	Address   string
@@ -31,6 +32,7 @@ type profile struct {
 	MaxMemory int64
 }
 
+// A member is a node as the state records it.
 type member struct {
 	profile
 	votes  bool
@@ -40,26 +42,27 @@ type member struct {
 	parts [][]byte
 }
 
-// take follows admits, and returns the parts of a write if the proposal completes them.
-func (m *member) take(p *proposal) (parts [][]byte) {
+// record notes a proposal that the state accepts, and returns the parts of a write if it completes them.
+func (m *member) record(p *proposal) (parts [][]byte) {
 	if p.isPart() && !p.refused {
 		parts = slices.Concat(m.parts[:p.part], p.entries)
 	}
-	if m.last, m.parts = p.serial, nil; p.more {
+	m.last, m.parts = p.serial, nil
+	if p.more {
 		m.parts, parts = parts, nil
 	}
 	return parts
 }
 
 // A serial orders one member's proposals, across its restarts.
-type serial struct{ boot, number uint64 }
+type serial struct{ incarnation, number uint64 }
 
 func (s serial) after(other serial) bool {
-	return cmp.Or(cmp.Compare(s.boot, other.boot), cmp.Compare(s.number, other.number)) > 0
+	return cmp.Or(cmp.Compare(s.incarnation, other.incarnation), cmp.Compare(s.number, other.number)) > 0
 }
 
 func (s *serial) code(c *codec.Codec) {
-	codec.Int(c, &s.boot)
+	codec.Int(c, &s.incarnation)
 	codec.Int(c, &s.number)
 }
 
@@ -73,6 +76,7 @@ func (p *profile) code(c *codec.Codec) {
 func (s *state) code(c *codec.Codec) {
 	codec.Int(c, &s.index)
 	codec.Int(c, &s.term)
+	s.level.code(c) // it comes early, so that a build which cannot decode the rest can say which version can
 	codec.List(c, &s.members, func(m *member) {
 		m.code(c)
 		c.Bool(&m.votes)
@@ -118,63 +122,24 @@ func (s *state) memoryLimit() int64 {
 	return limit
 }
 
-// admits reports whether a proposal is to apply: it is a member's, and later than that member's last.
-// A node that is dropped loses its last, so nothing that it proposed before then may apply.
-func (s *state) admits(p *proposal) bool {
+// accepts reports whether a proposal is to apply: it is a member's, and later than that member's last.
+// The state forgets the last serial of a node that is dropped, so nothing that it proposed before it joined again may apply.
+func (s *state) accepts(p *proposal) bool {
 	m := s.find(p.member)
 	return m != nil && p.joined == m.joined && p.serial.after(m.last) && p.part <= len(m.parts)
 }
 
-// A change to the membership can be proposed any number of times.
-type change struct {
-	action action
-	profile
+// has reports whether a member has that very profile.
+func (s *state) has(p profile) bool {
+	m := s.find(p.ID)
+	return m != nil && m.profile == p
 }
 
-type action uint8
+func (s *state) isRemoved(id uint64) bool { return slices.Contains(s.removed, id) }
 
-const (
-	enrol   action = iota // adds a node that does not vote yet, or updates its profile
-	promote               // gives it a vote
-	drop                  // forgets it until it comes back
-	remove                // forgets it for good
-)
+// neverGrew is true of a group of one that no member has been removed from.
+func (s *state) neverGrew() bool { return len(s.members) == 1 && len(s.removed) == 0 }
 
-func (ch *change) code(c *codec.Codec) {
-	if codec.Int(c, &ch.action); ch.action > remove {
-		c.Fail(codec.ErrMalformed)
-	}
-	ch.profile.code(c)
+func hasAddress(members []member, address string) bool {
+	return slices.ContainsFunc(members, func(m member) bool { return m.Address == address })
 }
-
-// apply returns what Raft must be told of a change, which may be nothing.
-func (s *state) apply(ch change) *raftpb.ConfChangeType {
-	m := s.find(ch.ID)
-	switch {
-	case ch.action == enrol && m != nil:
-		m.profile = ch.profile
-	case ch.action == enrol && !slices.Contains(s.removed, ch.ID) && len(s.members) < maxMembers:
-		s.members = append(s.members, member{profile: ch.profile, joined: s.index + 1})
-		return raftpb.ConfChangeAddLearnerNode.Enum()
-	case ch.action == remove && m == nil && !slices.Contains(s.removed, ch.ID):
-		s.ban(ch.ID)
-	case m == nil:
-	case ch.action == promote && !m.votes && !m.Sidecar:
-		m.votes = true
-		return raftpb.ConfChangeAddNode.Enum()
-	case ch.action >= drop && (!m.votes || len(s.configuration().Voters) > 1):
-		s.members = slices.DeleteFunc(s.members, func(m member) bool { return m.ID == ch.ID })
-		if ch.action == remove {
-			s.ban(ch.ID)
-		}
-		return raftpb.ConfChangeRemoveNode.Enum()
-	}
-	return nil
-}
-
-func (s *state) ban(id uint64) {
-	s.removed = append(s.removed[max(0, len(s.removed)+1-maxRemoved):], id)
-}
-
-// untouched is true of a group of one that no member has been removed from.
-func (s *state) untouched() bool { return len(s.members) == 1 && len(s.removed) == 0 }

@@ -4,47 +4,92 @@ import (
 	"context"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group/wire"
 )
 
+// MemberStatus describes one node of a group. Members send it to each other as JSON, so its fields keep their names.
+type MemberStatus struct {
+	ID      string
+	Address string
+	// Role is leader, follower, joining (it will vote once it has caught up), sidecar, starting or stopped.
+	Role string
+	// MaxMemory limits the whole group, if the member votes.
+	MaxMemory int64
+	// Reachable is false for another member that did not answer. Nothing below is known of it.
+	Reachable bool
+	// Version is that of its build, or empty for the first release, which reports none.
+	Version string
+	// Level is the highest that its build can apply, and GroupLevel the highest that it may write.
+	Level, GroupLevel filter.Level
+	// Current means that it can answer "absent".
+	Current bool
+	// Applied is its position in the group's log, and Lag how many entries it has yet to apply.
+	Applied, Lag uint64
+	// Staleness is how long ago it last knew that it had every write.
+	Staleness time.Duration
+	// Leader is the address of the leader, if it knows of one.
+	Leader           string
+	Voters, Sidecars int
+}
+
+// State is current, behind or unreachable.
+func (m MemberStatus) State() string {
+	switch {
+	case m.Current:
+		return "current"
+	case m.Reachable:
+		return "behind"
+	}
+	return "unreachable"
+}
+
 // report is what a node tells another of itself.
 type report struct {
 	Group uint64
-	filter.MemberStatus
+	MemberStatus
 }
 
 // Status describes this node.
-func (g *Group) Status() (status filter.MemberStatus) {
-	if !g.started.Load() {
-		return filter.MemberStatus{Address: g.Address, Role: "starting", Reachable: true}
+func (g *Group) Status() MemberStatus {
+	status := MemberStatus{Address: g.me.address}
+	if phase := g.life.phase(); phase.runsRaft() {
+		g.loop.drive(func() { status = g.loop.status() })
+	} else {
+		status.Role = phase.String()
 	}
-	g.drive(func() {
-		me := member{profile: g.profile(g.identity)}
-		if m := g.state.find(g.id); m != nil {
-			me.votes = m.votes
-		}
-		status = describe(me, g.leads())
-		status.Reachable, status.Current = true, g.current
-		status.Applied, status.Staleness = g.state.index, g.duration(g.now-g.confirmedAt)
-		status.Lag = max(g.newest, g.node.BasicStatus().GetCommit(), g.state.index) - g.state.index
-		if g.leads() || g.now-g.ledAt < silentAfter { // a sidecar holds no election, and would remember its last for ever
-			status.Leader = g.address(g.leader)
-		}
-		for _, m := range g.state.members {
-			if m.votes {
-				status.Voters++
-			} else if m.Sidecar {
-				status.Sidecars++
-			}
-		}
-	})
+	status.Reachable, status.Version, status.Level = true, g.me.build.version, g.me.build.level
 	return status
 }
 
-func describe(m member, leads bool) filter.MemberStatus {
-	status := filter.MemberStatus{ID: filter.MemberName(m.ID), Address: m.Address, Role: "joining", MaxMemory: m.MaxMemory}
+func (l *loop) status() MemberStatus {
+	me := member{profile: l.me.profile()}
+	if m := l.state.find(me.ID); m != nil {
+		me.votes = m.votes
+	}
+	status := describe(me, l.leads())
+	status.Current, status.GroupLevel = l.life.phase() == current, l.state.level.number()
+	status.Applied, status.Staleness = l.state.index, l.life.duration(l.now-l.reads.confirmedAt)
+	status.Lag = max(l.applying.knownCommit, l.raft.BasicStatus().GetCommit(), l.state.index) - l.state.index
+	// A sidecar holds no election, so its Raft would remember a dead leader for ever.
+	if l.leads() || l.now-l.leader.heardAt < silentAfter {
+		status.Leader = l.members.address(l.leader.id)
+	}
+	for _, m := range l.state.members {
+		if m.votes {
+			status.Voters++
+		} else if m.Sidecar {
+			status.Sidecars++
+		}
+	}
+	return status
+}
+
+// describe gives what the state alone says of a member.
+func describe(m member, leads bool) MemberStatus {
+	status := MemberStatus{ID: filter.MemberName(m.ID), Address: m.Address, Role: "joining", MaxMemory: m.MaxMemory}
 	switch {
 	case m.Sidecar:
 		status.Role = "sidecar"
@@ -57,15 +102,15 @@ func describe(m member, leads bool) filter.MemberStatus {
 }
 
 func (g *Group) answerStatus(context.Context, wire.Route, io.Reader) (any, error) {
-	return report{g.group, g.Status()}, nil
+	return report{g.me.group, g.Status()}, nil
 }
 
-// Members describes every member as it describes itself. Their lags are behind the furthest.
-func (g *Group) Members(ctx context.Context) []filter.MemberStatus {
+// Members describes every member as it describes itself, but measures each one's lag from the furthest.
+func (g *Group) Members(ctx context.Context) []MemberStatus {
 	_ = g.Confirm() // a node that is cut off lists the members that it knows
-	members := g.members()
+	members := g.loop.memberList()
 	if len(members) == 0 {
-		return []filter.MemberStatus{g.Status()}
+		return []MemberStatus{g.Status()}
 	}
 	statuses := g.survey(ctx, members)
 	var furthest uint64
@@ -80,24 +125,28 @@ func (g *Group) Members(ctx context.Context) []filter.MemberStatus {
 	return statuses
 }
 
-func (g *Group) survey(ctx context.Context, members []member) []filter.MemberStatus {
-	ctx, cancel := context.WithTimeout(ctx, g.duration(silentAfter))
+// survey asks all the members at once.
+func (g *Group) survey(ctx context.Context, members []member) []MemberStatus {
+	ctx, cancel := context.WithTimeout(ctx, g.life.duration(silentAfter))
 	defer cancel()
-	statuses := make([]filter.MemberStatus, len(members))
+	statuses := make([]MemberStatus, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
-		asking.Go(func() {
-			var reply report
-			switch address, route := g.locate(m.ID); {
-			case m.ID == g.id:
-				statuses[i] = g.Status()
-			case g.client.Call(ctx, address, statusPath, route, nil, &reply) == nil:
-				statuses[i] = reply.MemberStatus
-			default:
-				statuses[i] = describe(m, false)
-			}
-		})
+		asking.Go(func() { statuses[i] = g.askStatus(ctx, m) })
 	}
 	asking.Wait()
 	return statuses
+}
+
+func (g *Group) askStatus(ctx context.Context, m member) MemberStatus {
+	if m.ID == g.me.id {
+		return g.Status()
+	}
+	// The first release's reply has no levels, and leaves these as they are.
+	reply := report{MemberStatus: MemberStatus{Level: filter.ReleasedLevel, GroupLevel: filter.ReleasedLevel}}
+	address, route := g.loop.locate(m.ID)
+	if err := g.client.Call(ctx, address, statusPath, route, nil, &reply); err != nil {
+		return describe(m, false)
+	}
+	return reply.MemberStatus
 }

@@ -1,7 +1,7 @@
 package protocol
 
 import (
-	"github.com/weir/weir/filter"
+	"github.com/weir/weir/group"
 	"github.com/weir/weir/persist"
 )
 
@@ -14,7 +14,7 @@ type Stats struct {
 	Commands, SlowBatches                 int64
 	Storage                               persist.Stats
 	// Member is nil on a lone server.
-	Member *filter.MemberStatus
+	Member *group.MemberStatus
 }
 
 // Stats may wait for the storage, so it must not be called under a view.

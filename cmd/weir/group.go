@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
@@ -23,7 +26,7 @@ func groupCommand() *cli.Command {
    weir serve --group-listen app1:6391 --join host1:6391 --sidecar`,
 		Action: chooseCommand,
 		Commands: []*cli.Command{{
-			Name: "status", Usage: "list the members, with their roles and lag",
+			Name: "status", Usage: "list the members, with their roles, lag and versions",
 			Description:  "Any member answers. The exit status is 1 if it knows of no leader that can confirm reads.",
 			ArgValidator: onlyFlags, Flags: connectFlags(), Action: groupStatus,
 		}, {
@@ -53,21 +56,40 @@ func groupStatus(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	table, led := tabwriter.NewWriter(cmd.Root().Writer, 0, 0, 2, ' ', 0), false
-	fmt.Fprintln(table, "ID\tADDRESS\tROLE\tSTATE\tAPPLIED\tLAG\tMAXMEMORY")
+	fmt.Fprintln(table, "ID\tADDRESS\tROLE\tSTATE\tAPPLIED\tLAG\tMAXMEMORY\tVERSION")
+	var versions []string
 	for _, member := range members {
 		m, _ := member.(map[any]any)
+		version := "-"
 		if m["state"] == "unreachable" {
 			m["applied"], m["lag"] = "-", "-"
+		} else {
+			version = memberVersion(m)
+			versions = append(versions, version)
 		}
 		led = led || m["role"] == "leader" && m["state"] == "current"
 		limit, _ := m["maxmemory"].(int64)
-		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\t%s\n", m["id"], command.DisplayName(fmt.Sprint(m["address"])),
-			m["role"], m["state"], m["applied"], m["lag"], humanize.IBytes(uint64(limit)))
+		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\t%s\t%s\n", m["id"], command.DisplayName(fmt.Sprint(m["address"])),
+			m["role"], m["state"], m["applied"], m["lag"], humanize.IBytes(uint64(limit)), version)
 	}
-	if err := table.Flush(); err != nil || led {
+	if err := table.Flush(); err != nil {
 		return err
 	}
-	return errors.New("no leader answers; the group needs a majority of its voters")
+	slices.Sort(versions)
+	if distinct := slices.Compact(versions); len(distinct) > 1 {
+		fmt.Fprintf(cmd.Root().ErrWriter, "the members run different versions (%s); a new kind of write is refused until every member can apply it\n",
+			strings.Join(distinct, ", "))
+	}
+	if !led {
+		return errors.New("no leader answers; the group needs a majority of its voters")
+	}
+	return nil
+}
+
+// memberVersion says "unknown" for the first release, which neither reports its own version nor passes on another's.
+func memberVersion(member map[any]any) string {
+	version, _ := member["version"].(string)
+	return command.DisplayName(cmp.Or(version, "unknown"))
 }
 
 func removeMember(ctx context.Context, cmd *cli.Command) error {

@@ -25,6 +25,7 @@ func TestRunningAGroup(t *testing.T) {
 		return regexp.MustCompile(`(?s)leader +current.*follower +current`).MatchString(status) && regexp.MustCompile(`sidecar +current`).MatchString(status)
 	}, time.Minute, 10*time.Millisecond)
 
+	assert.Regexp(t, `VERSION\n.*iB +[^-\s]`, mustOperate(t, "group", "status", "--url", first.URL))
 	assert.Equal(t, "removed "+voter.GroupAddr()+"\n", mustOperate(t, "group", "remove", voter.GroupAddr(), "--url", sidecar.URL))
 	require.Error(t, voter.Wait())
 	assert.Contains(t, voter.Log(), "weir: this node was removed from its group")

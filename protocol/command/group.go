@@ -3,7 +3,7 @@ package command
 import (
 	"context"
 
-	"github.com/weir/weir/filter"
+	"github.com/weir/weir/group"
 	"github.com/weir/weir/protocol/resp"
 )
 
@@ -13,8 +13,8 @@ type Group interface {
 	Confirm() error
 	// CutOff reports whether Confirm would fail at once. It may be called under a view.
 	CutOff() bool
-	Status() filter.MemberStatus
-	Members(context.Context) []filter.MemberStatus
+	Status() group.MemberStatus
+	Members(context.Context) []group.MemberStatus
 	Remove(ctx context.Context, idOrAddress string) error
 }
 
@@ -57,6 +57,9 @@ func groupStatus(s *Session, _ [][]byte) error {
 			resp.Field{Name: "applied", Value: m.Applied},
 			resp.Field{Name: "lag", Value: m.Lag},
 			resp.Field{Name: "maxmemory", Value: m.MaxMemory},
+			resp.Field{Name: "version", Value: m.Version},
+			resp.Field{Name: "level", Value: int64(m.Level)},
+			resp.Field{Name: "group_level", Value: int64(m.GroupLevel)},
 		)
 	}
 	return nil

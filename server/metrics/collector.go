@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/lease"
+	"github.com/weir/weir/group"
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
 	"github.com/weir/weir/protocol/command"
@@ -82,7 +83,7 @@ func (s series) storage(stats persist.Stats) {
 	s.gauge("last_snapshot_timestamp_seconds", "Time of the last snapshot, or of the start.", float64(max(0, stats.LastSnapshot.Unix())))
 }
 
-func (s series) group(m filter.MemberStatus) {
+func (s series) group(m group.MemberStatus) {
 	s.with(prometheus.Labels{"role": m.Role}).gauge("group_role", "Always 1.", 1)
 	s.gauge("group_current", "Whether this node can answer that an item is absent.", oneIf(m.Current))
 	s.gauge("group_has_leader", "Whether this node knows of a leader.", oneIf(m.Leader != ""))
