@@ -147,7 +147,7 @@ func (c *client) serveBatch(input io.Reader) error {
 		return err
 	}
 	c.heard = true
-	if c.life.reason() >= killed {
+	if c.life.reason() == killed {
 		return io.EOF
 	}
 	// A client that streams never makes its goroutine wait, and on one core nobody else would be heard.

@@ -83,7 +83,7 @@ func (s *Server) connected(tests []clientTest) []*client {
 	all := slices.Collect(maps.Values(s.clients))
 	s.mu.Unlock()
 	all = slices.DeleteFunc(all, func(c *client) bool {
-		return c.life.reason() >= killed || slices.ContainsFunc(tests, func(test clientTest) bool { return !test(c) })
+		return c.life.reason() == killed || slices.ContainsFunc(tests, func(test clientTest) bool { return !test(c) })
 	})
 	slices.SortFunc(all, func(a, b *client) int { return cmp.Compare(a.session.ID, b.session.ID) })
 	return all

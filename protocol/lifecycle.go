@@ -28,9 +28,10 @@ const (
 	cacheAtRisk
 	// failed covers a bad request, a failed handshake or write, and a panic.
 	failed
-	// From killed on, other connections count this one as gone.
-	killed
+	// An evicted connection's memory is about to be freed, so no other is closed on its account.
 	evicted
+	// A killed connection is left out of CLIENT LIST.
+	killed
 )
 
 // lifecycle is a connection's state, and its reason for stopping. Any goroutine may use it.
