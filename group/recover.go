@@ -42,7 +42,7 @@ func Recover(ctx context.Context, options persist.Options) (last uint64, err err
 	applier := &applier{keyspace: keyspace, state: stored.state, disk: disk, build: thisBuild, observer: noObserver{}}
 	// No snapshot is taken on the way, as entries that were never committed
 	// must not stay applied in a directory that is still a member's.
-	return stored.log.Last(), disk.Discharge(func() error { return applyAndDistrust(applier, stored.log) })
+	return stored.log.Last(), disk.LeaveGroup(func() error { return applyAndDistrust(applier, stored.log) })
 }
 
 func applyAndDistrust(a *applier, log *raftlog.Log) error {

@@ -102,7 +102,7 @@ func (g *Group) openDirectory(ctx context.Context) (stored records, err error) {
 		if err != nil {
 			return stored, err
 		}
-		if err := g.disk.Enlist(codec.Append(nil, self.code), codec.Append(nil, first.code)); err != nil {
+		if err := g.disk.JoinGroup(codec.Append(nil, self.code), codec.Append(nil, first.code)); err != nil {
 			return stored, err
 		}
 	}
@@ -163,7 +163,7 @@ func (g *Group) startParts(ctx context.Context, stored records) error {
 		build: g.me.build, logger: logger, offer: g.loop.offerSnapshot,
 		store: func(state []byte, filters io.Reader) (importedFilters, error) { return g.disk.Import(state, filters) },
 	}
-	intake := &intake{reserve: g.disk.Admit, clock: g.config.Clock, submit: g.loop.appendProposal}
+	intake := &intake{reserve: g.disk.ReserveSpace, clock: g.config.Clock, submit: g.loop.appendProposal}
 	writer := newLogWriter(g.disk.NewBatch(), stored.self, stored.log.Last(), g.installSnapshot, g.loop.logWritten)
 	writer.saveSelf() // the new incarnation must be durable before any proposal carries it
 

@@ -55,7 +55,7 @@ func TestLookupsSettingsAndStatisticsDoNotWaitForTheDisk(t *testing.T) {
 	r.do(add("a", bloomOf(100), items(0, 10)))
 	disk.mustNotWait(t, func() { r.volume.budget.Plan(0) }, func() {
 		r.SaveSoon()
-		assert.NoError(t, r.SetEverySecond(true))
+		r.SetEverySecond(true)
 		assert.True(t, r.EverySecond())
 		assert.Positive(t, r.Stats().DiskSize)
 		r.keyspace.Read(func(v filter.View) { assert.Equal(t, 10, holdsFirstItems(t, v, "a")) })
@@ -76,10 +76,10 @@ func TestADeferredFsyncIsMarkedBeforeItIsAcknowledged(t *testing.T) {
 	trusted := describe(r.keyspace)
 	afterPowerCut := func() string { return describe(start(t, fs.CrashClone(vfs.CrashCloneCfg{})).keyspace) }
 
-	assert.NoError(t, r.SetEverySecond(true))
+	r.SetEverySecond(true)
 	assert.Equal(t, trusted, afterPowerCut(), "no fsync has been deferred")
 	r.do(add("a", bloomOf(100), items(0, 10)))
-	assert.NoError(t, r.SetEverySecond(false))
+	r.SetEverySecond(false)
 	assert.Equal(t, distrusted(trusted), afterPowerCut())
 	r.stop()
 	assert.Equal(t, trusted, afterPowerCut())

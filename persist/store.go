@@ -157,10 +157,7 @@ func (s *Store) Stats() Stats { return s.snapshots.stats() }
 
 // SetEverySecond chooses when a write is acknowledged: after its fsync, or, if
 // on, once the kernel has it, with an fsync to follow within a second.
-func (s *Store) SetEverySecond(on bool) error {
-	s.volume.fsync.everySecond.Store(on)
-	return nil
-}
+func (s *Store) SetEverySecond(on bool) { s.volume.fsync.everySecond.Store(on) }
 
 // EverySecond reports whether fsyncs are deferred.
 func (s *Store) EverySecond() bool { return s.volume.fsync.everySecond.Load() }

@@ -143,11 +143,7 @@ func configSet(s *Session, _ filter.View, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	if next.everySecond != e.Storage.EverySecond() {
-		if err := e.Storage.SetEverySecond(next.everySecond); err != nil {
-			return err
-		}
-	}
+	e.Storage.SetEverySecond(next.everySecond)
 	e.defaults.Store(&next.defaults)
 	e.SlowLog.configure(next.slowLog)
 	e.Keyspace.SetMaxMemory(next.maxMemory)

@@ -22,7 +22,7 @@ type Storage interface {
 	SaveSoon()
 	Stats() persist.Stats
 	EverySecond() bool
-	SetEverySecond(bool) error
+	SetEverySecond(bool)
 }
 
 // Options are the parts of a node that commands work on.
