@@ -74,7 +74,7 @@ func serveConfig(cmd *cli.Command) (server.Config, error) {
 		err = configureGroup(cmd, &config)
 	}
 	if path := cmd.String("config"); err == nil && path != "" {
-		config.Filters, err = schedule.Load(path)
+		config.Filters, err = schedule.Load(path, config.Password, config.ReadPassword)
 	}
 	return config, err
 }
