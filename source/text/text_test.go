@@ -210,7 +210,7 @@ func FuzzWrittenKeysAreRead(f *testing.F) {
 			if err == nil {
 				require.Subset(t, items, []string{key1, key2}, "%q", text.String())
 			} else if delimiter != '\t' {
-				require.Regexp(t, "rounded away|second header|does not read", err.Error())
+				require.Regexp(t, "rounded away|second header|does not read|NUL byte", err.Error())
 			}
 		}
 		line, err := json.Marshal(map[string]any{"a" + note1: map[string]string{"id": note2}, "id": key1, "z": []string{key2}})
