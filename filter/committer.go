@@ -22,10 +22,7 @@ func (c *committer) level() Level {
 	if !c.inGroup() {
 		return NewestLevel
 	}
-	if group, ok := c.appender.(interface{ Level() Level }); ok {
-		return group.Level()
-	}
-	return ReleasedLevel
+	return c.appender.(GroupAppender).Level()
 }
 
 func (c *committer) commit(entry *Entry, observe func(*Tx)) error {

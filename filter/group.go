@@ -19,9 +19,16 @@ func Unreachable(err error) bool { return errors.Is(err, ErrCutOff) || errors.Is
 // MemberName is how people see a member's id.
 func MemberName(id uint64) string { return fmt.Sprintf("%016x", id) }
 
+// GroupAppender appends to a group's log.
+type GroupAppender interface {
+	Appender
+	// Level is the highest that every member can apply. It must not wait, or take the keyspace's lock.
+	Level() Level
+}
+
 // Share makes the keyspace one of a group's, which all apply the entries that
 // any of them appends. Call it before the first Commit of a client.
-func (ks *Keyspace) Share(member uint64, group Appender) {
+func (ks *Keyspace) Share(member uint64, group GroupAppender) {
 	ks.lock.Lock()
 	defer ks.lock.Unlock()
 	ks.committer.member, ks.committer.appender = member, group

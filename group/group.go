@@ -10,10 +10,9 @@
 // on the right have goroutines of their own, and the loop only queues work for them:
 //
 //	readRounds  --+            +--> wire.Links      sends Raft's messages
-//	proposals   --+            +--> intake          checks a leader's disk space
-//	membership  --+--- loop ---+--> logWriter       writes and syncs the log
-//	raftlog.Log --+            +--> applier         changes the keyspace and the state
-//	                           +--> snapshotSender  sends filters to a member that is far behind
+//	proposals   --+            +--> logWriter       writes and syncs the log
+//	membership  --+--- loop ---+--> applier         changes the keyspace and the state
+//	raftlog.Log --+            +--> snapshotSender  sends filters to a member that is far behind
 //
 // These invariants hold throughout:
 //
@@ -139,6 +138,8 @@ func New(config Config) *Group {
 		sendSnapshot: g.sendSnapshot,
 		whileLeading: config.Keyspace.RunExpiry,
 		onCutOff:     config.OnCutOff,
+		reserveSpace: func(size int, essential bool) error { return g.disk.ReserveSpace(size, essential) },
+		clock:        config.Clock,
 	})
 	g.links = wire.Links{Client: g.client, Locate: g.loop.locate, Prepare: g.fillEntries, Lost: g.loop.reportLost}
 	g.bootstrap = &bootstrap{

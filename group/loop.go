@@ -35,16 +35,17 @@ type loopEnv struct {
 	sendSnapshot func(*raftpb.Message)
 	whileLeading func(context.Context)
 	onCutOff     func()
+	reserveSpace func(size int, essential bool) error
+	clock        func() time.Time
 }
 
 // The loop runs Raft. It has no goroutine of its own: whoever has something for
 // Raft calls drive, and then passes on whatever Raft wants done as a result.
 type loop struct {
 	loopEnv
-	toDisk   *queue[logJob]
-	toApply  *queue[*raftpb.Message]
-	toIntake *queue[*proposal]
-	level    atomic.Uint32 // a copy of the state's, for readers without the lock
+	toDisk  *queue[logJob]
+	toApply *queue[*raftpb.Message]
+	level   atomic.Uint32 // a copy of the state's, for readers without the lock
 
 	mu        sync.Mutex // the group's lock, which guards all below
 	raft      *raft.RawNode
@@ -63,7 +64,7 @@ type loop struct {
 func newLoop(options Options, env loopEnv) *loop {
 	l := &loop{
 		loopEnv: env, state: new(state), heartbeats: map[uint64]*raftpb.Message{},
-		toDisk: newQueue[logJob](), toApply: newQueue[*raftpb.Message](), toIntake: newQueue[*proposal](),
+		toDisk: newQueue[logJob](), toApply: newQueue[*raftpb.Message](),
 	}
 	shared := view{me: env.me, state: l.state, now: &l.now}
 	l.reads = &readRounds{view: shared, askLeader: func(id []byte) { l.raft.ReadIndex(id) }, onConfirmed: l.becomeCurrent, onTimeout: l.becomeCutOff}
@@ -237,7 +238,7 @@ func (l *loop) step(m *raftpb.Message) {
 	case isChange(m.GetEntries()[0]):
 		l.acceptChange(m)
 	default:
-		l.acceptProposal(m.GetEntries()[0].GetData())
+		l.acceptProposal(m)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/codec"
 )
 
-// reviewEvery is how often a leader looks over its followers and its own disk.
+// reviewEvery is how often a leader looks over its followers.
 const reviewEvery ticks = 4
 
 // leadership is who leads, and what this node remembers while it does.
@@ -20,9 +20,6 @@ type leadership struct {
 
 	// accepted has each member's last proposal in this term, so that a resend takes no room in the log.
 	accepted map[uint64]serial
-	// inIntake counts the proposals that are in the intake, and intakeMovedAt is when that last made progress.
-	inIntake      int
-	intakeMovedAt ticks
 	// stopDuties ends the goroutine that only a leader runs.
 	stopDuties context.CancelFunc
 }
@@ -69,34 +66,22 @@ func (l *loop) campaignIfAlone() {
 	})
 }
 
-// acceptProposal passes a member's proposal to the intake, unless it is a resend.
-func (l *loop) acceptProposal(data []byte) {
-	p := new(proposal)
+// acceptProposal stamps a member's proposal and appends it to the leader's log, unless it is a resend.
+// One that the disk has no room for is logged as refused, without its entries, so that its member learns the outcome.
+func (l *loop) acceptProposal(m *raftpb.Message) {
+	var p proposal
+	data := m.GetEntries()[0].GetData()
 	if !l.leads() || codec.Decode(data, p.code) != nil || !p.serial.after(l.leader.accepted[p.member]) {
 		return
 	}
-	l.leader.accepted[p.member] = p.serial
-	if l.leader.inIntake == 0 {
-		l.leader.intakeMovedAt = l.now
+	if err := l.reserveSpace(len(data), p.essential); err != nil {
+		p.refused, p.entries = true, nil
 	}
-	l.leader.inIntake++
-	l.toIntake.push(p)
-}
-
-// appendProposal takes a proposal back from the intake. If it does not reach the log, a resend will be accepted.
-func (l *loop) appendProposal(p *proposal, data []byte) {
-	l.drive(func() {
-		l.leader.inIntake--
-		l.leader.intakeMovedAt = l.now
-		if l.raftLeads() {
-			if err := l.raft.Step(l.proposalMessage(&raftpb.Entry{Data: data})); err == nil {
-				return
-			}
-		}
-		if l.leader.accepted[p.member] == p.serial {
-			delete(l.leader.accepted, p.member)
-		}
-	})
+	p.time = l.clock().UnixMilli()
+	m.Entries = []*raftpb.Entry{{Data: p.encode()}}
+	if err := l.raft.Step(m); err == nil {
+		l.leader.accepted[p.member] = p.serial
+	}
 }
 
 // acceptChange leaves a leader's own removal to the next leader. Otherwise it could
@@ -134,10 +119,6 @@ func (l *loop) review() {
 	}
 	if next != nil {
 		l.step(l.proposalMessage(next.entry()))
-	}
-	// No write can pass a leader whose disk does not even say how full it is.
-	if l.leader.inIntake > 0 && l.now-l.leader.intakeMovedAt >= readPatience {
-		l.handOver()
 	}
 }
 

@@ -35,13 +35,10 @@ func (p *proposal) code(c *codec.Codec) {
 	}
 }
 
-// size is a little more than the proposal takes when encoded.
-func (p *proposal) size() int {
+func (p *proposal) encode() []byte {
 	size := 128
 	for _, entry := range p.entries {
 		size += 5 + len(entry)
 	}
-	return size
+	return codec.Append(make([]byte, 0, size), p.code)
 }
-
-func (p *proposal) encode() []byte { return codec.Append(make([]byte, 0, p.size()), p.code) }

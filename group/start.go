@@ -163,7 +163,6 @@ func (g *Group) startParts(ctx context.Context, stored records) error {
 		build: g.me.build, logger: logger, offer: g.loop.offerSnapshot,
 		store: func(state []byte, filters io.Reader) (importedFilters, error) { return g.disk.Import(state, filters) },
 	}
-	intake := &intake{reserve: g.disk.ReserveSpace, clock: g.config.Clock, submit: g.loop.appendProposal}
 	writer := newLogWriter(g.disk.NewBatch(), stored.self, stored.log.Last(), g.installSnapshot, g.loop.logWritten)
 	writer.saveSelf() // the new incarnation must be durable before any proposal carries it
 
@@ -174,7 +173,6 @@ func (g *Group) startParts(ctx context.Context, stored records) error {
 	g.run(g.log.run)
 	g.run(func(ctx context.Context) error { return g.loop.toDisk.consume(ctx, writer.write) })
 	g.run(func(ctx context.Context) error { return g.loop.toApply.consume(ctx, g.applyCommitted) })
-	g.run(func(ctx context.Context) error { return g.loop.toIntake.consume(ctx, intake.process) })
 	g.run(g.loop.runClock)
 	g.run(g.registrar.run)
 	g.run(func(ctx context.Context) error { return g.bootstrap.checkJoin(ctx, g.loop.memberList()) })

@@ -138,6 +138,20 @@ func (u *upgrade) rebuildAround(m upgradeMember, during func()) {
 	send("COMMIT", len(source), "FORCE")
 }
 
+// checkVersions asks an upgraded member for the group's status, in which only the upgraded members have a version.
+func (u *upgrade) checkVersions(asked upgradeMember, current string) {
+	statuses, err := asked.client.Do(u.t.Context(), "WEIR.GROUP", "STATUS").Slice()
+	require.NoError(u.t, err)
+	versions := map[any]any{}
+	for _, status := range statuses {
+		fields := status.(map[any]any)
+		versions[fields["id"]] = fields["version"]
+	}
+	for _, m := range u.members {
+		assert.Equal(u.t, m.Program == current, versions[u.replication(m, "group_member_id")] != "")
+	}
+}
+
 // joinAndLeave has a new sidecar take the leader's snapshot, and checks that it holds every item.
 func (u *upgrade) joinAndLeave(program string) {
 	m := u.start(program, true)
@@ -203,6 +217,7 @@ func upgradeInOrder(t *testing.T, released, current string, roles []string, stop
 			u.awaitCurrent(m)
 		})
 		u.checkAfterMoreWrites(u.members...)
+		u.checkVersions(m, current)
 		u.rebuildAround(m, func() { u.checkAfterMoreWrites() })
 		u.checkAfterMoreWrites(u.members...)
 	}
