@@ -144,8 +144,9 @@ func (u *upgrade) checkVersions(asked upgradeMember, current string) {
 	require.NoError(u.t, err)
 	versions := map[any]any{}
 	for _, status := range statuses {
-		fields := status.(map[any]any)
-		versions[fields["id"]] = fields["version"]
+		fields := status.([]any) // in RESP2, names and values take turns
+		value := func(name any) any { return fields[slices.Index(fields, name)+1] }
+		versions[value("id")] = value("version")
 	}
 	for _, m := range u.members {
 		assert.Equal(u.t, m.Program == current, versions[u.replication(m, "group_member_id")] != "")
