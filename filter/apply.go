@@ -102,8 +102,10 @@ func (tx *Tx) unname(f *Filter) {
 }
 
 func (tx *Tx) remove(f *Filter) {
+	tookAdds := f.tookAdds()
 	tx.unname(f)
 	tx.ks.destroy(f)
+	tx.standIn(f.Key(), tookAdds)
 }
 
 func (tx *Tx) create(key Key, settings Settings) (*Filter, error) {

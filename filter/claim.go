@@ -106,6 +106,9 @@ func (m *ClaimRebuild) apply(tx *Tx) Result {
 		f = tx.At(m.Key)
 		r := f.rebuild()
 		r.phase, r.member, r.job = phaseClaimed, m.Member, m.Job
+		if tx.entry.Rules >= SecondLevel {
+			r.memoryLimit = tx.entry.MemoryLimit
+		}
 		f.extras.lastClaimed = tx.now
 		tx.ks.claims.add(m.Key, &tx.ks.catalog)
 	}

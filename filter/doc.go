@@ -18,6 +18,7 @@
 //   - What a release has stored stays readable, and an older member of a group
 //     is never sent a write that it cannot apply. See [Level].
 //   - A filter that has refused an add is no longer trusted to hold every item.
+//   - A declared key always holds a filter, which is unbuilt unless it is complete. See [Declare].
 //   - A *Filter is valid only while the View that returned it is open, as its
 //     memory may be unmapped right after.
 package filter

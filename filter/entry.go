@@ -42,6 +42,11 @@ const (
 	opBeginSuccessor
 	opFillSuccessor
 	opCarryJournal
+	opDeclare
+	opUndeclare
+	opRequestRebuild
+	opInvalidate
+	opHeartbeat
 )
 
 func newOf[T any, P interface {
@@ -77,6 +82,11 @@ var newMutation = [...]func() Mutation{
 	opBeginSuccessor: newOf[BeginSuccessor],
 	opFillSuccessor:  newOf[FillSuccessor],
 	opCarryJournal:   newOf[CarryJournal],
+	opDeclare:        newOf[Declare],
+	opUndeclare:      newOf[Undeclare],
+	opRequestRebuild: newOf[RequestRebuild],
+	opInvalidate:     newOf[Invalidate],
+	opHeartbeat:      newOf[Heartbeat],
 }
 
 // Entry is a batch of mutations that is atomic to readers and across a crash.
@@ -113,7 +123,9 @@ func DecodeEntry(data []byte) (*Entry, error) {
 // careful, and so should be stored even when the disk is nearly full.
 func (e *Entry) Essential() bool {
 	return !slices.ContainsFunc(e.Mutations, func(m Mutation) bool {
-		return !slices.Contains([]op{opDelete, opFlush, opEndRebuild, opDistrust, opDistrustAll}, m.op())
+		return !slices.Contains([]op{
+			opDelete, opFlush, opEndRebuild, opDistrust, opDistrustAll, opDeclare, opUndeclare, opInvalidate, opHeartbeat,
+		}, m.op())
 	})
 }
 

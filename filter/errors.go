@@ -17,5 +17,5 @@ var (
 	ErrWrongKind = errors.New("the key holds the other kind of filter")
 	ErrNoMemory  = slab.ErrNoMemory
 	ErrLoading   = errors.New("the filter is incomplete: not all chunks of its dump have been loaded")
-	ErrUnbuilt   = errors.New("the filter is unbuilt: its first rebuild has not finished")
+	ErrUnbuilt   = errors.New("the filter is unbuilt: it is incomplete until a rebuild finishes")
 )

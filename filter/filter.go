@@ -18,7 +18,7 @@ type State uint8
 const (
 	// Ready filters hold every item that was added.
 	Ready State = iota
-	// Unbuilt filters await their first rebuild, and answer "maybe" until then.
+	// Unbuilt filters await a rebuild to make them complete, and answer "maybe" until then.
 	Unbuilt
 	// Loading filters lack chunks of a dump, and answer with an error.
 	Loading

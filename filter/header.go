@@ -16,6 +16,9 @@ type header struct {
 	// so that WATCH notices a key that came and went without a record for each.
 	removals [removalBuckets]uint64
 	guards   map[Key]GuardConfig
+
+	declared  map[Key]*Declared
+	heartbeat int64 // the time of the last Heartbeat, or of the first declaration
 }
 
 func (h *header) removal(key Key) *uint64 {
@@ -29,14 +32,19 @@ func (h *header) setGuard(key Key, config GuardConfig) {
 	h.guards[key] = config
 }
 
+func (h *header) setDeclared(key Key, d *Declared, now int64) {
+	if len(h.declared) == 0 {
+		h.declared, h.heartbeat = map[Key]*Declared{}, now
+	}
+	h.declared[key] = d
+}
+
 func (h *header) code(c *codec.Codec) {
 	codec.Int(c, &h.index)
 	for i := range h.removals {
 		codec.Int(c, &h.removals[i])
 	}
-	keys := slices.SortedFunc(maps.Keys(h.guards), func(a, b Key) int {
-		return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name))
-	})
+	keys := sortedKeys(h.guards)
 	codec.List(c, &keys, func(key *Key) {
 		key.code(c)
 		config := h.guards[*key]
@@ -44,5 +52,26 @@ func (h *header) code(c *codec.Codec) {
 		if c.Decoding() {
 			h.setGuard(*key, config)
 		}
+	})
+	if c.Section("declared", len(h.declared) > 0) {
+		h.codeDeclared(c)
+	}
+}
+
+func (h *header) codeDeclared(c *codec.Codec) {
+	codec.Int(c, &h.heartbeat)
+	keys := sortedKeys(h.declared)
+	codec.List(c, &keys, func(key *Key) {
+		key.code(c)
+		if c.Decoding() {
+			h.setDeclared(*key, new(Declared), h.heartbeat)
+		}
+		h.declared[*key].code(c)
+	})
+}
+
+func sortedKeys[V any](m map[Key]V) []Key {
+	return slices.SortedFunc(maps.Keys(m), func(a, b Key) int {
+		return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name))
 	})
 }

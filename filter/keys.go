@@ -37,11 +37,31 @@ func (m *Transfer) code(c *codec.Codec) {
 	c.Bool(&m.Replace)
 }
 
+// check refuses to give a declared key a filter that its rebuild could not replace.
+func (m *Transfer) check(tx *Tx, f *Filter) error {
+	switch d := tx.Declared(m.To); {
+	case d == nil:
+		return nil
+	case f.state == Loading:
+		return ErrLoading
+	default:
+		return f.Check(d.Settings.Kind)
+	}
+}
+
 // finish puts f at the target. The adds that went to that name are not in f, so it is not trusted.
 func (m *Transfer) finish(tx *Tx, f *Filter) Result {
+	lostAdds := tx.At(m.To).tookAdds() || f.MayOutdateExports()
 	f.trusted, f.addedTo = false, true
 	f.endRebuild()
 	tx.put(m.To, f)
+	if tx.entry.Rules >= SecondLevel && f.extras != nil && f.extras.rebuilt != nil {
+		f.extras.rebuilt.Job = "" // it was a job of the other key
+	}
+	if tx.Declared(m.To) != nil {
+		tx.invalidateForNewSource(f)
+		f.rebuild().lostAdds = lostAdds
+	}
 	return Result{N: 1}
 }
 
@@ -58,7 +78,11 @@ func (m *Rename) apply(tx *Tx) Result {
 	case m.From == m.To, !m.Replace && tx.At(m.To) != nil:
 		return Result{}
 	}
+	if err := m.check(tx, f); err != nil {
+		return Result{Err: err}
+	}
 	tx.unname(f)
+	tx.standIn(m.From, f.tookAdds())
 	return m.finish(tx, f)
 }
 
@@ -73,11 +97,30 @@ func (m *Copy) apply(tx *Tx) Result {
 	if f == nil || !m.Replace && tx.At(m.To) != nil {
 		return Result{}
 	}
+	if err := m.check(tx, f); err != nil {
+		return Result{Err: err}
+	}
+	if tx.entry.Rules >= SecondLevel {
+		f = f.withoutRebuilds()
+	}
 	twin, err := f.clone(&tx.ks.memory.pool)
 	if err != nil {
 		return Result{Err: err}
 	}
 	return m.finish(tx, twin)
+}
+
+// withoutRebuilds returns a filter to clone in place of f. It shares f's body, but has no journal and no record of a rebuild.
+func (f *Filter) withoutRebuilds() *Filter {
+	bare := &Filter{body: f.body, kind: f.kind, state: f.state, addedTo: f.addedTo, deadline: f.deadline}
+	switch f.state {
+	case Unbuilt:
+		bare.ensureExtras().rebuild = &rebuildState{lostAdds: f.tookAdds()}
+	case Loading:
+		bare.ensureExtras().load = f.extras.load
+	case Ready:
+	}
+	return bare
 }
 
 // Flush empties the databases from First to Last.
@@ -91,7 +134,7 @@ func (m *Flush) code(c *codec.Codec) {
 }
 
 func (m *Flush) apply(tx *Tx) Result {
-	tx.ks.destroyAll(m.First, m.Last)
+	tx.keepDeclared(func() { tx.ks.destroyAll(m.First, m.Last) })
 	maps.DeleteFunc(tx.ks.header.guards, func(key Key, _ GuardConfig) bool {
 		flushed := m.First <= key.DB && key.DB <= m.Last
 		if flushed {

@@ -69,11 +69,36 @@ func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
 	if ks.equalGrowth.mayDouble(entry.Mutations) && ks.Level() >= doublingLevel {
 		entry.Rules = max(entry.Rules, doublingLevel)
 	}
+	if ks.involvesRebuild(entry.Mutations) && ks.Level() >= SecondLevel {
+		entry.Rules = max(entry.Rules, SecondLevel)
+	}
 	err := ks.committer.commit(entry, observe)
 	if err != nil {
 		ks.noteRefusedAdds(entry, err)
 	}
 	return err
+}
+
+// involvesRebuild reports whether a mutation claims a rebuild, or moves or copies a filter
+// that has had one. The second level's rules differ from the first's for those.
+func (ks *Keyspace) involvesRebuild(mutations []Mutation) (found bool) {
+	check := func(key Key) {
+		ks.Read(func(v View) {
+			f := v.At(key)
+			found = found || f != nil && f.extras != nil && (f.extras.rebuild != nil || f.extras.rebuilt != nil)
+		})
+	}
+	for _, m := range mutations {
+		switch m := m.(type) {
+		case *ClaimRebuild:
+			return true
+		case *Copy:
+			check(m.From)
+		case *Rename:
+			check(m.From)
+		}
+	}
+	return found
 }
 
 // Do commits one mutation and returns its count, or why it was refused.

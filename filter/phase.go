@@ -37,9 +37,13 @@ type rebuildState struct {
 	journal journal
 	// addRefused means that the journal may lack an item, so the new filter will not be trusted.
 	addRefused bool
+	// lostAdds means that an unbuilt filter's key took adds before its journal began.
+	lostAdds bool
 
 	member uint64 // that claimed the rebuild
 	job    string // that member's name for it
+	// memoryLimit is that member's, or 0. It holds for the journal when an add comes through a member with a lower one.
+	memoryLimit int64
 
 	successor *Filter // while filling
 	// successorState stands in for the successor between decoding and allocate.
@@ -66,6 +70,12 @@ func (r *rebuildState) code(c *codec.Codec) {
 		c.Bytes(&successorState)
 	}
 	r.journal.code(c)
+	if c.Section("lost-adds", r.lostAdds) && c.Decoding() {
+		r.lostAdds = true
+	}
+	if c.Section("journal-limit", r.memoryLimit != 0) {
+		codec.Int(c, &r.memoryLimit)
+	}
 	if !c.Decoding() {
 		return
 	}
@@ -109,7 +119,7 @@ func (r *rebuildState) stop() {
 	if r.phase == phaseFilling {
 		r.takeSuccessor().free()
 	}
-	r.phase, r.began, r.member, r.job = phaseIdle, 0, 0, ""
+	r.phase, r.began, r.member, r.job, r.memoryLimit = phaseIdle, 0, 0, "", 0
 }
 
 func (r *rebuildState) free() {

@@ -8,7 +8,7 @@ import (
 )
 
 // ErrRebuildEnded means that a rebuild no longer belongs to the filter at its key.
-var ErrRebuildEnded = errors.New("the key was deleted, renamed, replaced, flushed or expired, " +
+var ErrRebuildEnded = errors.New("the key was deleted, renamed, replaced, flushed, expired or found incomplete, " +
 	"there was no memory to keep the items added meanwhile, or another member of the group ended the rebuild")
 
 // Rebuild names a running rebuild by its key and the entry that began it.
@@ -29,6 +29,10 @@ type Rebuilt struct {
 	Items  uint64
 	Time   int64 // Unix milliseconds
 	Millis int64 // that it took
+	// Source is a digest of what was read, if the job gave one.
+	Source string
+	// Missed counts the source's items that the old filter lacked.
+	Missed uint64
 }
 
 func (r *Rebuilt) code(c *codec.Codec) {
@@ -36,6 +40,17 @@ func (r *Rebuilt) code(c *codec.Codec) {
 	codec.Int(c, &r.Items)
 	codec.Int(c, &r.Time)
 	codec.Int(c, &r.Millis)
+	if c.Section("source", r.level() >= SecondLevel) {
+		c.String(&r.Source)
+		codec.Int(c, &r.Missed)
+	}
+}
+
+func (r *Rebuilt) level() Level {
+	if r.Source != "" || r.Missed != 0 {
+		return SecondLevel
+	}
+	return ReleasedLevel
 }
 
 // Rebuilt returns the rebuild that made the filter, if one did.
@@ -48,7 +63,12 @@ func (f *Filter) Rebuilt() (Rebuilt, bool) {
 
 // MayOutdateExports reports whether the filter has taken adds that the next
 // rebuild would keep only if its source has them.
-func (f *Filter) MayOutdateExports() bool { return f.addedTo && f.state != Unbuilt }
+func (f *Filter) MayOutdateExports() bool {
+	if f.state == Unbuilt {
+		return f.rebuild().lostAdds
+	}
+	return f.addedTo
+}
 
 // Rebuilding returns the filter that r would replace.
 func (v View) Rebuilding(r Rebuild) (*Filter, error) {
@@ -90,7 +110,13 @@ func (tx *Tx) journalAdds(f *Filter, items [][]byte) error {
 	if r == nil {
 		return nil
 	}
-	err := r.journal.append(&tx.ks.memory.pool, items)
+	memory := &tx.ks.memory
+	limit := memory.pool.Limit
+	if r.memoryLimit != 0 {
+		memory.pool.Limit += max(0, r.memoryLimit-tx.entry.MemoryLimit)
+	}
+	err := r.journal.append(&memory.pool, items)
+	memory.pool.Limit = limit
 	if err != nil && f.state != Unbuilt {
 		f.endRebuild()
 		return nil
@@ -147,6 +173,9 @@ func (m *BeginRebuild) apply(tx *Tx) Result {
 	r.phase, r.began, r.addRefused = phaseStaging, tx.Index(), false
 	if f.extras.rebuilt != nil {
 		f.extras.rebuilt.Job = ""
+	}
+	if d := tx.Declared(m.Key); d != nil {
+		d.Requested = 0
 	}
 	tx.ks.changes.add(f)
 	return Result{N: int64(tx.Index())}
@@ -222,6 +251,8 @@ type Install struct {
 }
 
 func (*Install) op() op { return opInstall }
+
+func (m *Install) level() Level { return m.Rebuilt.level() }
 
 func (m *Install) code(c *codec.Codec) {
 	m.Rebuild.code(c)

@@ -40,19 +40,49 @@ func (m *Distrust) apply(tx *Tx) Result {
 }
 
 // DistrustAll records that acknowledged adds may have been lost.
-type DistrustAll struct{}
+// Declared filters with live sources become unbuilt.
+type DistrustAll struct {
+	// OutdatesExports keeps an export from restoring that trust, as it may lack those adds too.
+	OutdatesExports bool
+}
 
 func (*DistrustAll) op() op { return opDistrustAll }
 
-func (*DistrustAll) code(*codec.Codec) {}
+func (m *DistrustAll) level() Level {
+	if m.OutdatesExports {
+		return SecondLevel
+	}
+	return ReleasedLevel
+}
 
-func (*DistrustAll) apply(tx *Tx) Result {
+func (m *DistrustAll) code(c *codec.Codec) {
+	if c.Section("outdates-exports", m.OutdatesExports) && c.Decoding() {
+		m.OutdatesExports = true
+	}
+}
+
+func (m *DistrustAll) apply(tx *Tx) Result {
 	for db := range uint8(Databases) {
 		for _, f := range tx.ks.catalog.filters(db) {
 			tx.distrust(f)
+			if m.OutdatesExports {
+				tx.outdateExports(f)
+			}
 		}
 	}
+	tx.invalidateLive()
 	return Result{}
+}
+
+func (tx *Tx) outdateExports(f *Filter) {
+	if f.MayOutdateExports() {
+		return
+	}
+	f.addedTo = true
+	if f.state == Unbuilt {
+		f.rebuild().lostAdds = true
+	}
+	tx.ks.changes.add(f)
 }
 
 // hasTrustToLose is true of a trusted filter, and of one whose rebuild would be.

@@ -37,8 +37,9 @@ func borrow(name []byte) string { return unsafe.String(unsafe.SliceData(name), l
 // At returns the filter at key, or nil.
 func (v View) At(key Key) *Filter { return v.unexpired(v.ks.catalog.find(key)) }
 
+// unexpired never hides a declared filter, which serves until an entry puts an unbuilt one in its place.
 func (v View) unexpired(f *Filter) *Filter {
-	if f != nil && f.deadline != 0 && f.deadline <= v.expired {
+	if f != nil && f.deadline != 0 && f.deadline <= v.expired && v.Declared(f.Key()) == nil {
 		return nil
 	}
 	return f

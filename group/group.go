@@ -176,6 +176,12 @@ func (g *Group) Gone(id uint64) (gone bool) {
 	return gone
 }
 
+// Left reports whether this node leads, and knows that the id is no member's.
+func (g *Group) Left(id uint64) (left bool) {
+	g.loop.drive(func() { left = g.loop.leads() && g.loop.state.find(id) == nil })
+	return left
+}
+
 // Close leaves the group's other members to go on. A leader first hands over to one.
 func (g *Group) Close() {
 	g.loop.resign()

@@ -55,7 +55,7 @@ func applyAndDistrust(a *applier, log *raftlog.Log) error {
 			return err
 		}
 	}
-	a.keyspace.Apply(a.keyspace.Index()+1, &filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{}}}, nil)
+	a.keyspace.Apply(a.keyspace.Index()+1, &filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{OutdatesExports: true}}}, nil)
 	return nil
 }
 

@@ -50,7 +50,7 @@ func newLone(p *parts, lastIndex uint64) *lone {
 func (l *lone) settleLastRun() error {
 	if l.lossUnrecorded {
 		l.db.logger.Warn("the last run deferred its fsyncs and did not stop cleanly; no filter is trusted until it is rebuilt")
-		if _, err := l.keyspace.Do(&filter.DistrustAll{}); err != nil {
+		if _, err := l.keyspace.Do(&filter.DistrustAll{OutdatesExports: true}); err != nil {
 			return err
 		}
 		l.lossUnrecorded = false

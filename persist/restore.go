@@ -64,7 +64,7 @@ func writeBackup(ctx context.Context, v *volume, r *backupReader) error {
 	t := db.newTables(disk.ForSnapshot)
 	t.copyBackup(ctx, r)
 	lastIndex := r.LastIndex + 1
-	distrust := filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{}}}
+	distrust := filter.Entry{Mutations: []filter.Mutation{&filter.DistrustAll{OutdatesExports: true}}}
 	t.set(key(logPrefix, lastIndex), distrust.Append(newValue(nil)))
 	if err := t.ingest(); err != nil {
 		_ = db.pebble.Close() // It is about to be deleted.

@@ -59,12 +59,17 @@ func (n *Node) joinGroup() error {
 	return nil
 }
 
-// startSchedule waits for the group if a declared key is missing, as it must be unbuilt before any client can look.
+// startSchedule waits for the group if a declared filter is missing or incomplete,
+// as it must be unbuilt before any client can look.
 func (n *Node) startSchedule() (err error) {
 	const retry = 100 * time.Millisecond
 	server := schedule.Server{Keyspace: n.Keyspace, Jobs: n.Rebuilds, Logger: n.config.Logger, Defaults: n.Server.NewSettings}
+	if n.Group != nil {
+		server.Left = n.Group.Left
+	}
 	for {
-		if n.stopSchedule, err = schedule.Start(server, n.config.Filters); !filter.Unreachable(err) {
+		n.Scheduler, err = schedule.Start(server, n.config.Filters)
+		if !filter.Unreachable(err) {
 			return err
 		}
 		select {

@@ -62,6 +62,8 @@ type Node struct {
 	Server   *protocol.Server
 	Rebuilds *rebuild.Jobs
 	Group    *group.Group // nil on a lone server
+	// Scheduler is nil until Load.
+	Scheduler *schedule.Scheduler
 
 	config        Config
 	connections   connectionLimits
@@ -72,7 +74,6 @@ type Node struct {
 	fail          context.CancelCauseFunc
 	stopping      context.Context
 	stopMetrics   func()
-	stopSchedule  func()
 }
 
 // Start takes the directory and listens. Clients get LOADING until Load returns.
@@ -199,8 +200,8 @@ func (n *Node) Close() error {
 	if n.stopMetrics != nil {
 		n.stopMetrics()
 	}
-	if n.stopSchedule != nil {
-		n.stopSchedule()
+	if n.Scheduler != nil {
+		n.Scheduler.Stop()
 	}
 	n.Rebuilds.Close() // first, as the server waits for a COMMIT's reply
 	n.Server.Close()

@@ -91,7 +91,11 @@ func (j *job) build() error {
 }
 
 func (j *job) rebuilt() filter.Rebuilt {
-	return filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()}
+	rebuilt := filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()}
+	if j.jobs.keyspace.Level() >= filter.SecondLevel {
+		rebuilt.Source = j.options.Source
+	}
+	return rebuilt
 }
 
 // settings are the old filter's, with room for a quarter more items than there are.

@@ -63,6 +63,8 @@ type Options struct {
 	Capacity  uint64
 	// UnlessSince makes the members of a group agree that a rebuild is due. See [filter.ClaimRebuild].
 	UnlessSince int64
+	// Source is a digest of what the job reads, as "place/selection". It may be empty.
+	Source string
 }
 
 // Apply returns settings with the error rate asked for. The capacity waits for the items.
@@ -87,6 +89,7 @@ type Jobs struct {
 	running  map[filter.Key]*job
 	outcomes map[filter.Key]outcome
 	sources  map[filter.Key]func(filter.Kind) error
+	notes    map[filter.Key]Note
 }
 
 // New returns a keyspace's jobs. Salt draws each new filter's salt.
@@ -96,6 +99,7 @@ func New(keyspace *filter.Keyspace, logger *slog.Logger, salt func() uint64) *Jo
 		running:  map[filter.Key]*job{},
 		outcomes: map[filter.Key]outcome{},
 		sources:  map[filter.Key]func(filter.Kind) error{},
+		notes:    map[filter.Key]Note{},
 	}
 	js.ctx, js.stop = context.WithCancelCause(context.Background())
 	return js
@@ -194,11 +198,14 @@ func errOtherJob(name string, id ID) error {
 	return fmt.Errorf("the key's job is %q, not %q", name, id.Name)
 }
 
-// SetSource gives a key the function that Run calls.
+// SetSource gives a key the function that Run calls. Nil takes it away.
 func (js *Jobs) SetSource(key filter.Key, start func(filter.Kind) error) {
 	js.mu.Lock()
 	defer js.mu.Unlock()
 	js.sources[key] = start
+	if start == nil {
+		delete(js.sources, key)
+	}
 }
 
 // Run starts a rebuild from the key's source.
@@ -210,9 +217,21 @@ func (js *Jobs) Run(key filter.Key, kind filter.Kind) error {
 	start := js.sources[key]
 	js.mu.Unlock()
 	if start == nil {
-		return errors.New("the key has no source: declare it in the file given to weir serve --config")
+		return js.Request(key)
 	}
 	return start(kind)
+}
+
+// Request asks for a rebuild from whichever member of the group declares the key.
+func (js *Jobs) Request(key filter.Key) error {
+	if js.keyspace.Level() < filter.SecondLevel {
+		return fmt.Errorf("%w; until every member is upgraded, send RUN to one that has the file", filter.ErrUndeclared)
+	}
+	if claim, elsewhere := js.elsewhere(key); elsewhere {
+		return fmt.Errorf("%w: the key has job %q", ErrBusy, claim.Job)
+	}
+	_, err := js.keyspace.Do(&filter.RequestRebuild{Key: key})
+	return err
 }
 
 // current returns the key's job, if any, after ending one whose filter has gone.

@@ -21,6 +21,26 @@ type Status struct {
 	// LastError is empty unless the latest attempt to end failed.
 	LastError string
 	LastEnded time.Time
+
+	Note
+}
+
+// Note is what a scheduler has to report of a key that it keeps built.
+type Note struct {
+	// Overdue means that the time for a rebuild is long past, and none has succeeded.
+	Overdue bool
+	// Disputed means that the members of the group declare different sources.
+	Disputed bool
+}
+
+// SetNote replaces the note in a key's Status.
+func (js *Jobs) SetNote(key filter.Key, note Note) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	js.notes[key] = note
+	if note == (Note{}) {
+		delete(js.notes, key)
+	}
 }
 
 // State is idle, receiving, committing or elsewhere.
@@ -42,7 +62,7 @@ func (js *Jobs) Status(key filter.Key) Status {
 	js.mu.Lock()
 	defer js.mu.Unlock()
 	last := js.outcomes[key]
-	status := Status{LastEnded: last.ended}
+	status := Status{LastEnded: last.ended, Note: js.notes[key]}
 	if last.err != nil {
 		status.LastError = last.err.Error()
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,6 +29,14 @@ type Filter struct {
 	Force    bool
 	Source   *source.Source
 	Schedule cron.Schedule // nil to rebuild only on request
+
+	// table is what the filter was made from, with its variables expanded.
+	table declaration
+}
+
+// sameAs reports whether two filters come from the same words in a file.
+func (f Filter) sameAs(other Filter) bool {
+	return f.table.Key != "" && reflect.DeepEqual(f.table, other.table)
 }
 
 // declaration is a [[filter]] table. Its source's keys are named as the flags of "weir rebuild".
@@ -105,7 +114,8 @@ func parse(text string, env environment, secrets ...string) ([]Filter, error) {
 
 func (d declaration) filter(env environment, secrets []string) (Filter, error) {
 	kind, isKind := filter.KindNamed(cmp.Or(strings.ToLower(d.Kind), filter.Bloom.String()))
-	f := Filter{Key: filter.Key{DB: d.DB, Name: d.Key}, Kind: kind, Force: d.Force}
+	f := Filter{Key: filter.Key{DB: d.DB, Name: d.Key}, Kind: kind, Force: d.Force, table: d}
+	f.table.From = expand(d.From, env)
 	switch {
 	case d.Key == "":
 		return f, errors.New("key is missing")

@@ -10,23 +10,29 @@ import (
 	"github.com/weir/weir/source/feed"
 )
 
+var errSuperseded = errors.New("another member of the group has declared a different source for the key")
+
 // localJob is a rebuild in this process.
 type localJob struct {
-	*scheduler
+	*runner
 	id    rebuild.ID
 	began chan<- error
 	// unlessSince is set for a rebuild that is due, which another member of a group may have done.
 	unlessSince int64
 }
 
-func newLocalJob(s *scheduler, began chan<- error, unlessSince int64) localJob {
-	return localJob{s, rebuild.ID{Key: s.Key, Kind: s.Kind, Name: "config-" + rand.Text()[:12]}, began, unlessSince}
+func newLocalJob(r *runner, began chan<- error, unlessSince int64) localJob {
+	return localJob{r, rebuild.ID{Key: r.Key, Kind: r.Kind, Name: "config-" + rand.Text()[:12]}, began, unlessSince}
 }
 
 func (j localJob) Begin(context.Context) error {
 	options := j.Options
-	options.UnlessSince = j.unlessSince
+	options.UnlessSince, options.Source = j.unlessSince, j.Source.Digest()
 	err := j.Jobs.Begin(j.id, options, j.Defaults(j.Kind))
+	// A change of source ends the rebuilds that are running, but not one that begins just after.
+	if err == nil && j.look().superseded {
+		err = errors.Join(errSuperseded, j.Jobs.Abort(j.id, errSuperseded))
+	}
 	if err != nil && !errors.Is(err, rebuild.ErrBusy) && !filter.Unreachable(err) {
 		j.Jobs.NoteFailure(j.id, err)
 	}

@@ -31,6 +31,8 @@ type stage struct {
 	mu    sync.Mutex
 	index uint64
 	began []time.Duration
+
+	scheduler *Scheduler
 }
 
 func (s *stage) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
@@ -66,11 +68,11 @@ func (s *stage) export(text string) { require.NoError(s.t, os.WriteFile(s.path, 
 func (s *stage) start(settings string) (stop func()) {
 	filters, err := parse(fmt.Sprintf("[[filter]]\nkey = 'orders'\nfrom = %q\n%s", s.path, settings), testEnvironment)
 	require.NoError(s.t, err)
-	stop, err = Start(s.Server, filters)
+	s.scheduler, err = Start(s.Server, filters)
 	require.NoError(s.t, err)
-	s.t.Cleanup(stop)
+	s.t.Cleanup(s.scheduler.Stop)
 	synctest.Wait()
-	return stop
+	return s.scheduler.Stop
 }
 
 // attemptsUntil lets time pass, and returns when each attempt since the last call began.
@@ -183,14 +185,15 @@ func TestOtherKindOfFilterIsReportedAndLeftAlone(t *testing.T) {
 
 func TestWaitsForAnIdleJobToExpire(t *testing.T) {
 	onStage(t, func(t *testing.T, s *stage) {
+		s.start("every = '1m'")()
 		id := rebuild.ID{Key: orders, Name: "script"}
 		require.NoError(t, s.Jobs.Begin(id, rebuild.Options{}, s.Defaults(filter.Bloom)))
-		s.start("")
+		s.start("every = '1m'")
 		s.attemptsUntil(time.Minute + time.Second/2)
 		require.ErrorIs(t, s.Jobs.Run(orders, filter.Bloom), rebuild.ErrBusy)
 		_, err := s.Jobs.Add(id, 0, nil)
 		require.NoError(t, err)
-		assert.Equal(t, "[16m1s]", s.attemptsUntil(20*time.Minute))
+		assert.Equal(t, "[16m1s]", s.attemptsUntil(17*time.Minute))
 	})
 }
 
@@ -198,11 +201,11 @@ func TestSlowSourceIsKeptAliveAndStopsPromptly(t *testing.T) {
 	onStage(t, func(t *testing.T, s *stage) {
 		slow, err := source.New(source.Spec{Exec: "true", Settle: time.Hour})
 		require.NoError(t, err)
-		stop, err := Start(s.Server, []Filter{{Key: orders, Source: slow}})
+		scheduler, err := Start(s.Server, []Filter{{Key: orders, Source: slow}})
 		require.NoError(t, err)
 		assert.Equal(t, "[0s]", s.attemptsUntil(2*rebuild.IdleLimit))
 		assert.True(t, s.Jobs.Status(orders).Running)
-		stop()
+		scheduler.Stop()
 		assert.Equal(t, 2*rebuild.IdleLimit, time.Since(s.zero))
 		assert.Equal(t, "the server is stopping", s.Jobs.Status(orders).LastError)
 	})
