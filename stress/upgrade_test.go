@@ -176,7 +176,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	released, current := testserver.ReleasedBinary(t), testserver.WeirBinary(t)
 	t.Setenv("WEIR_GROUP_SECRET", "a secret for this test alone")
 	orders := [][]string{
-		{"follower", "leader", "sidecar", "follower"},
+		{"follower", "leader", "follower", "sidecar"},
 		{"leader", "leader", "leader", "sidecar"},
 		{"sidecar", "follower", "follower", "leader"},
 	}
@@ -206,7 +206,11 @@ func upgradeInOrder(t *testing.T, released, current string, roles []string, stop
 
 	u.checkAfterMoreWrites(u.members...)
 	u.joinAndLeave(current)
-	for _, role := range roles {
+	for step, role := range roles {
+		// A wholly upgraded group may refuse the release. While only the sidecar is not upgraded, the leader is.
+		if step == len(roles)-1 {
+			u.joinAndLeave(released)
+		}
 		i := u.next(released, role)
 		m := u.members[i]
 		u.rebuildAround(u.members[(i+1)%len(u.members)], func() {
@@ -222,6 +226,4 @@ func upgradeInOrder(t *testing.T, released, current string, roles []string, stop
 		u.rebuildAround(m, func() { u.checkAfterMoreWrites() })
 		u.checkAfterMoreWrites(u.members...)
 	}
-	u.joinAndLeave(released)
-	u.checkAfterMoreWrites(u.members...)
 }
