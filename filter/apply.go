@@ -92,13 +92,13 @@ func (tx *Tx) wrote(f *Filter) {
 func (tx *Tx) put(key Key, f *Filter) {
 	tx.ks.put(key, f)
 	tx.wrote(f)
-	tx.ks.listener.Replaced(key)
+	tx.ks.listener.Replaced(key, tx.Index())
 }
 
 func (tx *Tx) unname(f *Filter) {
 	tx.ks.unname(f)
 	tx.ks.listener.Changed(f.Key())
-	tx.ks.listener.Replaced(f.Key())
+	tx.ks.listener.Replaced(f.Key(), tx.Index())
 }
 
 func (tx *Tx) remove(f *Filter) {

@@ -66,6 +66,6 @@ func (ks *Keyspace) Refill(load func(*Keyspace) error) error {
 	ks.takeFrom(&loaded.contents)
 	ks.lastID.Store(loaded.lastID.Load())
 	ks.blank = false
-	ks.listener.Flushed(0, Databases-1)
+	ks.listener.Flushed(0, Databases-1, ks.header.index)
 	return nil
 }

@@ -76,7 +76,7 @@ func (tx *Tx) invalidate(f *Filter, lostAdds bool) {
 	f.trusted, f.rebuild().lostAdds, f.extras.lastClaimed = false, lostAdds, 0
 	tx.Declared(f.Key()).Invalidated = tx.Index()
 	tx.wrote(f)
-	tx.ks.listener.Replaced(f.Key())
+	tx.ks.listener.Replaced(f.Key(), tx.Index())
 }
 
 // invalidateForNewSource also forgets the last rebuild, which is no measure for the next.

@@ -68,7 +68,7 @@ func (m *Add) code(c *codec.Codec) {
 }
 
 func (m *Add) apply(tx *Tx) Result {
-	tx.ks.listener.Offered(m.Key, m.Items)
+	tx.ks.listener.Offered(m.Key, m.Items, tx.Index())
 	f, err := tx.writable(m.Key, m.Settings.Kind)
 	if errors.Is(err, ErrNotFound) && !m.NoCreate {
 		f, err = tx.create(m.Key, m.Settings)

@@ -142,6 +142,6 @@ func (m *Flush) apply(tx *Tx) Result {
 		}
 		return flushed
 	})
-	tx.ks.listener.Flushed(m.First, m.Last)
+	tx.ks.listener.Flushed(m.First, m.Last, tx.Index())
 	return Result{}
 }

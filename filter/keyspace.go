@@ -15,15 +15,16 @@ type Key struct {
 }
 
 // Listener hears of changes as they apply, before any reader can see them.
+// Where it is given an index, that is the keyspace's at the change.
 type Listener interface {
 	// Changed follows every write to a key, except a flush.
 	Changed(Key)
 	// Replaced means that the key now names another filter, or none.
-	Replaced(Key)
+	Replaced(key Key, index uint64)
 	// Offered reports items that a client asked to add, whatever came of it.
-	Offered(key Key, items [][]byte)
+	Offered(key Key, items [][]byte, index uint64)
 	// Flushed means that the databases from first to last were emptied.
-	Flushed(first, last uint8)
+	Flushed(first, last uint8, index uint64)
 }
 
 // Keyspace holds every filter. It is safe for concurrent use.
@@ -121,7 +122,7 @@ func (ks *Keyspace) Close() {
 
 type noListener struct{}
 
-func (noListener) Changed(Key)           {}
-func (noListener) Replaced(Key)          {}
-func (noListener) Offered(Key, [][]byte) {}
-func (noListener) Flushed(uint8, uint8)  {}
+func (noListener) Changed(Key)                   {}
+func (noListener) Replaced(Key, uint64)          {}
+func (noListener) Offered(Key, [][]byte, uint64) {}
+func (noListener) Flushed(uint8, uint8, uint64)  {}

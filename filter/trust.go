@@ -110,7 +110,7 @@ func (ks *Keyspace) noteRefusedAdds(refused *Entry, cause error) {
 	ks.Read(func(v View) {
 		for _, m := range refused.Mutations {
 			if add, ok := m.(*Add); ok {
-				ks.listener.Offered(add.Key, add.Items)
+				ks.listener.Offered(add.Key, add.Items, v.Index())
 				if !Unreachable(cause) && v.At(add.Key).hasTrustToLose() {
 					entry.Mutations = append(entry.Mutations, &Distrust{add.Key})
 				}

@@ -29,7 +29,9 @@ type offerRecorder struct {
 	offered [][]byte
 }
 
-func (r *offerRecorder) Offered(_ Key, items [][]byte) { r.offered = append(r.offered, items...) }
+func (r *offerRecorder) Offered(_ Key, items [][]byte, _ uint64) {
+	r.offered = append(r.offered, items...)
+}
 
 func TestAnAddThatTheLogRefusesEndsTrust(t *testing.T) {
 	log, heard := new(nearlyFullLog), new(offerRecorder)

@@ -31,7 +31,7 @@ func (t *Table) grant(c *claim, item []byte) Verdict {
 	t.chargeLeases(g, cost)
 	t.insert(&entry{
 		name: name{g, string(item)}, deadline: c.deadline, holder: c.holder,
-		void: c.holder.late && c.holder.epoch != g.epoch, passed: c.passed,
+		void: c.holder.late && c.holder.epoch != g.epoch || t.mayBeInvisible(g.key, item), passed: c.passed,
 	}, &g.leases)
 	return Load
 }

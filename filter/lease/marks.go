@@ -54,8 +54,14 @@ func (t *Table) Marked(db uint8, key []byte, items [][]byte) bool {
 	})
 }
 
-// Offered clears the marks of items that may now exist, and voids their leases.
-func (t *Table) Offered(key filter.Key, items [][]byte) {
+// Offered clears the marks of items that may now exist, and voids their leases. Index is that of the entry that offers them.
+func (t *Table) Offered(key filter.Key, items [][]byte, index uint64) {
+	if !t.inUse.Load() {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.noteOffers(key, items, index)
 	t.change(key, func(g *guard) {
 		for i := 0; i < len(items) && g.marks.len+g.leases.len > 0; i++ {
 			switch e := t.entries[name{g, string(items[i])}]; {
@@ -70,12 +76,25 @@ func (t *Table) Offered(key filter.Key, items [][]byte) {
 }
 
 // Replaced does as Offered for every item, and starts the false-positive rate afresh.
-func (t *Table) Replaced(key filter.Key) { t.change(key, t.reset) }
-
-// Flushed does as Replaced for every key in the databases from first to last, and drops their counts.
-func (t *Table) Flushed(first, last uint8) {
+func (t *Table) Replaced(key filter.Key, index uint64) {
+	if !t.inUse.Load() {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.followed[key].raiseFloor(index)
+	t.change(key, t.reset)
+}
+
+// Flushed does as Replaced for every key in the databases from first to last, and drops their counts.
+func (t *Table) Flushed(first, last uint8, index uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, f := range t.followed {
+		if first <= key.DB && key.DB <= last {
+			f.raiseFloor(index)
+		}
+	}
 	for key, g := range t.guards {
 		if key.DB < first || key.DB > last {
 			continue
@@ -90,11 +109,6 @@ func (t *Table) Flushed(first, last uint8) {
 }
 
 func (t *Table) change(key filter.Key, apply func(*guard)) {
-	if !t.inUse.Load() {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	if g := t.guards[key]; g != nil {
 		t.newEpoch(g)
 		apply(g)

@@ -80,14 +80,83 @@ func TestRandomSchedules(t *testing.T) {
 				exists[at] = false
 			case n < 93:
 				exists[at] = true
-				r.Replaced(filter.Key{Name: at.key})
+				r.Replaced(filter.Key{Name: at.key}, 0)
 			case n < 94:
-				r.Flushed(0, 0)
+				r.Flushed(0, 0, 0)
 			default:
 				r.pass(time.Duration(rng.Int64N(int64(r.config.Lease))))
 			}
 			r.audit(t)
 		}
 		require.NotContains(t, seen, 0, "every verdict was given")
+	}
+}
+
+// A stream offers each row once, some time before a query can see it. Word of what is visible comes late.
+func TestRandomSchedulesOfAFollowedKey(t *testing.T) {
+	type load struct {
+		item, token string
+		missing     bool
+	}
+	type offer struct {
+		item  string
+		index uint64
+	}
+	key := filter.Key{Name: "k"}
+	for seed := range uint64(20) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		r := newRig(t, DefaultLimits)
+		index, visible := uint64(1), map[string]bool{}
+		unseen := []offer{{"0", index}} // streamed before the tracking began
+		var loads []load
+		var fences []uint64
+		var refreshes, absents int
+		r.Follow(key, index, func() { refreshes++ })
+		for step := range 2000 {
+			item := strconv.Itoa(rng.IntN(8))
+			switch n := rng.IntN(100); {
+			case n < 35:
+				token := strconv.Itoa(step)
+				switch r.check(key.Name, token, item) {
+				case Absent:
+					require.False(t, visible[item], "seed %d, step %d", seed, step)
+					absents++
+				case Load:
+					loads = append(loads, load{item, token, !visible[item]})
+				}
+			case n < 60 && len(loads) > 0:
+				i := rng.IntN(len(loads))
+				r.Done(r.caller(key.Name, loads[i].token), one(loads[i].item), loads[i].missing)
+				loads = append(loads[:i], loads[i+1:]...)
+			case n >= 60 && n < 64:
+				index++
+				unseen = append(unseen, offer{item, index})
+				switch rng.IntN(6) {
+				case 0:
+					r.Replaced(key, index)
+				case 1:
+					r.Flushed(0, 0, index)
+				default:
+					r.Offered(key, one(item), index)
+				}
+			case n < 74 && len(unseen) > 0:
+				i := rng.IntN(len(unseen))
+				visible[unseen[i].item] = true
+				unseen = append(unseen[:i], unseen[i+1:]...)
+			case n < 80 && len(unseen) > 0:
+				fences = append(fences, unseen[0].index-1)
+			case n < 80:
+				fences = append(fences, index)
+			case n < 88 && len(fences) > 0:
+				i := rng.IntN(len(fences))
+				r.SetVisible(key, fences[i])
+				fences = append(fences[:i], fences[i+1:]...)
+			default:
+				visible[item] = false
+			}
+		}
+		r.audit(t)
+		require.Positive(t, refreshes)
+		require.Positive(t, absents, "marks are still left")
 	}
 }

@@ -53,11 +53,13 @@ type Table struct {
 	clock  func() time.Time
 	start  time.Time
 	seed   maphash.Seed
-	inUse  atomic.Bool // some key has a guard
+	inUse  atomic.Bool // some key has a guard, or is followed
 
 	mu     sync.Mutex
 	used   Limits
 	guards map[filter.Key]*guard
+	// A followed key keeps this state even while it has no guard.
+	followed map[filter.Key]*followed
 	// All keys share these two. A map never shrinks, so one for each key would escape the limits.
 	entries map[name]*entry
 	holders map[name]*holder
@@ -114,6 +116,7 @@ func New(limits Limits, clock func() time.Time) *Table {
 	return &Table{
 		limits: limits, clock: clock, start: clock(), seed: maphash.MakeSeed(),
 		guards: map[filter.Key]*guard{}, entries: map[name]*entry{}, holders: map[name]*holder{},
+		followed: map[filter.Key]*followed{},
 	}
 }
 
@@ -155,8 +158,10 @@ func (t *Table) settle(g *guard) {
 func (t *Table) forget(g *guard) {
 	t.wake(g)
 	delete(t.guards, g.key)
-	t.inUse.Store(len(t.guards) > 0)
+	t.noteUse()
 }
+
+func (t *Table) noteUse() { t.inUse.Store(len(t.guards)+len(t.followed) > 0) }
 
 func (t *Table) newEpoch(g *guard) {
 	t.epochs++

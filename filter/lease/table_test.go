@@ -54,7 +54,7 @@ func (r *rig) leaveMark(key, item string) {
 	r.missing(key, "marker", item)
 }
 
-func (r *rig) add(key, item string)   { r.Offered(filter.Key{Name: key}, one(item)) }
+func (r *rig) add(key, item string)   { r.Offered(filter.Key{Name: key}, one(item), 0) }
 func (r *rig) stats(key string) Stats { return r.Stats(0, []byte(key)) }
 
 func TestMarksAndLeasesExpire(t *testing.T) {
@@ -88,8 +88,8 @@ func TestRetryRenewsOnlyTheLeasesItNames(t *testing.T) {
 func TestNoScheduleHidesARow(t *testing.T) {
 	creations := map[string]func(*rig){
 		"add":     func(r *rig) { r.add("k", "x") },
-		"replace": func(r *rig) { r.Replaced(filter.Key{Name: "k"}) },
-		"flush":   func(r *rig) { r.Flushed(0, 0) },
+		"replace": func(r *rig) { r.Replaced(filter.Key{Name: "k"}, 0) },
+		"flush":   func(r *rig) { r.Flushed(0, 0, 0) },
 	}
 	// The token's first load finds no row, and is reported at d.
 	for _, schedule := range []string{"c+d", "cd+", "c+cd", "cc+d", "ce+d", "c+ecd", "ce+cd", "ce+cecd", "cec+d"} {
@@ -120,8 +120,8 @@ func TestUnrelatedChangesLeaveALeaseGood(t *testing.T) {
 	r.check("k", "t", "x")
 	r.add("k", "y")
 	r.add("other", "x")
-	r.Offered(filter.Key{DB: 1, Name: "k"}, one("x"))
-	r.Flushed(1, 15)
+	r.Offered(filter.Key{DB: 1, Name: "k"}, one("x"), 0)
+	r.Flushed(1, 15, 0)
 	assert.Equal(t, 1, r.missing("k", "t", "x"))
 	assert.Equal(t, Absent, r.check("k", "reader", "x"))
 }
@@ -138,7 +138,7 @@ func TestFalsePositiveRate(t *testing.T) {
 	assert.Equal(t, 0.25, r.stats("k").FalsePositiveRate())
 	check()
 	assert.Equal(t, 0.25, r.stats("k").FalsePositiveRate(), "repeats count on both sides")
-	r.Replaced(filter.Key{Name: "k"})
+	r.Replaced(filter.Key{Name: "k"}, 0)
 	assert.Zero(t, r.stats("k").FalsePositiveRate())
 	assert.Equal(t, [4]uint64{Absent: 7, Load: 4}, r.stats("k").Verdicts)
 }
@@ -251,7 +251,7 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(runs, func() { r.Check(caller, marked, passed, verdicts) }), "rejected")
 	assert.Zero(t, testing.AllocsPerRun(runs, func() { r.Check(caller, marked, nil, verdicts) }), "marked")
 	assert.Zero(t, testing.AllocsPerRun(runs, func() {
-		r.Offered(filter.Key{Name: key}, marked[:1])
+		r.Offered(filter.Key{Name: key}, marked[:1], 0)
 		marked = marked[1:]
 	}), "added")
 	assert.Zero(t, r.stats(key).Marks)

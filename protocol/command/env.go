@@ -70,6 +70,9 @@ func NewEnv(ctx context.Context, options Options, table *Table) *Env {
 	return e
 }
 
+// Leases is the guard's table, which must be told of the keys that follow a database.
+func (e *Env) Leases() *lease.Table { return e.leases }
+
 // SetLoaded opens the keyspace to sessions.
 func (e *Env) SetLoaded() { e.loaded.Store(true) }
 
@@ -87,7 +90,7 @@ type listener struct {
 
 func (l listener) Changed(key filter.Key) { l.tracker.Invalidate(key.Name) }
 
-func (l listener) Flushed(first, last uint8) {
-	l.Table.Flushed(first, last)
+func (l listener) Flushed(first, last uint8, index uint64) {
+	l.Table.Flushed(first, last, index)
 	l.tracker.InvalidateAll()
 }

@@ -145,7 +145,7 @@ func (s *Session) Commit(entry *filter.Entry, observe func(*filter.Tx)) error {
 	}
 	for _, mutation := range entry.Mutations {
 		if add, ok := mutation.(*filter.Add); ok {
-			s.env.leases.Offered(add.Key, add.Items) // the rows may exist, so no mark may hide them
+			s.env.leases.Offered(add.Key, add.Items, 0) // the rows may exist, so no mark may hide them
 		}
 	}
 	return s.Refusal
