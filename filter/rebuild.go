@@ -33,6 +33,8 @@ type Rebuilt struct {
 	Source string
 	// Missed counts the source's items that the old filter lacked.
 	Missed uint64
+	// Stored is the new filter's count with only the source in it.
+	Stored uint64
 }
 
 func (r *Rebuilt) code(c *codec.Codec) {
@@ -43,11 +45,12 @@ func (r *Rebuilt) code(c *codec.Codec) {
 	if c.Section("source", r.level() >= SecondLevel) {
 		c.String(&r.Source)
 		codec.Int(c, &r.Missed)
+		codec.Int(c, &r.Stored)
 	}
 }
 
 func (r *Rebuilt) level() Level {
-	if r.Source != "" || r.Missed != 0 {
+	if r.Source != "" || r.Missed != 0 || r.Stored != 0 {
 		return SecondLevel
 	}
 	return ReleasedLevel

@@ -47,6 +47,26 @@ groups:
         annotations:
           summary: "The last rebuild of {{ $value }} filters at {{ $labels.instance }} failed."
           description: "`weir status --flagged` names them, with the errors."
+      - alert: WeirRebuildOverdue
+        expr: weir_filters_flagged{problem="rebuild-overdue"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The scheduled rebuild of {{ $value }} filters at {{ $labels.instance }} is more than an hour late."
+          description: "`weir status --flagged` names them."
+      - alert: WeirFilterMissedItems
+        expr: weir_filters_flagged{problem="missed-items"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The last rebuild of {{ $value }} filters at {{ $labels.instance }} found items that they lacked."
+          description: "Those rows read as absent until then. Look for a writer that skips its adds. `weir status --flagged` names the filters."
+      - alert: WeirSourcesDiffer
+        expr: weir_filters_flagged{problem="sources-differ"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} and another member declare different sources for {{ $value }} filters."
+          description: Give every member the same configuration file.
       - alert: WeirFilterFull
         expr: weir_filters_flagged{problem="full"} > 0
         for: 5m

@@ -41,7 +41,7 @@ weir rebuild sessions --cuckoo --from redis://cache/0 --strip-prefix session:`,
 			&cli.BoolFlag{Name: "cuckoo", Usage: "make a new key a cuckoo filter"},
 			&cli.FloatFlag{Name: "error", Usage: "false-positive `RATE`", DefaultText: "the old filter's"},
 			&cli.Uint64Flag{Name: "capacity", Usage: "make room for at least `N` items", DefaultText: "a quarter more than arrive"},
-			&cli.BoolFlag{Name: "force", Usage: "accept a source that is empty, or has under half the old filter's items"},
+			&cli.BoolFlag{Name: "force", Usage: "accept a source that is empty, has under half the old filter's items, or looks like the wrong column"},
 		}, connectFlags()...),
 		Action: runRebuild,
 	}
@@ -71,6 +71,8 @@ func runRebuild(ctx context.Context, cmd *cli.Command) error {
 		// The server's refusal names the command's option.
 		if strings.Contains(err.Error(), rebuild.ErrShrunk.Error()) {
 			err = fmt.Errorf("%w\npass --force if the source is complete", err)
+		} else if strings.Contains(err.Error(), rebuild.ErrUnrelated.Error()) {
+			err = fmt.Errorf("%w\npass --force if these are the right keys", err)
 		}
 		return fmt.Errorf("rebuilding %q: %w", job.key, err)
 	}

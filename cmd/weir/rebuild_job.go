@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
+	"github.com/weir/weir/source"
 	"github.com/weir/weir/source/feed"
 )
 
@@ -53,9 +54,9 @@ func (j *remoteJob) status(ctx context.Context) (map[string]any, error) {
 }
 
 // Begin tries a Bloom filter first, so that an existing cuckoo filter needs no --cuckoo.
-func (j *remoteJob) Begin(ctx context.Context) error {
+func (j *remoteJob) Begin(ctx context.Context, digest string) error {
 	ctx = context.WithoutCancel(ctx) // so that an interrupt finds a job to abort
-	begin := append([]any{"BEGIN", j.name}, j.options...)
+	begin := append([]any{"BEGIN", j.name, "SOURCE", digest}, j.options...)
 	if err := j.do(ctx, begin...); !redis.HasErrorPrefix(err, "WRONGTYPE") {
 		return err
 	}
@@ -83,14 +84,14 @@ func (j *remoteJob) Add(ctx context.Context, offset uint64, items [][]byte) (err
 
 func (j *remoteJob) KeepAlive(ctx context.Context) error { return j.do(ctx, "KEEPALIVE", j.name) }
 
-func (j *remoteJob) Commit(ctx context.Context, count uint64) error {
+func (j *remoteJob) Commit(ctx context.Context, read source.Summary) error {
 	if j.upload != nil {
 		if err := j.upload.finish(); err != nil {
 			return err
 		}
 	}
 	j.committing()
-	commit := []any{"COMMIT", j.name, count}
+	commit := []any{"COMMIT", j.name, read.Items, "FORMS", read.ExtraForms}
 	if j.force {
 		commit = append(commit, "FORCE")
 	}
@@ -101,7 +102,9 @@ func (j *remoteJob) Commit(ctx context.Context, count uint64) error {
 	return err
 }
 
-func (j *remoteJob) Abort(ctx context.Context, _ error) error { return j.do(ctx, "ABORT", j.name) }
+func (j *remoteJob) Abort(ctx context.Context, cause error) error {
+	return j.do(ctx, "ABORT", j.name, "REASON", cause.Error())
+}
 
 func (j *remoteJob) close() {
 	if j.upload != nil {

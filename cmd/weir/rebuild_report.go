@@ -79,10 +79,14 @@ func (j *remoteJob) summarize(ctx context.Context, read source.Summary, took tim
 	if size, err := j.client.MemoryUsage(ctx, j.key).Result(); err == nil {
 		facts = append(facts, humanize.IBytes(uint64(size)))
 	}
-	if rate, err := j.errorRate(ctx); err == nil {
+	status, statusErr := j.status(ctx)
+	if rate, err := redis.NewCmdResult(status["error-rate"], statusErr).Float64(); err == nil {
 		facts = append(facts, fmt.Sprintf("error rate %.3g", rate))
 	}
 	text := fmt.Sprintf("rebuilt %q: %s, in %v", j.key, strings.Join(facts, ", "), took.Round(time.Millisecond))
+	if missed := replyAs[int64](status["last-missed"]); missed > 0 {
+		text += "\nitems that the old filter lacked: " + humanize.Comma(missed)
+	}
 	if read.Nulls > 0 {
 		text += "\nnull or empty values skipped: " + humanize.Comma(read.Nulls)
 	}
@@ -90,9 +94,4 @@ func (j *remoteJob) summarize(ctx context.Context, read source.Summary, took tim
 		text += "\nitems that are further forms of a key: " + humanize.Comma(read.ExtraForms)
 	}
 	return text
-}
-
-func (j *remoteJob) errorRate(ctx context.Context) (float64, error) {
-	status, err := j.status(ctx)
-	return redis.NewCmdResult(status["error-rate"], err).Float64()
 }

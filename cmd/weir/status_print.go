@@ -35,9 +35,12 @@ func printStatusJSON(out io.Writer, rows []*statusRow) error {
 var flagAdvice = [command.ProblemCount]string{
 	command.Outgrown:       "holds more items than it was created for, so lookups are slower. Rebuild it.",
 	command.Full:           "cannot grow, so adds fail or soon will. Rebuild it with a larger capacity.",
-	command.Unbuilt:        `answers "maybe" to everything until its first rebuild completes.`,
+	command.Unbuilt:        `answers "maybe" to everything until a rebuild completes.`,
 	command.HalfLoaded:     "lacks part of its dump, so lookups fail. Finish loading it, or delete it.",
 	command.RebuildFailing: "its last rebuild failed, so it keeps its old contents.",
+	command.RebuildOverdue: "its scheduled rebuild is more than an hour late. Check the server's log.",
+	command.MissedItems:    "its last rebuild found items that the filter lacked. Look for a writer that skips its adds.",
+	command.SourcesDiffer:  "the members of the group declare different sources for it. Give them all the same file.",
 }
 
 // statusPageRows are aligned together, as a tabwriter holds every cell until it is flushed.

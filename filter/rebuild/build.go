@@ -81,7 +81,11 @@ func (j *job) build() error {
 	if err := j.fill(staged, size, &j.source, j.spoolJournal); err != nil {
 		return err
 	}
+	j.stored = staged.Filter().Count()
 	if err := j.spoolJournal(); err != nil {
+		return err
+	}
+	if err := j.countMissed(); err != nil {
 		return err
 	}
 	if err := j.fill(staged, size, &j.carried, j.interrupted); err != nil {
@@ -93,7 +97,10 @@ func (j *job) build() error {
 func (j *job) rebuilt() filter.Rebuilt {
 	rebuilt := filter.Rebuilt{Job: j.Name, Items: j.source.len(), Millis: time.Since(j.began).Milliseconds()}
 	if j.jobs.keyspace.Level() >= filter.SecondLevel {
-		rebuilt.Source = j.options.Source
+		rebuilt.Source, rebuilt.Missed = j.options.Source, j.missed
+		if rebuilt.Source != "" { // only weir's own sources give further forms
+			rebuilt.Stored = j.stored
+		}
 	}
 	return rebuilt
 }

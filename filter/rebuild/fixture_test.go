@@ -121,7 +121,7 @@ func (s *server) begin(source [][]byte) {
 	require.EqualValues(s.t, len(source), received)
 }
 
-func (s *server) commit(count int) error { return s.jobs.Commit(s.id, uint64(count), false) }
+func (s *server) commit(count int) error { return s.jobs.Commit(s.id, uint64(count), CommitOptions{}) }
 
 func read[T any](s *server, get func(*filter.Filter) T) (value T) {
 	s.keyspace.Read(func(v filter.View) { value = get(v.At(orders)) })

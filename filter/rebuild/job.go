@@ -22,12 +22,17 @@ const spoolEvery = 100 * time.Millisecond
 // spools the journal, builds the filter, and alone decides how the job ends.
 type job struct {
 	ID
-	jobs       *Jobs
-	options    Options
-	rebuild    filter.Rebuild
-	began      time.Time
-	oldUnbuilt bool   // so even an empty source loses nothing
-	oldItems   uint64 // when the job began
+	jobs    *Jobs
+	options Options
+	rebuild filter.Rebuild
+	began   time.Time
+
+	// These describe the old filter when the job began.
+	oldUnbuilt   bool
+	oldBlank     bool // it is unbuilt and has no last rebuild, so even an empty source loses nothing
+	oldItems     uint64
+	oldSource    string
+	oldErrorRate float64
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -39,9 +44,12 @@ type job struct {
 	source    spool     // the job's own goroutine takes it over once accepted
 	requested time.Time // when the latest request came
 	refusal   error     // of the latest Commit
+	lacked    lacked    // taken over with the source
+	forms     uint64    // how many of the source's items are further forms of a key
 
-	carried spool  // the journal's adds so far
-	trimmed uint64 // how many of those the journal has been told to free
+	carried        spool  // the journal's adds so far
+	trimmed        uint64 // how many of those the journal has been told to free
+	missed, stored uint64 // as in filter.Rebuilt
 
 	received, built atomic.Uint64 // for Status
 }
@@ -61,7 +69,9 @@ func (js *Jobs) begin(id ID, options Options, defaults filter.Settings) (*job, e
 		result = tx.Next()
 		if result.Err == nil {
 			f := tx.At(id.Key)
+			last, isRebuilt := f.Rebuilt()
 			j.oldUnbuilt, j.oldItems = f.State() == filter.Unbuilt, f.Count()
+			j.oldBlank, j.oldSource, j.oldErrorRate = j.oldUnbuilt && !isRebuilt, last.Source, f.EstimatedErrorRate()
 		}
 	})
 	err = cmp.Or(err, result.Err)
@@ -169,17 +179,19 @@ func (j *job) spoolItems(offset uint64, items [][]byte) error {
 		if err := j.source.append(hashes[repeated:]); err != nil {
 			return err
 		}
+		j.probe(chunk[repeated:], hashes[repeated:])
 		offset += uint64(len(chunk))
 	}
 	return nil
 }
 
-func (j *job) accept(count uint64, force bool) error {
+func (j *job) accept(count uint64, options CommitOptions) error {
 	return j.request(func() error {
-		err := j.check(count, force || j.committing())
+		err := j.check(count, options.Force || j.committing())
 		if !j.committing() {
 			j.refusal = err
 			if err == nil {
+				j.forms = options.Forms
 				close(j.accepted)
 			}
 		}
@@ -194,10 +206,12 @@ func (j *job) check(count uint64, force bool) error {
 	switch received := j.received.Load(); {
 	case count != received:
 		return fmt.Errorf("the count is %d, but %d items have arrived", count, received)
-	case !force && !j.oldUnbuilt && (count == 0 || 2*count < j.oldItems):
+	case force:
+		return nil
+	case !j.oldBlank && (count == 0 || 2*count < j.oldItems):
 		return fmt.Errorf("%w: the source has %d items, and the old filter %d", ErrShrunk, count, j.oldItems)
 	}
-	return nil
+	return j.checkRelated(count)
 }
 
 // fail ends the job, and returns nil if it had got too far for that.

@@ -120,6 +120,9 @@ func (js *Jobs) Begin(id ID, options Options, defaults filter.Settings) error {
 	if len(id.Name) == 0 || len(id.Name) > maxNameSize {
 		return fmt.Errorf("a job's name takes from 1 to %d bytes", maxNameSize)
 	}
+	if len(options.Source) > maxNameSize {
+		return fmt.Errorf("a source's digest takes up to %d bytes", maxNameSize)
+	}
 	js.opening.Lock()
 	defer js.opening.Unlock()
 	j, err := js.current(id.Key, id.Kind)
@@ -155,9 +158,16 @@ func (js *Jobs) Add(id ID, offset uint64, items [][]byte) (uint64, error) {
 	return j.add(offset, items)
 }
 
-// Commit returns once the new filter is durable and in place. Unless forced it
-// refuses a source that looks too small. A refusal leaves the job open.
-func (js *Jobs) Commit(id ID, count uint64, force bool) error {
+// CommitOptions say how to judge the items that have arrived.
+type CommitOptions struct {
+	// Force accepts a source that looks too small, or like the wrong one.
+	Force bool
+	// Forms is how many of the items are further forms of a key, which its writer would not have added.
+	Forms uint64
+}
+
+// Commit returns once the new filter is durable and in place. A refusal leaves the job open.
+func (js *Jobs) Commit(id ID, count uint64, options CommitOptions) error {
 	j, err := js.find(id)
 	if err != nil {
 		if errors.Is(err, errNoJob) && js.committed(id, count) {
@@ -165,7 +175,7 @@ func (js *Jobs) Commit(id ID, count uint64, force bool) error {
 		}
 		return err
 	}
-	if err := j.accept(count, force); err != nil {
+	if err := j.accept(count, options); err != nil {
 		return err
 	}
 	return j.wait()

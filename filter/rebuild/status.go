@@ -115,7 +115,7 @@ func (js *Jobs) finish(j *job) {
 	if j.err != nil {
 		logger.Warn("rebuild failed", "error", j.err)
 	} else {
-		logger.Info("rebuilt", "carried", j.carried.len())
+		logger.Info("rebuilt", "carried", j.carried.len(), "missed", j.missed)
 	}
 }
 

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -13,8 +14,8 @@ import (
 )
 
 func rebuildCommands() []*Command {
-	const synopsis = ".REBUILD key <BEGIN job [ERROR error-rate] [CAPACITY capacity]|ADD job offset item...|" +
-		"COMMIT job count [FORCE]|ABORT job|KEEPALIVE job|STATUS|RUN>"
+	const synopsis = ".REBUILD key <BEGIN job [ERROR error-rate] [CAPACITY capacity] [SOURCE digest]|ADD job offset item...|" +
+		"COMMIT job count [FORCE] [FORMS count]|ABORT job [REASON text]|KEEPALIVE job|STATUS|RUN>"
 	bloom := &Command{
 		Usage:   "BF" + synopsis,
 		Summary: "Replaces a Bloom filter with one that holds the items sent, and every item added since BEGIN.",
@@ -35,9 +36,9 @@ type rebuildAction struct {
 func rebuilding(cmd *Command, kind filter.Kind) func(*Session, [][]byte) error {
 	actions := []rebuildAction{
 		{"add", 6, math.MaxInt, Writer, addToRebuild},
-		{"begin", 4, 8, Writer, beginRebuild},
-		{"commit", 5, 6, Writer, commitRebuild},
-		{"abort", 4, 4, Writer, abortRebuild},
+		{"begin", 4, 10, Writer, beginRebuild},
+		{"commit", 5, 8, Writer, commitRebuild},
+		{"abort", 4, 6, Writer, abortRebuild},
 		{"keepalive", 4, 4, Writer, keepRebuildAlive},
 		{"status", 3, 3, Reader, rebuildStatus},
 		{"run", 3, 3, Writer, runRebuild},
@@ -74,6 +75,8 @@ func beginRebuild(s *Session, id rebuild.ID, rest Words) (err error) {
 			err = parseErrorRate(&asked.ErrorRate, value, errBadRate, errRateRange)
 		case rest.Valued("capacity", &value):
 			err = ParseIn(&asked.Capacity, value, bloomCapacities, "ERR bad capacity", "ERR capacity must be in the range %s")
+		case rest.Valued("source", &value):
+			asked.Source = string(value)
 		default:
 			err = ErrSyntax
 		}
@@ -106,22 +109,37 @@ func keepRebuildAlive(s *Session, id rebuild.ID, _ Words) error {
 
 func commitRebuild(s *Session, id rebuild.ID, rest Words) error {
 	count, err := parseItemCount(rest[0])
+	rest = rest[1:]
+	var asked rebuild.CommitOptions
+	for value := []byte(nil); err == nil && len(rest) > 0; {
+		switch {
+		case rest.Flag("force"):
+			asked.Force = true
+		case rest.Valued("forms", &value):
+			asked.Forms, err = parseItemCount(value)
+		default:
+			err = ErrSyntax
+		}
+	}
 	if err != nil {
 		return err
 	}
-	rest = rest[1:]
-	force := rest.Flag("force")
+	s.Connection.Flush()
+	return s.OKUnless(s.env.Rebuilds.Commit(id, count, asked))
+}
+
+func abortRebuild(s *Session, id rebuild.ID, rest Words) error {
+	var cause error
+	var reason []byte
+	if rest.Valued("reason", &reason) {
+		cause = fmt.Errorf("its client gave up: %.1024s", reason)
+	}
 	if len(rest) > 0 {
 		return ErrSyntax
 	}
 	s.Connection.Flush()
-	return s.OKUnless(s.env.Rebuilds.Commit(id, count, force))
-}
-
-func abortRebuild(s *Session, id rebuild.ID, _ Words) error {
-	s.Connection.Flush()
 	_ = s.Confirm() // to know of another member's job; this node's own can end regardless
-	return s.OKUnless(s.env.Rebuilds.Abort(id, nil))
+	return s.OKUnless(s.env.Rebuilds.Abort(id, cause))
 }
 
 func runRebuild(s *Session, id rebuild.ID, _ Words) error {
@@ -164,6 +182,7 @@ func rebuildStatus(s *Session, id rebuild.ID, _ Words) error {
 		resp.Field{Name: "last-time-ms", Value: last.Time},
 		resp.Field{Name: "last-duration-ms", Value: last.Millis},
 		resp.Field{Name: "last-error", Value: status.LastError},
+		resp.Field{Name: "last-missed", Value: last.Missed},
 	)
 	return nil
 }

@@ -24,12 +24,19 @@ const (
 	Unbuilt
 	HalfLoaded
 	RebuildFailing
+	RebuildOverdue
+	// MissedItems filters replaced one that lacked items of its source, so some writer skips its adds.
+	MissedItems
+	// SourcesDiffer filters are declared with different sources by the members of a group.
+	SourcesDiffer
 	// ProblemCount is the number of problems above.
 	ProblemCount
 )
 
 func (p Problem) String() string {
-	return [ProblemCount]string{"outgrown", "full", "unbuilt", "half-loaded", "rebuild-failing"}[p]
+	return [ProblemCount]string{
+		"outgrown", "full", "unbuilt", "half-loaded", "rebuild-failing", "rebuild-overdue", "missed-items", "sources-differ",
+	}[p]
 }
 
 // FilterStatus is a copy of what an operator wants to know of a filter.
@@ -71,6 +78,9 @@ func (e *Env) glance(f *filter.Filter) FilterStatus {
 		Unbuilt:        f.State() == filter.Unbuilt,
 		HalfLoaded:     f.State() == filter.Loading,
 		RebuildFailing: status.Job.LastError != "",
+		RebuildOverdue: status.Job.Overdue,
+		MissedItems:    status.Rebuilt.Missed > 0,
+		SourcesDiffer:  status.Job.Disputed,
 	}
 	return status
 }

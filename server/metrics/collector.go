@@ -123,6 +123,7 @@ func (s series) filter(f command.FilterStatus) {
 	}
 	if f.Rebuilt.Time > 0 {
 		s.gauge("filter_last_rebuild_timestamp_seconds", "Time of the last successful rebuild, if any.", float64(f.Rebuilt.Time)/1000)
+		s.gauge("filter_last_missed_items", "Items of the last rebuild's source that the old filter lacked.", float64(f.Rebuilt.Missed))
 	}
 }
 

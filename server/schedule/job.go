@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/rebuild"
+	"github.com/weir/weir/source"
 	"github.com/weir/weir/source/feed"
 )
 
@@ -25,9 +26,9 @@ func newLocalJob(r *runner, began chan<- error, unlessSince int64) localJob {
 	return localJob{r, rebuild.ID{Key: r.Key, Kind: r.Kind, Name: "config-" + rand.Text()[:12]}, began, unlessSince}
 }
 
-func (j localJob) Begin(context.Context) error {
+func (j localJob) Begin(_ context.Context, digest string) error {
 	options := j.Options
-	options.UnlessSince, options.Source = j.unlessSince, j.Source.Digest()
+	options.UnlessSince, options.Source = j.unlessSince, digest
 	err := j.Jobs.Begin(j.id, options, j.Defaults(j.Kind))
 	// A change of source ends the rebuilds that are running, but not one that begins just after.
 	if err == nil && j.look().superseded {
@@ -56,8 +57,8 @@ func (j localJob) Add(_ context.Context, offset uint64, items [][]byte) error {
 
 func (j localJob) KeepAlive(ctx context.Context) error { return j.Add(ctx, 0, nil) }
 
-func (j localJob) Commit(_ context.Context, count uint64) error {
-	return j.Jobs.Commit(j.id, count, j.Force)
+func (j localJob) Commit(_ context.Context, read source.Summary) error {
+	return j.Jobs.Commit(j.id, uint64(read.Items), rebuild.CommitOptions{Force: j.Force, Forms: uint64(read.ExtraForms)})
 }
 
 func (j localJob) Abort(_ context.Context, cause error) error { return j.Jobs.Abort(j.id, cause) }

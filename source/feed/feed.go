@@ -26,12 +26,13 @@ const (
 // Job is one rebuild, in this process or on a server. KeepAlive and
 // Abort may be called while another of its methods is running.
 type Job interface {
-	Begin(context.Context) error
+	// Begin is given the source's digest.
+	Begin(ctx context.Context, digest string) error
 	Inspect(context.Context) (Filter, error)
 	// Add need not have delivered the items when it returns, but must have copied them.
 	Add(ctx context.Context, offset uint64, items [][]byte) error
 	KeepAlive(context.Context) error
-	Commit(ctx context.Context, count uint64) error
+	Commit(context.Context, source.Summary) error
 	Abort(ctx context.Context, cause error) error
 }
 
@@ -42,11 +43,11 @@ type Filter struct {
 }
 
 // ErrOutdated means that a source may lack items that the filter holds.
-var ErrOutdated = errors.New("the filter has taken adds since its last rebuild, which an earlier export may lack")
+var ErrOutdated = errors.New("the key has taken adds since its last rebuild, or was restored, so an earlier export may lack items")
 
 // Run rebuilds a filter from a source. If it fails, or ctx ends, it aborts the job. Progress may be nil.
 func Run(ctx context.Context, job Job, from *source.Source, progress func(source.Progress)) (source.Summary, error) {
-	if err := job.Begin(ctx); err != nil {
+	if err := job.Begin(ctx, from.Digest()); err != nil {
 		return source.Summary{}, err
 	}
 	summary, err := complete(ctx, job, from, progress)
@@ -57,7 +58,7 @@ func Run(ctx context.Context, job Job, from *source.Source, progress func(source
 		return summary, fmt.Errorf("%w\nthe job could not be aborted: %w", err, abortErr)
 	}
 	if left, _ := job.Inspect(context.WithoutCancel(ctx)); left.Unbuilt {
-		err = fmt.Errorf("%w\nthe key is left unbuilt: every lookup answers 1 until a rebuild succeeds or the key is deleted", err)
+		err = fmt.Errorf("%w\nthe key is left unbuilt: every lookup answers 1 until a rebuild succeeds", err)
 	}
 	return summary, err
 }
@@ -77,7 +78,7 @@ func complete(ctx context.Context, job Job, from *source.Source, progress func(s
 	if err != nil {
 		return summary, err
 	}
-	return summary, commit(ctx, job, uint64(summary.Items))
+	return summary, commit(ctx, job, summary)
 }
 
 // read passes the source's items to the job, and keeps the job alive while the source is silent.
@@ -109,9 +110,9 @@ func keepAlive(ctx context.Context, job Job) error {
 }
 
 // commit waits for the outcome even after ctx ends, as the abort may come too late.
-func commit(ctx context.Context, job Job, count uint64) error {
+func commit(ctx context.Context, job Job, read source.Summary) error {
 	defer context.AfterFunc(ctx, func() { _ = abort(ctx, job, context.Cause(ctx)) })()
-	return job.Commit(context.WithoutCancel(ctx), count)
+	return job.Commit(context.WithoutCancel(ctx), read)
 }
 
 func abort(ctx context.Context, job Job, cause error) error {
