@@ -82,9 +82,16 @@ func (f *Filter) newestFitsInOlder() bool {
 
 // drain moves what it can from a table to older ones, and reports whether that was all.
 func (f *Filter) drain(index int) (emptied bool) {
+	const slotsPerStep = 1024
 	t := &f.tables[index]
 	emptied = true
+	slots := 0
 	for bucket := range t.buckets {
+		slots += int(t.bucketSize)
+		if slots >= slotsPerStep {
+			slots = 0
+			f.pool.Step()
+		}
 		for slot := range int(t.bucketSize) {
 			fingerprint := t.get(bucket, slot)
 			if fingerprint == 0 {

@@ -18,6 +18,8 @@ type Pool struct {
 	// Gradual suits new slabs that are written here and there, after Touch, while others wait. Clearing a huge
 	// page takes up to milliseconds, and each of the first writes would clear one. These get them one by one, as they fill.
 	Gradual bool
+	// OnStep, if set, is called by Step. It may let others read the pool's other filters before it returns.
+	OnStep func()
 
 	used     int64
 	dirty    int64
@@ -66,6 +68,13 @@ func (p *Pool) Charge(size int64) error {
 func (p *Pool) Fits(size int64) bool {
 	p = p.root()
 	return p == nil || size <= 0 || size <= p.Limit-p.used
+}
+
+// Step is called by long work on the pool's slabs, every few dozen microseconds of it.
+func (p *Pool) Step() {
+	if root := p.root(); root != nil && root.OnStep != nil {
+		root.OnStep()
+	}
 }
 
 // Used is the bytes in use.

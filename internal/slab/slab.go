@@ -105,8 +105,16 @@ func (s *Slab) markDirty(page int) {
 	*s.state(page) |= dirty
 }
 
-// Write copies data to offset, touching the lines on the way.
+// Write copies data to offset, touching the lines on the way. It calls [Pool.Step] between pages.
 func (s *Slab) Write(offset uint64, data []byte) {
+	for ; len(data) > PageSize; offset, data = offset+PageSize, data[PageSize:] {
+		s.write(offset, data[:PageSize])
+		s.pool.Step()
+	}
+	s.write(offset, data)
+}
+
+func (s *Slab) write(offset uint64, data []byte) {
 	for at := offset &^ (LineSize - 1); at < offset+uint64(len(data)); at += LineSize {
 		s.Touch(at)
 	}
