@@ -15,8 +15,13 @@ import (
 func (s *subject) importEmpty(ctx context.Context, f filter) error {
 	fields, size := emptyBloomHeader(f.items)
 	if f.family == "CF" {
-		fields, size = emptyCuckooHeader(f.items)
+		fields, size = emptyCuckooHeader(f.items, 1)
 	}
+	return s.loadEmpty(ctx, f, fields, size)
+}
+
+// loadEmpty loads a dump with those fields in its header, and size bytes of zeros.
+func (s *subject) loadEmpty(ctx context.Context, f filter, fields []any, size uint64) error {
 	var header bytes.Buffer
 	for _, field := range fields {
 		if err := binary.Write(&header, binary.LittleEndian, field); err != nil {
@@ -45,12 +50,12 @@ func emptyBloomHeader(capacity uint64) (fields []any, size uint64) {
 	return []any{items, layers, flags, expansion, size, 8 * size, items, layerRate, bitsPerItem, hashes, capacity, log2Bits}, size
 }
 
-// emptyCuckooHeader has one table, with a byte for each slot. The cuckoo package defines the fields.
-func emptyCuckooHeader(capacity uint64) (fields []any, size uint64) {
+// emptyCuckooHeader has equal tables, with a byte for each slot. The cuckoo package defines the fields.
+func emptyCuckooHeader(capacity, tables uint64) (fields []any, size uint64) {
 	const (
-		items, deletes, tables               = uint64(0), uint64(0), uint64(1)
+		items, deletes                       = uint64(0), uint64(0)
 		bucketSize, maxIterations, expansion = uint16(2), uint16(20), uint16(1)
 	)
 	size = 1 << bits.Len64(capacity-1)
-	return []any{items, size / uint64(bucketSize), deletes, tables, bucketSize, maxIterations, expansion}, size
+	return []any{items, size / uint64(bucketSize), deletes, tables, bucketSize, maxIterations, expansion}, tables * size
 }

@@ -74,7 +74,7 @@ func (p plan) rows() []*row {
 
 		none target
 	)
-	return []*row{
+	return append([]*row{
 		lookupRow("BF.MEXISTS", batches, small, times(1.8), times(3)),
 		lookupRow("BF.MEXISTS", batches, large, times(5), times(10)),
 		lookupRow("BF.MEXISTS", batches, grown, none, times(3)),
@@ -111,7 +111,7 @@ func (p plan) rows() []*row {
 		stallRow("is snapshotted", million, snapshotting{}),
 		stallRow("is rebuilt", million, rebuilding{}),
 		stallRow("grows to that size", million, growing{}),
-	}
+	}, p.longWriteRows()...)
 }
 
 func lookupRow(command string, s shape, f filter, floor, goal target) *row {

@@ -48,19 +48,11 @@ func (st stalls) run(ctx context.Context, s *subject, number uint64) (sample, er
 	if err := cmp.Or(err, s.rig.Settle(ctx)); err != nil {
 		return sample{}, err
 	}
-	during, end := context.WithCancel(ctx)
-	defer end()
-	outcome := make(chan error, 1)
-	time.AfterFunc(addInterval, func() { // by when the streams flow
-		outcome <- st.event.happen(during, s, st)
-		end()
-	})
 	f := st.filter()
-	timings, err := load.Pace(during, s.Addr, number,
+	timings, err := paceDuring(ctx, s, number, func() error { return st.event.happen(ctx, s, st) },
 		load.Stream{Command: f.command("BF.EXISTS", 1, 0, present), Interval: lookupInterval},
 		load.Stream{Command: inOrder(f.command("BF.MADD", addBatch, 1<<31+number*streamIDs, streamIDs)), Interval: addInterval})
-	end()
-	if err := errors.Join(err, <-outcome, st.checkSize(ctx, s)); err != nil {
+	if err := errors.Join(err, st.checkSize(ctx, s)); err != nil {
 		return sample{}, err
 	}
 	lookups := timings[0]
@@ -68,6 +60,19 @@ func (st stalls) run(ctx context.Context, s *subject, number uint64) (sample, er
 		return sample{}, fmt.Errorf("%d false negatives in %d lookups", lookups.Items-lookups.Ones, lookups.Items)
 	}
 	return sample{value: lookups.Quantile(0.999).Seconds(), p99: lookups.Quantile(0.99), longest: lookups.Quantile(1)}, nil
+}
+
+// paceDuring sends the streams from just before it calls happen until that returns.
+func paceDuring(ctx context.Context, s *subject, seed uint64, happen func() error, streams ...load.Stream) ([]load.Timings, error) {
+	during, end := context.WithCancel(ctx)
+	defer end()
+	outcome := make(chan error, 1)
+	time.AfterFunc(addInterval, func() { // by when the streams flow
+		outcome <- happen()
+		end()
+	})
+	timings, err := load.Pace(during, s.Addr, seed, streams...)
+	return timings, errors.Join(err, <-outcome)
 }
 
 // checkSize fails unless the filter has its stated size, and the server about that much resident.
