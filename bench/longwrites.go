@@ -53,7 +53,7 @@ func (bystander) prepare(context.Context, *subject) error { return nil }
 func (b bystander) run(ctx context.Context, s *subject, number uint64) (sample, error) {
 	other := filter{family: "BF", key: "other", items: fillBatch, reserved: true}
 	clear(s.filled)
-	if err := cmp.Or(s.FlushAll(ctx).Err(), s.fill(ctx, other, other.items)); err != nil {
+	if err := cmp.Or(s.Do(ctx, "FLUSHALL").Err(), s.fill(ctx, other, other.items)); err != nil {
 		return sample{}, err
 	}
 	write, err := b.arrange(ctx, s)
@@ -74,7 +74,7 @@ func (b bystander) run(ctx context.Context, s *subject, number uint64) (sample, 
 
 // settle leaves no snapshot of the arrangements to overlap with the write.
 func settle(ctx context.Context, s *subject) error {
-	return cmp.Or(s.Save(ctx).Err(), s.rig.Settle(ctx))
+	return cmp.Or(s.Do(ctx, "SAVE").Err(), s.rig.Settle(ctx))
 }
 
 // noWrite is the reference.
@@ -98,9 +98,9 @@ func (c compacting) arrange(ctx context.Context, s *subject) (func() error, erro
 		s.deleteFirst(ctx, f, wholeBatches(c.capacity*3/4)),
 		settle(ctx, s))
 	return func() error {
-		before, errBefore := s.MemoryUsage(ctx, f.key).Result()
+		before, errBefore := s.Do(ctx, "MEMORY", "USAGE", f.key).Uint64()
 		errCompact := s.Do(ctx, "CF.COMPACT", f.key).Err()
-		after, errAfter := s.MemoryUsage(ctx, f.key).Result()
+		after, errAfter := s.Do(ctx, "MEMORY", "USAGE", f.key).Uint64()
 		err := errors.Join(errBefore, errCompact, errAfter)
 		if err == nil && after >= before {
 			err = errors.New("the compaction freed nothing")
@@ -131,7 +131,9 @@ func (c compactingImported) arrange(ctx context.Context, s *subject) (func() err
 	return func() error {
 		last := inOrder(f.command("CF.DEL", 1, harmless, 1))
 		errDelete := s.requirePresent(ctx, shape{pipeline: 1, connections: 1}.workload(0, last))
-		info, errInfo := s.CFInfo(ctx, f.key).Result()
+		client := s.Client()
+		defer client.Close()
+		info, errInfo := client.CFInfo(ctx, f.key).Result()
 		err := errors.Join(errDelete, errInfo)
 		if err == nil && info.NumItemsDeleted != 0 {
 			err = errors.New("the last delete did not compact the filter")
@@ -170,7 +172,7 @@ func (e expiring) arrange(ctx context.Context, s *subject) (func() error, error)
 	return func() error {
 		for {
 			time.Sleep(lead)
-			if keys, err := s.DBSize(ctx).Result(); err != nil || keys == 1 {
+			if keys, err := s.Do(ctx, "DBSIZE").Uint64(); err != nil || keys == 1 {
 				return err
 			}
 		}
@@ -185,7 +187,7 @@ type flushing struct {
 
 func (f flushing) arrange(ctx context.Context, s *subject) (func() error, error) {
 	err := cmp.Or(s.reserveCrowd(ctx, f.keys), s.fill(ctx, f.large.filter(), f.large.held()), settle(ctx, s))
-	return func() error { return s.FlushAll(ctx).Err() }, err
+	return func() error { return s.Do(ctx, "FLUSHALL").Err() }, err
 }
 
 func (s *subject) reserveCrowd(ctx context.Context, keys uint64) error {
@@ -194,8 +196,10 @@ func (s *subject) reserveCrowd(ctx context.Context, keys uint64) error {
 
 // eachOfCrowd sends one command for each of many keys.
 func (s *subject) eachOfCrowd(ctx context.Context, keys uint64, queue func(p redis.Pipeliner, key string)) error {
+	client := s.Client()
+	defer client.Close()
 	for from := uint64(0); from < keys; from += fillBatch {
-		p := s.Pipeline()
+		p := client.Pipeline()
 		for key := from; key < from+fillBatch; key++ {
 			queue(p, fmt.Sprint("crowd:", key))
 		}

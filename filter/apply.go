@@ -28,6 +28,7 @@ type Tx struct {
 	entry    *Entry
 	pending  []Mutation
 	applying bool // stays true if a mutation panics
+	written  writeSet
 
 	// These buffers are reused, so that an add allocates nothing.
 	hashes  [512]murmur.Hash
@@ -38,10 +39,11 @@ type Tx struct {
 // caller. Mutations that observe does not step through apply after it returns.
 func (ks *Keyspace) Apply(index uint64, entry *Entry, observe func(*Tx)) {
 	ks.lock.Lock()
-	defer ks.lock.Unlock()
 	ks.header.index = index
 	tx := &ks.tx
-	tx.View, tx.entry, tx.pending = View{ks: ks, now: entry.Time}, entry, entry.Mutations
+	tx.View, tx.entry, tx.pending = View{ks: ks, now: entry.Time, paced: true}, entry, entry.Mutations
+	defer tx.end()
+	ks.pacer.restart()
 	tx.removeExpired()
 	tx.Cancelled = tx.Changed(entry.Watches)
 	if tx.Cancelled {
@@ -56,12 +58,13 @@ func (ks *Keyspace) Apply(index uint64, entry *Entry, observe func(*Tx)) {
 	for len(tx.pending) > 0 {
 		tx.Next()
 	}
-	tx.entry, tx.pending = nil, nil
 }
 
 // Next applies the next mutation.
 func (tx *Tx) Next() Result {
+	tx.ks.worked(itemsPerKey)
 	m := tx.pending[0]
+	tx.written.add(m)
 	tx.pending, tx.applying = tx.pending[1:], true
 	tx.ks.memory.beginMutation(tx.entry.MemoryLimit)
 	// These two leave most of a new slab untouched, where the others fill what they allocate.
@@ -138,6 +141,7 @@ func (tx *Tx) eachChunk(f *Filter, items [][]byte, use func(at int, hashes []mur
 		hashes := tx.hashes[:end-at]
 		f.body.HashAll(hashes, items[at:end])
 		use(at, hashes, tx.changed[at:end])
+		tx.ks.worked(len(hashes))
 	}
 	return tx.changed
 }

@@ -43,6 +43,15 @@ func (c *catalog) remove(f *Filter) {
 	db.byName.remove(f)
 }
 
+// empty takes away the filters of the databases from first to last, and returns them.
+func (c *catalog) empty(first, last uint8) (emptied [][]*Filter) {
+	for db := first; db <= last; db++ {
+		emptied = append(emptied, c.filters(db))
+		c.databases[db] = database{}
+	}
+	return emptied
+}
+
 // filters lists a database. The list is valid until the next change.
 func (c *catalog) filters(db uint8) []*Filter { return c.databases[db].slots }
 

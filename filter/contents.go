@@ -1,5 +1,7 @@
 package filter
 
+import "slices"
+
 // contents are what the log decides: the same entries give the same contents
 // anywhere. Each part stands alone, and the methods here keep them in step.
 type contents struct {
@@ -29,6 +31,10 @@ func (c *contents) put(key Key, f *Filter) {
 // unname takes f out of its database but leaves it whole, to be put elsewhere or destroyed.
 func (c *contents) unname(f *Filter) {
 	c.catalog.remove(f)
+	c.noteUnnamed(f)
+}
+
+func (c *contents) noteUnnamed(f *Filter) {
 	c.memory.overhead -= f.keyCharge()
 	c.deadlines.remove(f)
 	*c.header.removal(f.Key()) = c.header.index
@@ -42,13 +48,18 @@ func (c *contents) destroy(f *Filter) {
 
 // destroyAll destroys the filters of the databases from first to last.
 func (c *contents) destroyAll(first, last uint8) {
-	for db := first; db <= last; db++ {
-		for filters := c.catalog.filters(db); len(filters) > 0; filters = c.catalog.filters(db) {
-			f := filters[len(filters)-1]
-			c.unname(f)
+	c.destroyEmptied(c.catalog.empty(first, last), func() {})
+}
+
+// destroyEmptied destroys the filters that catalog.empty returned, and calls done after each.
+func (c *contents) destroyEmptied(databases [][]*Filter, done func()) {
+	for _, filters := range databases {
+		for _, f := range slices.Backward(filters) {
+			f.next = nil // a changeSet may list f for a while, and must not keep its whole chain
+			c.noteUnnamed(f)
 			c.destroy(f)
+			done()
 		}
-		c.catalog.databases[db] = database{}
 	}
 }
 

@@ -90,6 +90,7 @@ func (tx *Tx) setDeadline(f *Filter, deadline int64) {
 func (tx *Tx) removeExpired() {
 	for f := tx.ks.deadlines.first(); f != nil && f.deadline <= tx.now; f = tx.ks.deadlines.first() {
 		tx.remove(f)
+		tx.ks.worked(itemsPerKey)
 	}
 }
 

@@ -37,6 +37,7 @@ func (j *journal) reserve(pool *slab.Pool, more uint64) error {
 			return err
 		}
 		j.slabs = append(j.slabs, s)
+		pool.Step()
 	}
 	return nil
 }
@@ -55,6 +56,9 @@ func (j *journal) append(pool *slab.Pool, items [][]byte) error {
 		s.Touch(offset)
 		murmur.Put(s.Bytes[offset:], murmur.Sum(item))
 		j.end++
+		if j.end%hashesPerSlab == 0 {
+			pool.Step()
+		}
 	}
 	return nil
 }

@@ -17,7 +17,9 @@ func (m *Delete) code(c *codec.Codec) {
 
 func (m *Delete) apply(tx *Tx) (result Result) {
 	for _, key := range m.Keys {
+		tx.ks.worked(itemsPerKey)
 		if f := tx.At(key); f != nil {
+			tx.written.addKey(key)
 			tx.remove(f)
 			result.N++
 		}
@@ -134,7 +136,8 @@ func (m *Flush) code(c *codec.Codec) {
 }
 
 func (m *Flush) apply(tx *Tx) Result {
-	tx.keepDeclared(func() { tx.ks.destroyAll(m.First, m.Last) })
+	var emptied [][]*Filter
+	tx.keepDeclared(func() { emptied = tx.ks.catalog.empty(m.First, m.Last) })
 	maps.DeleteFunc(tx.ks.header.guards, func(key Key, _ GuardConfig) bool {
 		flushed := m.First <= key.DB && key.DB <= m.Last
 		if flushed {
@@ -143,5 +146,7 @@ func (m *Flush) apply(tx *Tx) Result {
 		return flushed
 	})
 	tx.ks.listener.Flushed(m.First, m.Last, tx.Index())
+	tx.written.complete = len(tx.pending) == 0
+	tx.ks.destroyEmptied(emptied, func() { tx.ks.worked(itemsPerKey) })
 	return Result{}
 }

@@ -37,14 +37,18 @@ type Keyspace struct {
 	lock contentsLock // guards all below
 	contents
 	staging stagingArea
-	blank   bool // between Clear and Refill
-	tx      Tx   // reused by each Apply
+	blank   bool  // between Clear and Refill
+	tx      Tx    // reused by each Apply
+	busy    *Busy // from an entry's first pause to its end
+	pacer   pacer
 }
 
 // New returns an empty keyspace that changes through log.
 func New(log Log, maxMemory int64, clock func() time.Time) *Keyspace {
 	ks := &Keyspace{log: log, listener: noListener{}, committer: committer{appender: log, clock: clock}}
 	ks.lock.init(ks.memory.pool.UndoSize)
+	ks.pacer.init()
+	ks.memory.pool.OnStep = ks.stepInEntry
 	ks.deadlines.earlier = make(chan struct{}, 1)
 	ks.memory.limit.Store(maxMemory)
 	ks.staging = newStagingArea(&ks.memory)
@@ -118,6 +122,7 @@ func (ks *Keyspace) Close() {
 	defer ks.lock.Unlock()
 	ks.destroyAll(0, Databases-1)
 	ks.staging.freeStored()
+	ks.pacer.yielder.Close()
 }
 
 type noListener struct{}

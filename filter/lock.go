@@ -8,7 +8,7 @@ const maxUndoSize = 32 << 20
 
 // A contentsLock guards a keyspace's contents. Whoever changes them holds both
 // of its mutexes. A reader shares only readers, and a snapshot takes only
-// writers, so that those two never wait for each other.
+// writers, so that those two never wait for each other. See pause.go for long changes.
 type contentsLock struct {
 	writers sync.Mutex
 	readers sync.RWMutex

@@ -66,8 +66,10 @@ func (ks *Keyspace) Freeze() *Snapshot {
 		lock:     &ks.lock.writers,
 		changes:  changes,
 	}
+	ks.pacer.restart()
 	for _, f := range changes.filters {
 		s.include(f, false)
+		ks.worked(itemsPerKey)
 	}
 	return s
 }

@@ -11,21 +11,52 @@ type View struct {
 	now int64
 	// Filters with deadlines up to here are hidden, until the next entry removes them.
 	expired int64
+	// paced means that the reader holds the writers' lock, and so must give way during long work.
+	paced bool
 }
 
 // Read calls read with a view. Writers wait meanwhile, so it must not block.
-func (ks *Keyspace) Read(read func(View)) {
+func (ks *Keyspace) Read(read func(View)) { ks.ReadKeys(func(*Busy) bool { return true }, read) }
+
+// ReadKeys is Read for a caller that looks only at keys that it names. During a long
+// entry it calls needs, and waits for that entry only if one of those keys is busy.
+func (ks *Keyspace) ReadKeys(needs func(*Busy) bool, read func(View)) {
 	ks.lock.readers.RLock()
 	defer ks.lock.readers.RUnlock()
-	view := View{ks: ks}
-	// Reading the clock costs as much as a lookup, so it is left out if nothing expires.
-	if first := ks.deadlines.first(); first != nil {
-		view.now = ks.committer.clock().UnixMilli()
-		if first.deadline <= view.now {
-			view.expired = ks.committer.expiredUpTo(view.now)
-		}
+	if ks.busy != nil && needs(ks.busy) {
+		ks.awaitEntry()
 	}
+	read(ks.view())
+}
+
+// ReadLong is Read for a caller that may take long. It waits where writers do,
+// because a writer that was waiting for it would hold up every later reader.
+func (ks *Keyspace) ReadLong(read func(View)) {
+	ks.lock.writers.Lock()
+	defer ks.lock.writers.Unlock()
+	ks.pacer.restart()
+	view := ks.view()
+	view.paced = true
 	read(view)
+}
+
+// view reads the clock only if something expires, as that costs as much as a lookup.
+func (ks *Keyspace) view() View {
+	if len(ks.deadlines.queue) == 0 {
+		return View{ks: ks}
+	}
+	return ks.timedView()
+}
+
+func (ks *Keyspace) timedView() View {
+	view := View{ks: ks, now: ks.committer.clock().UnixMilli()}
+	if ks.deadlines.first().deadline <= view.now {
+		view.expired = ks.committer.expiredUpTo(view.now)
+	}
+	if ks.busy != nil {
+		view.expired = max(view.expired, ks.busy.time)
+	}
+	return view
 }
 
 // Get returns the filter with that name, or nil.
@@ -77,6 +108,9 @@ func (v View) Scan(db uint8, cursor uint64, count int) (filters iter.Seq[*Filter
 	found, next := v.ks.catalog.scan(db, cursor, count)
 	return func(yield func(*Filter) bool) {
 		for _, f := range found {
+			if v.paced {
+				v.ks.worked(itemsPerKey)
+			}
 			if v.unexpired(f) != nil && !yield(f) {
 				return
 			}

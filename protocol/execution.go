@@ -96,12 +96,17 @@ func (p *pipeline) observe(tx *filter.Tx) {
 
 // runReading lets go of the lock to wait for the gate, and to send long replies.
 func (p *pipeline) runReading(refusal error) {
-	e := execution{refusal: refusal}
+	e, keyspace := execution{refusal: refusal}, p.session.Env().Keyspace
 	for {
-		p.session.Env().Keyspace.Read(func(v filter.View) {
+		read := func(v filter.View) {
 			e.view, e.cancelled, e.mustWait = v, v.Changed(p.entry.Watches), false
 			p.perform(&e)
-		})
+		}
+		if last := &p.steps[len(p.steps)-1]; last.kind == runStep && last.command.ReadsLong(last.args) {
+			keyspace.ReadLong(read)
+		} else {
+			keyspace.ReadKeys(func(busy *filter.Busy) bool { return p.needs(busy, p.steps[e.next:]) }, read)
+		}
 		switch {
 		case e.next == len(p.steps):
 			return
@@ -116,6 +121,21 @@ func (p *pipeline) runReading(refusal error) {
 			p.output.holdPushes()
 		}
 	}
+}
+
+// needs reports whether the steps must wait for a long entry to end.
+func (p *pipeline) needs(busy *filter.Busy, steps []step) bool {
+	db := p.session.DB
+	for i := range steps {
+		switch s := &steps[i]; {
+		case s.kind != runStep:
+		case s.command.Flags&command.SelectsDB != 0:
+			db = command.DBAfter(db, s.args)
+		case s.command.Needs(busy, db, s.args):
+			return true
+		}
+	}
+	return len(p.entry.Watches) > 0
 }
 
 // expect tells the gate which keys the steps will look up, so that one wait serves them all.

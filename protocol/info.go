@@ -16,7 +16,7 @@ import (
 )
 
 func infoCommand() *command.Command {
-	return &command.Command{Usage: "INFO [section]...", Summary: "Describes the server, as Redis does. `ALL` or `BLOOM` adds totals over the filters.", Flags: command.WhileLoading, Prepare: prepareInfo}
+	return &command.Command{Usage: "INFO [section]...", Summary: "Describes the server, as Redis does. `ALL` or `BLOOM` adds totals over the filters.", Flags: command.WhileLoading | command.SumsKeys, Prepare: prepareInfo}
 }
 
 // report is INFO's text in the making.

@@ -15,6 +15,8 @@
 package command
 
 import (
+	"slices"
+
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/syntax"
 )
@@ -74,6 +76,17 @@ type Command struct {
 // ReadsFilters reports whether the reply depends on this node's copy of the filters, and so on the gate.
 func (cmd *Command) ReadsFilters() bool { return cmd.readsFilters }
 
+// Needs reports whether the command reads anything that a long entry is busy with.
+func (cmd *Command) Needs(busy *filter.Busy, db uint8, args [][]byte) bool {
+	return cmd.Flags&(listsKeys|SumsKeys) != 0 || slices.ContainsFunc(cmd.keys(args), func(name []byte) bool { return busy.Has(db, name) })
+}
+
+// ReadsLong reports whether the command may hold its view for many milliseconds.
+func (cmd *Command) ReadsLong(args [][]byte) bool {
+	const manyWords = 1 << 18
+	return cmd.Flags&(listsKeys|costly) == listsKeys|costly || len(args) > manyWords
+}
+
 // Flags say how a command is to be run.
 type Flags uint16
 
@@ -92,6 +105,8 @@ const (
 	KeepsCaching
 	// Privileged commands need the full password, as do all with a Write handler.
 	Privileged
+	// SumsKeys commands report totals over this node's own copy of the keys.
+	SumsKeys
 	// listsKeys commands read filters without naming a key.
 	listsKeys
 	// nodeLocal commands name a key, but need no current copy of it.
