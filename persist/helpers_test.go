@@ -116,7 +116,8 @@ func describe(keyspace *filter.Keyspace) string {
 		for at := uint64(0); at < f.DumpSize(); at += uint64(len(f.DumpBytes(at))) {
 			sum.Write(f.DumpBytes(at))
 		}
-		rebuilt, _ := f.Rebuilt()
+		last, _ := f.Rebuilt()
+		rebuilt := fmt.Sprintf("{%s %d %d %d}", last.Job, last.Items, last.Time, last.Millis)
 		lines = append(lines, fmt.Sprintf("%v %s %s items=%d capacity=%d imported=%t trusted=%t deadline=%d rebuilt=%v guard=%v sum=%08x\n",
 			f.Key(), f.Kind(), f.State(), f.Count(), f.Capacity(), f.Imported(), f.Trusted(), f.Deadline(), rebuilt, v.GuardConfig(f.Key()), sum.Sum32()))
 	})

@@ -15,13 +15,13 @@ var placeOptions = []string{"host", "hostaddr", "port", "socket", "service", "db
 // IsLive reports whether each Read gets the data as it is then, which an export cannot promise.
 func (s *Source) IsLive() bool { return !s.isExport }
 
-// Digest identifies what the source reads, as "place/selection". The place is a file or a database,
+// Digest identifies what the source reads, as "place/selection". The place is a file, a command or a database,
 // and the selection is which of its values are keys. Logins, timeouts and the like are in neither.
 func (s *Source) Digest() string {
 	spec := s.spec
 	command := urlPasswordOption.ReplaceAllString(urlPassword.ReplaceAllString(spec.Exec, "$1$3"), "$1")
-	return digest(s.place()) + "/" + digest(strings.TrimSpace(command), strings.TrimSpace(spec.Query),
-		spec.Column, strconv.FormatBool(spec.Lines), spec.Match, spec.StripPrefix, spec.Set)
+	place := digest(s.place(), strings.TrimSpace(command), strconv.FormatBool(spec.Lines))
+	return place + "/" + digest(strings.TrimSpace(spec.Query), spec.Column, spec.Match, spec.StripPrefix, spec.Set)
 }
 
 func (s *Source) place() string {

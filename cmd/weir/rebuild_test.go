@@ -213,3 +213,17 @@ func TestRebuildNeedsTheFullPassword(t *testing.T) {
 		c.Expect(fmt.Sprint("CF.REBUILD k ", action), `-"NOPERM"...`)
 	}
 }
+
+func TestRebuildRefusesTheWrongColumnAndCountsMissedItems(t *testing.T) {
+	s := newRebuildServer(t)
+	path := filepath.Join(t.TempDir(), "orders.csv")
+	require.NoError(t, os.WriteFile(path, []byte("id,name\n1,ann\n2,bob\n"), 0o600))
+	s.succeeds("--from", path, "--column", "id", "--error", "0.000001")
+	assert.Contains(t, s.fails("--from", path, "--column", "name"), "pass --force if these are the right keys")
+	assert.Contains(t, fmt.Sprint(s.client.Do(t.Context(), "BF.REBUILD", "orders", "STATUS").Val()), "the wrong query or column")
+
+	require.NoError(t, os.WriteFile(path, []byte("id,name\n1,ann\n2,bob\n3,cy\n"), 0o600))
+	assert.Contains(t, s.succeeds("--from", path, "--column", "id"), "items that the old filter lacked: 1\n")
+	assert.Contains(t, fmt.Sprint(s.client.Do(t.Context(), "WEIR.STATUS", 0, "FLAGGED").Val()), "missed-items")
+	s.succeeds("--from", path, "--column", "name", "--force")
+}
