@@ -90,7 +90,9 @@ func (j *job) countMissed() error {
 // checkRelated refuses a source that would make every real id read as absent.
 func (j *job) checkRelated(count uint64) error {
 	isOtherSelection := j.oldSource != "" && j.options.Source != "" && path.Base(j.oldSource) != path.Base(j.options.Source)
-	if isOtherSelection && float64(j.lacked.count) >= nearlyAll*(1-j.oldErrorRate)*float64(count) && j.lacked.count > 0 {
+	// Some items only seem known. A source that has most of the old filter's has merely grown.
+	known := float64(count) - float64(j.lacked.count)/(1-min(j.oldErrorRate, nearlyAll))
+	if isOtherSelection && known < (1-nearlyAll)*float64(count) && 2*known <= float64(j.oldItems) {
 		return fmt.Errorf("%w: it differs from the last rebuild's, and the old filter lacks %d of its %d items", ErrUnrelated, j.lacked.count, count)
 	}
 	return nil
