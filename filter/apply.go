@@ -105,6 +105,9 @@ func (tx *Tx) unname(f *Filter) {
 }
 
 func (tx *Tx) remove(f *Filter) {
+	if tx.Declared(f.Key()) != nil { // so that no reader in a pause finds it missing
+		tx.written.addKey(f.Key())
+	}
 	tookAdds := f.tookAdds()
 	tx.unname(f)
 	tx.ks.destroy(f)

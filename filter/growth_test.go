@@ -59,6 +59,11 @@ func TestAReleasedEntryKeepsLayersEqualUntilANewOneComes(t *testing.T) {
 	}
 }
 
+// releasedGroup is a group that has a member of the first release.
+type releasedGroup struct{ Appender }
+
+func (releasedGroup) Level() Level { return ReleasedLevel }
+
 func TestOnlyAddsThatMayDoubleAskForTheRule(t *testing.T) {
 	ks, log := newMemoryKeyspace(t)
 	levelOf := func(m Mutation) Level {
@@ -72,8 +77,7 @@ func TestOnlyAddsThatMayDoubleAskForTheRule(t *testing.T) {
 	add := &Add{Key: Key{Name: "c"}, Settings: equalBloom, Items: items}
 	require.Equal(t, doublingLevel, levelOf(add))
 
-	// An appender that reports no level stands for a group with a released member.
-	ks.committer.appender, ks.committer.member = log, 1
+	ks.Share(1, releasedGroup{log})
 	require.Equal(t, ReleasedLevel, levelOf(add))
 }
 
