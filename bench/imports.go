@@ -17,11 +17,11 @@ func (s *subject) importEmpty(ctx context.Context, f filter) error {
 	if f.family == "CF" {
 		fields, size = emptyCuckooHeader(f.items, 1)
 	}
-	return s.loadEmpty(ctx, f, fields, size)
+	return s.loadEmpty(ctx, f, fields, 1, size)
 }
 
-// loadEmpty loads a dump with those fields in its header, and size bytes of zeros.
-func (s *subject) loadEmpty(ctx context.Context, f filter, fields []any, size uint64) error {
+// loadEmpty loads a dump with those fields in its header, and layers of zeros that have size bytes each.
+func (s *subject) loadEmpty(ctx context.Context, f filter, fields []any, layers, size uint64) error {
 	var header bytes.Buffer
 	for _, field := range fields {
 		if err := binary.Write(&header, binary.LittleEndian, field); err != nil {
@@ -30,8 +30,8 @@ func (s *subject) loadEmpty(ctx context.Context, f filter, fields []any, size ui
 	}
 	err := s.Do(ctx, f.family+".LOADCHUNK", f.key, 1, header.Bytes()).Err()
 	const chunkSize = 16 << 20
-	for sent := uint64(0); sent < size && err == nil; {
-		chunk := make([]byte, min(chunkSize, size-sent))
+	for sent := uint64(0); sent < layers*size && err == nil; {
+		chunk := make([]byte, min(chunkSize, size-sent%size))
 		sent += uint64(len(chunk))
 		err = s.Do(ctx, f.family+".LOADCHUNK", f.key, sent+1, chunk).Err()
 	}
@@ -50,12 +50,12 @@ func emptyBloomHeader(capacity uint64) (fields []any, size uint64) {
 	return []any{items, layers, flags, expansion, size, 8 * size, items, layerRate, bitsPerItem, hashes, capacity, log2Bits}, size
 }
 
-// emptyCuckooHeader has equal tables, with a byte for each slot. The cuckoo package defines the fields.
+// emptyCuckooHeader has tables of that size each, with a byte for each slot. The cuckoo package defines the fields.
 func emptyCuckooHeader(capacity, tables uint64) (fields []any, size uint64) {
 	const (
 		items, deletes                       = uint64(0), uint64(0)
 		bucketSize, maxIterations, expansion = uint16(2), uint16(20), uint16(1)
 	)
 	size = 1 << bits.Len64(capacity-1)
-	return []any{items, size / uint64(bucketSize), deletes, tables, bucketSize, maxIterations, expansion}, tables * size
+	return []any{items, size / uint64(bucketSize), deletes, tables, bucketSize, maxIterations, expansion}, size
 }

@@ -124,7 +124,7 @@ func (c compactingImported) arrange(ctx context.Context, s *subject) (func() err
 	fields, size := emptyCuckooHeader(c.tableSlots, tables)
 	harmless := wholeBatches(c.tableSlots / 60) // so many deletes stop just short
 	err := cmp.Or(
-		s.loadEmpty(ctx, f, fields, size),
+		s.loadEmpty(ctx, f, fields, tables, size),
 		s.fill(ctx, f, 11*harmless),
 		s.deleteFirst(ctx, f, harmless),
 		settle(ctx, s))
