@@ -80,12 +80,13 @@ func (ks *Keyspace) stepInEntry() {
 	}
 }
 
-// Busy is what an entry that has paused keeps from readers.
+// Busy is the keys that readers must wait for, as an entry has yet to finish writing to them.
 type Busy struct {
 	keys      map[Key]struct{}
 	databases [Databases]bool
 
-	time    int64 // the entry's
+	// The rest is set for an entry that has paused.
+	time    int64
 	ended   chan struct{}
 	waiting sync.WaitGroup // readers that have yet to get in after it
 }
@@ -94,6 +95,29 @@ type Busy struct {
 func (b *Busy) Has(db uint8, name []byte) bool {
 	_, written := b.keys[Key{db, borrow(name)}]
 	return written || b.databases[db]
+}
+
+// Include adds all that an entry could write to, but for the keys that expire by its time.
+func (b *Busy) Include(entry *Entry) {
+	written := writeSet{databases: b.databases}
+	for _, m := range entry.Mutations {
+		written.add(m)
+		if m, ok := m.(*Delete); ok {
+			written.keys = append(written.keys, m.Keys...)
+		}
+	}
+	b.take(&written)
+}
+
+func (b *Busy) take(written *writeSet) {
+	if b.keys == nil {
+		b.keys = map[Key]struct{}{}
+	}
+	for _, key := range written.keys {
+		b.keys[key] = struct{}{}
+	}
+	b.databases = written.databases
+	written.forgetKeys()
 }
 
 // writeSet is what an entry has written to, or is writing to. Listing a
@@ -128,6 +152,10 @@ func (w *writeSet) add(m Mutation) {
 		w.addKey(m.Key)
 	case *Trust:
 		w.addKey(m.Key)
+	case *Distrust:
+		w.addKey(m.Key)
+	case *TrimJournal:
+		w.addKey(m.Rebuild.Key)
 	case *ConfigureGuard:
 		w.addKey(m.Key)
 	case *LoadHeader:
@@ -148,7 +176,7 @@ func (w *writeSet) add(m Mutation) {
 	case *Delete: // It adds its keys as it goes, as there may be millions.
 	case *Flush:
 		w.addDatabases(m.First, m.Last)
-	default: // The rest are quick and come alone, or never meet a reader.
+	default: // The rest are rare, so it costs little to assume the most.
 		w.addDatabases(0, Databases-1)
 	}
 }
@@ -164,13 +192,9 @@ func (w *writeSet) forgetKeys() {
 func (tx *Tx) pause() {
 	ks := tx.ks
 	if ks.busy == nil {
-		ks.busy = &Busy{keys: map[Key]struct{}{}, time: tx.now, ended: make(chan struct{})}
+		ks.busy = &Busy{time: tx.now, ended: make(chan struct{})}
 	}
-	for _, key := range tx.written.keys {
-		ks.busy.keys[key] = struct{}{}
-	}
-	tx.written.forgetKeys()
-	ks.busy.databases = tx.written.databases
+	ks.busy.take(&tx.written)
 	if tx.written.complete {
 		ks.busy.keys, ks.busy.databases = nil, [Databases]bool{}
 	}

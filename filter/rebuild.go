@@ -133,6 +133,7 @@ func (tx *Tx) carry(j *journal, from, end uint64, f *Filter) (err error) {
 	for ; from < end && err == nil; from += uint64(len(added)) {
 		hashes := j.read(tx.hashes[:min(end-from, uint64(len(added)))], from)
 		_, err = f.body.AddHashes(hashes, added[:len(hashes)])
+		tx.ks.worked(len(hashes))
 	}
 	return err
 }

@@ -26,3 +26,9 @@ func (g *Group) Parts() (count int) {
 	}
 	return count
 }
+
+// HoldApplier keeps the node from applying entries, as a long one would.
+func (g *Group) HoldApplier() (resume func()) {
+	g.applier.mu.Lock()
+	return g.applier.mu.Unlock
+}

@@ -155,7 +155,10 @@ func New(config Config) *Group {
 
 // Confirm returns once this node has applied every write that was acknowledged
 // anywhere before the call, or else returns [filter.ErrCutOff].
-func (g *Group) Confirm() error { return g.loop.confirm() }
+func (g *Group) Confirm() error { return g.loop.confirm(nil) }
+
+// ConfirmKeys is Confirm for a lookup. It need not wait for a write of which needs is false.
+func (g *Group) ConfirmKeys(needs func(*filter.Busy) bool) error { return g.loop.confirm(needs) }
 
 // CutOff reports whether Confirm would fail at once. It takes no lock.
 func (g *Group) CutOff() bool { return !g.life.phase().waitsForGroup() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,6 +58,7 @@ type loop struct {
 	members   *membership
 	leader    leadership
 	applying  applyProgress
+	unapplied unapplied
 	// heartbeats holds the last one for each member, while a batch of messages is dispatched.
 	heartbeats map[uint64]*raftpb.Message
 }
@@ -168,6 +170,7 @@ func (l *loop) dispatch(messages []*raftpb.Message) {
 		case raftpb.MsgStorageAppend:
 			l.toDisk.push(logJob{write: m, snapshot: l.applying.takeSnapshot(m.GetSnapshot())})
 		case raftpb.MsgStorageApply:
+			l.unapplied.add(m.GetEntries())
 			l.toApply.push(m)
 		case raftpb.MsgSnap:
 			l.sendSnapshot(m)
@@ -265,18 +268,38 @@ func (l *loop) writePolicy() writePolicy {
 	return failWrites
 }
 
-// confirm waits for a read round that begins after the call.
-func (l *loop) confirm() error {
+// confirm waits for a read round that begins after the call. With
+// needs, it may stop sooner, once that is false of every entry that is left.
+func (l *loop) confirm(needs func(*filter.Busy) bool) error {
 	if !l.life.phase().waitsForGroup() {
 		return filter.ErrCutOff
 	}
 	var r *round
 	l.drive(func() { r = l.reads.join() })
-	select {
-	case <-r.done:
-		return r.err
-	case <-l.life.ctx.Done():
-		return filter.ErrCutOff
+	var late <-chan struct{}
+	if needs != nil {
+		late = r.late
+	}
+	for {
+		select {
+		case <-r.done:
+			return r.err
+		case <-l.life.ctx.Done():
+			return filter.ErrCutOff
+		case <-late:
+		}
+		var awaited []*unappliedEntry
+		l.drive(func() { awaited = l.unapplied.awaitedBy(r, l.state.index) })
+		switch {
+		case awaited == nil: // they may be on their way
+			again := make(chan struct{})
+			time.AfterFunc(lateAfter, func() { close(again) })
+			late = again
+		case slices.ContainsFunc(awaited, func(e *unappliedEntry) bool { return e.mayWrite(needs) }):
+			late = nil
+		default:
+			return nil
+		}
 	}
 }
 

@@ -28,7 +28,7 @@ type applyProgress struct {
 
 func (p *applyProgress) heardOf(commit uint64) { p.knownCommit = max(p.knownCommit, commit) }
 
-// inLongEntry is true during a large COPY, say. Every node pauses for that, as a lone server does, and none is behind.
+// inLongEntry is true during a large COPY, say. Every node takes its time over that, and none is behind.
 func (p *applyProgress) inLongEntry(now ticks) bool {
 	return p.entryBegan != 0 && now-p.entryBegan > heartbeatEvery && now-p.entryBegan < longestEntry
 }
@@ -107,10 +107,12 @@ func (l *loop) changeApplied(index uint64, ch change, forRaft *raftpb.ConfChange
 
 func (l *loop) entryApplied() {
 	l.applying.entryBegan = 0
+	l.unapplied.dropThrough(l.state.index)
 	l.reads.finishApplied()
 }
 
 func (l *loop) snapshotInstalled() {
+	l.unapplied.dropThrough(l.state.index)
 	l.log.Reset(l.state.index, l.state.term)
 	l.level.Store(uint32(l.state.level.number()))
 	l.reads.finishApplied()

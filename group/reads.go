@@ -3,6 +3,7 @@ package group
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/codec"
@@ -23,7 +24,10 @@ type round struct {
 	id          []byte
 	index, term uint64 // what must be applied, once the leader has answered
 	done        chan struct{}
-	err         error
+	// late is closed by timer if the applier is slow to get there.
+	late  chan struct{}
+	timer *time.Timer
+	err   error
 }
 
 // readRounds tells lookups when this node has every write that was acknowledged
@@ -53,7 +57,7 @@ func (rs *readRounds) join() *round {
 	if rs.gathering == nil {
 		rs.count++
 		id := serial{rs.me.incarnation, rs.count}
-		rs.gathering = &round{began: *rs.now, id: codec.Append(nil, id.code), done: make(chan struct{})}
+		rs.gathering = &round{began: *rs.now, id: codec.Append(nil, id.code), done: make(chan struct{}), late: make(chan struct{})}
 	}
 	r := rs.gathering
 	rs.askNext()
@@ -86,6 +90,9 @@ func (rs *readRounds) answer(id []byte, index, currentTerm uint64) {
 	r.index, r.term = index, currentTerm
 	rs.asking, rs.applying = nil, append(rs.applying, r)
 	rs.finishApplied()
+	if slices.Contains(rs.applying, r) {
+		r.timer = time.AfterFunc(lateAfter, func() { close(r.late) })
+	}
 	rs.askNext()
 }
 
@@ -94,6 +101,9 @@ func (rs *readRounds) finishApplied() {
 	rs.applying = slices.DeleteFunc(rs.applying, func(r *round) bool {
 		if r.index > rs.state.index || r.term > rs.state.term {
 			return false
+		}
+		if r.timer != nil {
+			r.timer.Stop()
 		}
 		rs.confirmedAt = r.began
 		rs.onConfirmed()

@@ -102,7 +102,7 @@ func (r *registrar) answerHello(ctx context.Context, route wire.Route, body io.R
 	}
 	// If the caller's address has changed, there may be no majority until this node uses the new one.
 	r.loop.drive(func() { r.loop.members.hear(route) })
-	if err := r.loop.confirm(); err != nil {
+	if err := r.loop.confirm(nil); err != nil {
 		return nil, errors.New("it is cut off or catching up too")
 	}
 	isMember, upToDate := r.lookUp(p)

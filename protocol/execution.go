@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/protocol/command"
@@ -111,8 +112,7 @@ func (p *pipeline) runReading(refusal error) {
 		case e.next == len(p.steps):
 			return
 		case e.mustWait:
-			p.expect(p.steps[e.next:])
-			p.session.Gate.Wait(p.ctx)
+			p.waitForGate(p.steps[e.next:])
 		default:
 			p.session.Connection.Flush()
 			if p.life.state() >= broken {
@@ -123,7 +123,18 @@ func (p *pipeline) runReading(refusal error) {
 	}
 }
 
-// needs reports whether the steps must wait for a long entry to end.
+// waitForGate serves all the steps that are left. Only lookups may go ahead of writes
+// to other keys: any entry can expire a key, which other commands would have to show.
+func (p *pipeline) waitForGate(steps []step) {
+	p.expect(steps)
+	p.session.Gate.WaitForKeys(p.ctx, func(busy *filter.Busy) bool {
+		return p.needs(busy, steps) || slices.ContainsFunc(steps, func(s step) bool {
+			return s.kind == runStep && s.command.ReadsFilters() && s.command.Flags&command.LooksUp == 0
+		})
+	})
+}
+
+// needs reports whether the steps read anything that an entry is busy with.
 func (p *pipeline) needs(busy *filter.Busy, steps []step) bool {
 	db := p.session.DB
 	for i := range steps {

@@ -52,7 +52,7 @@ type fakeGroup struct {
 
 func (g *fakeGroup) CutOff() bool { return g.cutOff.Load() }
 
-func (g *fakeGroup) Confirm() error {
+func (g *fakeGroup) ConfirmKeys(func(*filter.Busy) bool) error {
 	g.rounds.Add(1)
 	if g.CutOff() {
 		return filter.ErrCutOff

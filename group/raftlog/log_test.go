@@ -97,7 +97,7 @@ func TestAPlaceholderStandsForOneEntryOnly(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, placeholders[2].GetData(), 30, "Raft's flow control counts the real size")
 	require.Equal(t, raftpb.EntryConfChange, placeholders[2].GetType(), "Raft looks for changes before it campaigns")
-	require.True(t, isPlaceholder(proto.CloneOf(placeholders[0])))
+	require.True(t, IsPlaceholder(proto.CloneOf(placeholders[0])))
 
 	writer.Append([]*raftpb.Entry{entry(2, 2, 20)})
 	_, err = Fill(disk, placeholders[:1])

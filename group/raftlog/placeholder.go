@@ -26,7 +26,8 @@ func (l *Log) placeholder(index uint64) *raftpb.Entry {
 	return entry
 }
 
-func isPlaceholder(entry *raftpb.Entry) bool {
+// IsPlaceholder reports whether the entry's data is yet to be read by [Fill].
+func IsPlaceholder(entry *raftpb.Entry) bool {
 	return string(entry.ProtoReflect().GetUnknown()) == placeholderField
 }
 
@@ -35,7 +36,7 @@ func isPlaceholder(entry *raftpb.Entry) bool {
 // term identify an entry for ever, so it finds that very entry or returns [ErrGone].
 func Fill(disk Disk, entries []*raftpb.Entry) ([]*raftpb.Entry, error) {
 	missing := 0
-	for missing < len(entries) && isPlaceholder(entries[missing]) {
+	for missing < len(entries) && IsPlaceholder(entries[missing]) {
 		missing++
 	}
 	if missing == 0 {

@@ -30,7 +30,8 @@ type GroupGate interface {
 	// It may be called under the keyspace's lock, so it must not block.
 	Open() bool
 	// Wait returns once the member has every write that was acknowledged before the call, or fails.
-	Wait() error
+	// If needs is not nil, it may leave out the writes of which that is false.
+	Wait(needs func(*filter.Busy) bool) error
 }
 
 // SourceGate knows whether a filter has every row of the database that it follows.
@@ -48,7 +49,7 @@ type readIndex struct{ group Group }
 
 func (readIndex) Open() bool { return false }
 
-func (r readIndex) Wait() error { return r.group.Confirm() }
+func (r readIndex) Wait(needs func(*filter.Busy) bool) error { return r.group.ConfirmKeys(needs) }
 
 // ErrMustWait means that a command cannot be answered until its session has waited for the gate. No client sees it.
 var ErrMustWait = errors.New("the gate has not been waited for")
@@ -102,11 +103,14 @@ func (g *Gate) has(db uint8, name []byte) bool {
 
 // Wait settles the gate. It must not be called under the keyspace's lock. The
 // source comes first, as its rows reach this member through the group's log.
-func (g *Gate) Wait(ctx context.Context) {
+func (g *Gate) Wait(ctx context.Context) { g.WaitForKeys(ctx, nil) }
+
+// WaitForKeys is Wait for a batch whose reads are all lookups. They wait only for the group's writes that they need.
+func (g *Gate) WaitForKeys(ctx context.Context, needs func(*filter.Busy) bool) {
 	g.WaitForSource(ctx)
 	if !g.Settled() {
 		g.groupWaited = true
-		if !g.group.Open() && g.group.Wait() != nil {
+		if !g.group.Open() && g.group.Wait(needs) != nil {
 			g.groupAnswer = filter.ErrCutOff
 		}
 	}

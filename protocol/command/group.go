@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 
+	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group"
 	"github.com/weir/weir/protocol/resp"
 )
@@ -11,6 +12,8 @@ import (
 type Group interface {
 	// Confirm returns once the keyspace has every write that was acknowledged before the call.
 	Confirm() error
+	// ConfirmKeys is Confirm, but need not wait for a write of which needs is false.
+	ConfirmKeys(needs func(*filter.Busy) bool) error
 	// CutOff reports whether Confirm would fail at once. It may be called under a view.
 	CutOff() bool
 	Status() group.MemberStatus

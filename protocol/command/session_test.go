@@ -52,7 +52,7 @@ type leaseGate struct {
 
 func (g *leaseGate) Open() bool { return g.held }
 
-func (g *leaseGate) Wait() error {
+func (g *leaseGate) Wait(func(*filter.Busy) bool) error {
 	g.waits++
 	return filter.ErrCutOff
 }
