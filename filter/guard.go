@@ -13,16 +13,24 @@ type GuardConfig struct {
 	MissingTTL time.Duration
 	Lease      time.Duration
 	MaxLoads   int
+	// Audit is how many of the filter's rejections there are to each that is tried on the database, or 0 for none.
+	Audit int
 }
 
 // DefaultGuardConfig holds until a key is configured. ConfigureGuard starts
 // from it, so it is part of the stored format: see rules.go.
-var DefaultGuardConfig = GuardConfig{MissingTTL: time.Minute, Lease: 5 * time.Second, MaxLoads: 64}
+var DefaultGuardConfig = GuardConfig{MissingTTL: time.Minute, Lease: 5 * time.Second, MaxLoads: 64, Audit: 1000}
 
-func (g *GuardConfig) code(c *codec.Codec) {
+// code leaves out an Audit that has the implied value, and so writes what the first release did.
+func (g *GuardConfig) code(c *codec.Codec, impliedAudit int) {
 	codec.Int(c, &g.MissingTTL)
 	codec.Int(c, &g.Lease)
 	codec.Int(c, &g.MaxLoads)
+	if c.Section("audit", g.Audit != impliedAudit) {
+		codec.Int(c, &g.Audit)
+	} else if c.Decoding() {
+		g.Audit = impliedAudit
+	}
 }
 
 // GuardConfig returns a key's configuration.
@@ -41,9 +49,16 @@ type ConfigureGuard struct {
 
 func (*ConfigureGuard) op() op { return opConfigureGuard }
 
+func (m *ConfigureGuard) level() Level {
+	if m.Config.Audit == Unchanged {
+		return ReleasedLevel
+	}
+	return SecondLevel
+}
+
 func (m *ConfigureGuard) code(c *codec.Codec) {
 	m.Key.code(c)
-	m.Config.code(c)
+	m.Config.code(c, Unchanged)
 }
 
 func (m *ConfigureGuard) apply(tx *Tx) Result {
@@ -56,6 +71,7 @@ func (m *ConfigureGuard) apply(tx *Tx) Result {
 	change(&config.MissingTTL, m.Config.MissingTTL)
 	change(&config.Lease, m.Config.Lease)
 	change(&config.MaxLoads, m.Config.MaxLoads)
+	change(&config.Audit, m.Config.Audit)
 	tx.ks.header.setGuard(m.Key, config)
 	return Result{}
 }

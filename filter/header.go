@@ -48,7 +48,7 @@ func (h *header) code(c *codec.Codec) {
 	codec.List(c, &keys, func(key *Key) {
 		key.code(c)
 		config := h.guards[*key]
-		config.code(c)
+		config.code(c, DefaultGuardConfig.Audit)
 		if c.Decoding() {
 			h.setGuard(*key, config)
 		}

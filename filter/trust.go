@@ -27,7 +27,7 @@ func (m *Trust) apply(tx *Tx) Result {
 	}
 }
 
-// Distrust records that an add to a filter was refused before it reached the log.
+// Distrust says that a filter may lack items, as it does after an add that was refused before it reached the log.
 type Distrust struct{ Key Key }
 
 func (*Distrust) op() op { return opDistrust }
@@ -35,7 +35,11 @@ func (*Distrust) op() op { return opDistrust }
 func (m *Distrust) code(c *codec.Codec) { m.Key.code(c) }
 
 func (m *Distrust) apply(tx *Tx) Result {
-	tx.distrust(tx.At(m.Key))
+	f := tx.At(m.Key)
+	if f == nil {
+		return Result{Err: ErrNotFound}
+	}
+	tx.distrust(f)
 	return Result{}
 }
 

@@ -97,6 +97,12 @@ groups:
         annotations:
           summary: "{{ $labels.filter }} at {{ $labels.instance }} passes {{ $value | humanizePercentage }} of absent items."
           description: That is more than was asked for. Rebuild it.
+      - alert: WeirGuardMissedRows
+        expr: increase(weir_guard_missed_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Readers found rows that {{ $labels.filter }} at {{ $labels.instance }} lacks."
+          description: "Some writer does not add its ids. `weir verify` lists such rows, and a rebuild adds them."
       - alert: WeirGuardUntrusted
         expr: weir_guard_trusted == 0
         for: 1h

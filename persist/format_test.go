@@ -31,7 +31,7 @@ func (r *running) addSample(prefix string, spareDB uint8) {
 	r.do(&filter.Trust{Key: key("bloom-grown")})
 	r.do(&filter.Distrust{Key: key("bloom-grown")})
 	r.do(&filter.Trust{Key: key("bloom")})
-	r.do(&filter.ConfigureGuard{Key: key("bloom"), Config: filter.GuardConfig{MissingTTL: time.Hour, Lease: time.Second, MaxLoads: 3}})
+	r.do(&filter.ConfigureGuard{Key: key("bloom"), Config: filter.GuardConfig{MissingTTL: time.Hour, Lease: time.Second, MaxLoads: 3, Audit: filter.Unchanged}})
 
 	r.do(add(prefix+"cuckoo-counters", cuckooOf(1000), append(items(0, 100), slices.Repeat(items(0, 1), 40)...)))
 	r.do(add(prefix+"cuckoo-grown", cuckooOf(16), items(0, 150)))

@@ -63,6 +63,7 @@ func TestGuardCheckOfALargeBatch(t *testing.T) {
 	}
 	c.Do(add...)
 	c.Expect("GUARD.TRUST k", `+"OK"`)
+	c.Expect("GUARD.CONFIG k AUDIT 0", `+"OK"`) // so that each verdict depends on its item alone
 	assert.Equal(t, "[ "+want.String()+"]", c.Do(check...))
 
 	c.Expect("DEL k", ":1")

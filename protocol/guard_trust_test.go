@@ -30,27 +30,30 @@ func TestGuardTrust(t *testing.T) {
 		commit = "BF.REBUILD k COMMIT job 6; "
 	)
 	for script, trusted := range map[string]bool{ // ! marks a command that fails
-		"BF.ADD k a":                             false,
-		"CF.ADD k a; GUARD.TRUST k; CF.DEL k a":  true,
-		trust:                                    true,
-		trust + "DEL k; BF.ADD k a":              false,
-		trust + "FLUSHALL; BF.ADD k a":           false,
-		trust + "PEXPIREAT k 1; BF.ADD k a":      false,
-		trust + refuse:                           false,
-		trust + refuse + "GUARD.TRUST k":         true,
-		trust + "!CF.ADD k b":                    false,
-		trust + "RENAME k j; RENAME j k":         false,
-		trust + "RENAME k k":                     true,
-		trust + "COPY k j":                       true,
-		trust + "COPY k j; COPY j k REPLACE":     false,
-		trust + "BF.ADD j a; RENAME j k":         false,
-		trust + begin:                            true,
-		trust + refuse + begin + commit:          true,
-		trust + begin + refuse + commit:          false,
-		trust + begin + "BF.REBUILD k ABORT job": true,
-		begin:                                    false,
-		begin + "!GUARD.TRUST k":                 false,
-		begin + commit:                           true,
+		"BF.ADD k a":                                  false,
+		"CF.ADD k a; GUARD.TRUST k; CF.DEL k a":       true,
+		trust:                                         true,
+		trust + "DEL k; BF.ADD k a":                   false,
+		trust + "FLUSHALL; BF.ADD k a":                false,
+		trust + "PEXPIREAT k 1; BF.ADD k a":           false,
+		trust + refuse:                                false,
+		trust + refuse + "GUARD.TRUST k":              true,
+		trust + "!CF.ADD k b":                         false,
+		trust + "RENAME k j; RENAME j k":              false,
+		trust + "GUARD.DISTRUST k":                    false,
+		trust + "GUARD.DISTRUST k; " + begin + commit: true,
+		trust + begin + "GUARD.DISTRUST k; " + commit: false,
+		trust + "RENAME k k":                          true,
+		trust + "COPY k j":                            true,
+		trust + "COPY k j; COPY j k REPLACE":          false,
+		trust + "BF.ADD j a; RENAME j k":              false,
+		trust + begin:                                 true,
+		trust + refuse + begin + commit:               true,
+		trust + begin + refuse + commit:               false,
+		trust + begin + "BF.REBUILD k ABORT job":      true,
+		begin:                                         false,
+		begin + "!GUARD.TRUST k":                      false,
+		begin + commit:                                true,
 
 		"BF.RESERVE k 0.000001 1; BF.ADD k a; GUARD.TRUST k; CONFIG SET maxmemory 1; !BF.MADD k b c d e f g h i": false,
 	} {
@@ -105,15 +108,19 @@ func TestGuardConfigOutlivesItsFilterAndARestart(t *testing.T) {
 	config := nodetest.Config(t)
 	c := transcript.Dial(t, nodetest.StartWith(t, config).Addr())
 	c.Expect("BF.ADD k a", ":1")
-	c.Expect("GUARD.CONFIG k MISSING-TTL 0 LEASE 7", `+"OK"`)
+	c.Expect("GUARD.CONFIG k MISSING-TTL 0 LEASE 7 AUDIT 0", `+"OK"`)
 	c.Expect("SAVE", `+"OK"`)
 	c.Expect("GUARD.CONFIG k MAX-LOADS 9", `+"OK"`)
+	c.Expect("GUARD.CONFIG other AUDIT 5", `+"OK"`)
 	c.Expect("RENAME k j", `+"OK"`)
 
 	config.FS = config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
 	c = transcript.Dial(t, nodetest.StartWith(t, config).Addr())
 	assert.Contains(t, c.Do("GUARD.INFO", "k"), `$"missing-ttl" :0 $"lease" :7 $"max-loads" :9`)
 	assert.Contains(t, c.Do("GUARD.INFO", "j"), `$"missing-ttl" :60000 $"lease" :5000 $"max-loads" :64`)
+	for key, audit := range map[string]string{"k": "0", "other": "5", "j": "1000"} {
+		assert.Contains(t, c.Do("GUARD.INFO", key), `$"audit" :`+audit+" ")
+	}
 
 	c.Expect("CONFIG SET maxmemory 1", `+"OK"`)
 	c.Expect("GUARD.CONFIG k LEASE 8", `+"OK"`)

@@ -74,7 +74,7 @@ func NewServer(node command.Options, options Options) *Server {
 	s.logger, s.started, s.maxReply = s.Logger, time.Now(), min(maxBatchReply, s.MaxClientMemory)
 	facts := map[string]string{"maxclients": strconv.Itoa(s.MaxClients), "maxmemory-clients": strconv.FormatInt(s.MaxClientMemory, 10)}
 	maps.Copy(facts, node.Facts)
-	node.Facts = facts
+	node.Facts, node.Logger = facts, s.Logger
 	s.Env = command.NewEnv(s.ctx, node, newTable())
 	return s
 }
@@ -158,5 +158,6 @@ func (s *Server) dismiss(c *client) {
 func (s *Server) Close() {
 	s.stop()
 	s.handlers.Wait()
+	s.Drain()
 	s.yielder.Close()
 }

@@ -26,6 +26,8 @@ type Caller struct {
 	Key, Token []byte
 	// Config is called only if it is needed.
 	Config func(filter.Key) filter.GuardConfig
+	// Index is the keyspace's. While it stays the same, so does the configuration.
+	Index uint64
 	// IgnoreMarks makes Check drop a mark and lease its item. It is for a caller that may not have heard of every add.
 	IgnoreMarks bool
 }
@@ -40,28 +42,29 @@ func (t *Table) Check(c Caller, items [][]byte, passed []bool, verdicts []Verdic
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	var g *guard
+	rejected := len(items)
 	if first < 0 { // the usual case under attack, so it reads no clock
-		g := t.open(c.DB, c.Key)
-		g.counts.reject(len(items))
-		t.settle(g)
-		return
-	}
-	now := t.expire()
-	g := t.open(c.DB, c.Key)
-	config := c.Config(g.key)
-	claim := claim{guard: g, token: c.Token, deadline: now + config.Lease, maxLoads: config.MaxLoads, passed: trusted, ignoreMarks: c.IgnoreMarks}
-	claim.holder = t.holders[name{g, string(c.Token)}]
-	judged := 0
-	for i := first; i < len(items); i++ {
-		if !trusted || passed[i] {
-			verdicts[i] = t.judge(&claim, items[i])
-			g.counts.Verdicts[verdicts[i]]++
-			judged++
+		g = t.open(c.DB, c.Key)
+	} else {
+		now := t.expire()
+		claim := t.newClaim(&c, now)
+		g, claim.passed = claim.guard, trusted
+		for i := first; i < len(items); i++ {
+			if !trusted || passed[i] {
+				verdicts[i] = t.judge(&claim, items[i])
+				g.counts.Verdicts[verdicts[i]]++
+				rejected--
+			}
 		}
+		t.schedule(now)
 	}
-	g.counts.reject(len(items) - judged)
+	g.counts.reject(rejected)
+	auditDue := rejected > 0 && g.sampler.due(&c, g, rejected)
 	t.settle(g)
-	t.schedule(now)
+	if auditDue {
+		t.audit(&c, items, passed, verdicts)
+	}
 }
 
 // claim is what a Check would lease items on.
@@ -72,7 +75,18 @@ type claim struct {
 	deadline    time.Duration
 	maxLoads    int
 	passed      bool
+	audit       bool
 	ignoreMarks bool
+}
+
+// newClaim opens the caller's guard.
+func (t *Table) newClaim(c *Caller, now time.Duration) claim {
+	g := t.open(c.DB, c.Key)
+	config := c.Config(g.key)
+	return claim{
+		guard: g, token: c.Token, holder: t.holders[name{g, string(c.Token)}],
+		deadline: now + config.Lease, maxLoads: config.MaxLoads, ignoreMarks: c.IgnoreMarks,
+	}
 }
 
 func (t *Table) judge(c *claim, item []byte) Verdict {
@@ -100,6 +114,25 @@ func (t *Table) judge(c *claim, item []byte) Verdict {
 // Done ends the caller's leases on items, and counts them. If the items were
 // missing, each lease that is not void leaves a mark.
 func (t *Table) Done(c Caller, items [][]byte, missing bool) (held int) {
+	return t.end(c, items, func(_ int, e *entry, now time.Duration) {
+		if !missing {
+			return
+		}
+		ttl := c.Config(e.guard.key).MissingTTL
+		if e.passed {
+			e.guard.counts.falsePositives++
+		}
+		if e.audit {
+			recent, hash := t.acquittalOf(e.name)
+			*recent = acquittal{hash, now + ttl}
+		} else if ttl > 0 {
+			t.mark(e.name, now+ttl)
+		}
+	})
+}
+
+// end releases the caller's leases on items, and counts them. It calls learn with each that is not void.
+func (t *Table) end(c Caller, items [][]byte, learn func(position int, e *entry, now time.Duration)) (held int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := t.expire()
@@ -108,22 +141,15 @@ func (t *Table) Done(c Caller, items [][]byte, missing bool) (held int) {
 	if h == nil {
 		return 0
 	}
-	ttl := c.Config(g.key).MissingTTL
-	for _, item := range items {
+	for i, item := range items {
 		e := t.entries[name{g, string(item)}]
 		if e == nil || e.holder != h {
 			continue
 		}
 		held++
 		t.release(e)
-		if !missing || e.void {
-			continue
-		}
-		if e.passed {
-			g.counts.falsePositives++
-		}
-		if ttl > 0 {
-			t.mark(e.name, now+ttl)
+		if !e.void {
+			learn(i, e, now)
 		}
 	}
 	t.settle(g)

@@ -31,7 +31,7 @@ func (t *Table) grant(c *claim, item []byte) Verdict {
 	t.chargeLeases(g, cost)
 	t.insert(&entry{
 		name: name{g, string(item)}, deadline: c.deadline, holder: c.holder,
-		void: c.holder.late && c.holder.epoch != g.epoch || t.mayBeInvisible(g.key, item), passed: c.passed,
+		void: c.holder.late && c.holder.epoch != g.epoch || t.mayBeInvisible(g.key, item), passed: c.passed, audit: c.audit,
 	}, &g.leases)
 	return Load
 }
@@ -74,8 +74,12 @@ func (t *Table) chargeLeases(g *guard, bytes int) {
 type lapse struct{ hash, epoch uint64 }
 
 func (t *Table) lapseOf(token name) (*lapse, uint64) {
-	hash := maphash.Comparable(t.seed, token.guard.key) ^ maphash.String(t.seed, token.text)
+	hash := t.hash(token)
 	return &t.lapses[hash%uint64(len(t.lapses))], hash
+}
+
+func (t *Table) hash(n name) uint64 {
+	return maphash.Comparable(t.seed, n.guard.key) ^ maphash.String(t.seed, n.text)
 }
 
 func (t *Table) noteLapse(h *holder) {

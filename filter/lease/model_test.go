@@ -11,8 +11,8 @@ import (
 	"github.com/weir/weir/filter"
 )
 
-// audit recounts everything that the table keeps a running total of.
-func (t *Table) audit(test *testing.T) {
+// recount works out afresh everything that the table keeps a running total of.
+func (t *Table) recount(test *testing.T) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var used Limits
@@ -86,7 +86,7 @@ func TestRandomSchedules(t *testing.T) {
 			default:
 				r.pass(time.Duration(rng.Int64N(int64(r.config.Lease))))
 			}
-			r.audit(t)
+			r.recount(t)
 		}
 		require.NotContains(t, seen, 0, "every verdict was given")
 	}
@@ -155,7 +155,7 @@ func TestRandomSchedulesOfAFollowedKey(t *testing.T) {
 				visible[item] = false
 			}
 		}
-		r.audit(t)
+		r.recount(t)
 		require.Positive(t, refreshes)
 		require.Positive(t, absents, "marks are still left")
 	}

@@ -4,6 +4,8 @@ package lease
 type Counts struct {
 	// Verdicts is indexed by [Verdict].
 	Verdicts [Busy + 1]uint64
+	// Missed counts the rows that loads found although the filter lacked them.
+	Missed uint64
 	// Checks of items that do not exist, by what the present filter made of them while trusted.
 	rejected, falsePositives uint64
 }

@@ -38,7 +38,7 @@ var DefaultLimits = Limits{Marks: 64 << 20, Leases: 64 << 20, Counts: 8 << 20}
 
 // What each record costs beside its text, with its share of maps and queues.
 const (
-	guardSize  = 400
+	guardSize  = 440
 	markSize   = 200
 	leaseSize  = 320
 	holderSize = 128
@@ -64,12 +64,13 @@ type Table struct {
 	entries map[name]*entry
 	holders map[name]*holder
 
-	idle     list[guard]   // with no entries, least recently used first
-	fullest  queue[*guard] // with marks
-	expiring queue[*entry]
-	sweeper  sweeper
-	lapses   [4096]lapse
-	epochs   uint64
+	idle       list[guard]   // with no entries, least recently used first
+	fullest    queue[*guard] // with marks
+	expiring   queue[*entry]
+	sweeper    sweeper
+	lapses     [4096]lapse
+	acquittals [1024]acquittal
+	epochs     uint64
 }
 
 // name is an item or a token, whole, as equal hashes do not make equal items.
@@ -82,8 +83,9 @@ type name struct {
 type guard struct {
 	key filter.Key
 	// epoch changes whenever a row may have been created.
-	epoch  uint64
-	counts Counts
+	epoch   uint64
+	counts  Counts
+	sampler sampler
 
 	marks, leases         list[entry] // oldest first
 	markBytes, leaseBytes int
@@ -107,6 +109,7 @@ type entry struct {
 	ended  chan struct{} // made for the first waiter
 	void   bool          // its item may have been created since it was granted
 	passed bool          // a trusted filter let its item through
+	audit  bool          // a trusted filter rejected its item
 }
 
 func (e *entry) rank() int64 { return int64(e.deadline) }

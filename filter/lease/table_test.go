@@ -194,12 +194,12 @@ func TestFloodsStayWithinTheLimits(t *testing.T) {
 			}
 		}
 		assert.Less(t, heapBytes()-before, r.used.Marks+r.used.Leases+r.used.Counts+256<<10, name)
-		r.audit(t)
+		r.recount(t)
 
 		r.pass(time.Hour)
 		r.sweep()
 		assert.Less(t, heapBytes()-before, 2*smallLimits.Counts, name)
-		r.audit(t)
+		r.recount(t)
 	}
 }
 
@@ -277,5 +277,5 @@ func TestConcurrentCallersRespectTheCap(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	r.audit(t)
+	r.recount(t)
 }

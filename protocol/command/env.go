@@ -1,10 +1,14 @@
 package command
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/dump"
@@ -40,6 +44,8 @@ type Options struct {
 	Salt func() uint64
 	// Facts are settings that CONFIG GET shows and nothing changes, such as the port.
 	Facts map[string]string
+	// Logger may be nil.
+	Logger *slog.Logger
 }
 
 // Env is what all of a node's sessions share. Until SetLoaded, commands that need data get LOADING.
@@ -49,12 +55,13 @@ type Env struct {
 	Tracker tracking.Tracker
 	SlowLog SlowLog
 
-	ctx      context.Context
-	leases   *lease.Table
-	dumps    dump.Cursors
-	loaded   atomic.Bool
-	defaults atomic.Pointer[defaults]
-	configMu sync.Mutex // makes each CONFIG SET atomic
+	ctx       context.Context
+	leases    *lease.Table
+	inquiries errgroup.Group
+	dumps     dump.Cursors
+	loaded    atomic.Bool
+	defaults  atomic.Pointer[defaults]
+	configMu  sync.Mutex // makes each CONFIG SET atomic
 }
 
 // NewEnv returns an environment, which becomes the keyspace's listener. The end of ctx ends every handler's wait.
@@ -63,6 +70,8 @@ func NewEnv(ctx context.Context, options Options, table *Table) *Env {
 	if e.Group != nil && e.GroupGate == nil {
 		e.GroupGate = readIndex{e.Group}
 	}
+	e.Logger = cmp.Or(e.Logger, slog.New(slog.DiscardHandler))
+	e.inquiries.SetLimit(maxInquiries)
 	e.defaults.Store(firstDefaults())
 	e.SlowLog.configure(slowLogSettings{threshold: 10000, limit: 128})
 	context.AfterFunc(ctx, e.leases.Close)

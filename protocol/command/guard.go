@@ -31,12 +31,19 @@ func guardCommands() []*Command {
 		},
 		Reply: replyOK,
 	}, {
-		Usage:   "GUARD.CONFIG key [MISSING-TTL ms] [LEASE ms] [MAX-LOADS n]",
-		Summary: "Sets how long marks and leases last, and how many tokens may hold leases at once.",
+		Usage:   "GUARD.DISTRUST key",
+		Summary: "Withdraws that trust, until the next `GUARD.TRUST` or rebuild.",
+		Write: func(s *Session, args [][]byte) (filter.Mutation, error) {
+			return &filter.Distrust{Key: s.Key(args[1])}, nil
+		},
+		Reply: replyOK,
+	}, {
+		Usage:   "GUARD.CONFIG key [MISSING-TTL ms] [LEASE ms] [MAX-LOADS n] [AUDIT n]",
+		Summary: "Sets how long marks and leases last, how many tokens may hold leases at once, and how often a rejection is audited.",
 		Write:   guardConfig, Reply: replyOK,
 	}, {
 		Usage:   "GUARD.INFO key",
-		Summary: "Gives a key's trust, settings, verdict counts and observed false-positive rate.",
+		Summary: "Gives a key's trust, settings, verdict counts, missed rows and observed false-positive rate.",
 		Flags:   nodeLocal, Read: guardInfo,
 	}}
 }
@@ -46,6 +53,7 @@ var (
 	missingTTLs = Interval{0, (24 * time.Hour).Milliseconds()}
 	leaseTimes  = Interval{1, time.Hour.Milliseconds()}
 	loadLimits  = Interval{1, math.MaxInt32}
+	auditRates  = Interval{0, math.MaxInt32}
 	// A connection is not read while it waits, so this is how long it can outlive its client.
 	waitTimes = Interval{0, time.Minute.Milliseconds()}
 )
@@ -58,12 +66,17 @@ func parseMillis(field *time.Duration, arg []byte, name string, within Interval)
 }
 
 func guardDone(s *Session, v filter.View, args [][]byte) error {
-	missing := Is(args[3], "missing")
-	if !missing && !Is(args[3], "found") && !Is(args[3], "failed") {
+	caller := lease.Caller{DB: s.DB, Key: args[1], Token: args[2], Config: v.GuardConfig}
+	var held int
+	switch outcome, items := args[3], args[4:]; {
+	case Is(outcome, "found"):
+		held = s.reportFound(v, caller, items)
+	case Is(outcome, "missing"), Is(outcome, "failed"):
+		held = s.env.leases.Done(caller, items, Is(outcome, "missing"))
+	default:
 		return Error("ERR the outcome must be FOUND, MISSING or FAILED")
 	}
-	caller := lease.Caller{DB: s.DB, Key: args[1], Token: args[2], Config: v.GuardConfig}
-	s.Out.Int(int64(s.env.leases.Done(caller, args[4:], missing)))
+	s.Out.Int(int64(held))
 	s.Tracking.ForbidCaching(args[1])
 	return nil
 }
@@ -92,7 +105,7 @@ func guardWait(s *Session, args [][]byte) error {
 }
 
 func guardConfig(s *Session, args [][]byte) (_ filter.Mutation, err error) {
-	config := filter.GuardConfig{MissingTTL: filter.Unchanged, Lease: filter.Unchanged, MaxLoads: filter.Unchanged}
+	config := filter.GuardConfig{MissingTTL: filter.Unchanged, Lease: filter.Unchanged, MaxLoads: filter.Unchanged, Audit: filter.Unchanged}
 	for rest := Words(args[2:]); len(rest) > 0 && err == nil; {
 		switch value := []byte(nil); {
 		case rest.Valued("missing-ttl", &value):
@@ -101,6 +114,8 @@ func guardConfig(s *Session, args [][]byte) (_ filter.Mutation, err error) {
 			err = parseMillis(&config.Lease, value, "LEASE", leaseTimes)
 		case rest.Valued("max-loads", &value):
 			err = ParseIn(&config.MaxLoads, value, loadLimits, errNotInteger, "ERR MAX-LOADS must be in the range %s")
+		case rest.Valued("audit", &value):
+			err = ParseIn(&config.Audit, value, auditRates, errNotInteger, "ERR AUDIT must be in the range %s")
 		default:
 			err = ErrSyntax
 		}
@@ -130,6 +145,8 @@ func guardInfo(s *Session, v filter.View, args [][]byte) error {
 		{Name: "leases", Value: stats.Leases},
 		{Name: "loads", Value: stats.Loads},
 		{Name: "false-positive-rate", Value: stats.FalsePositiveRate()},
+		{Name: "audit", Value: config.Audit},
+		{Name: "missed", Value: stats.Missed},
 	}...)...)
 	s.Tracking.ForbidCaching(args[1])
 	return nil

@@ -134,6 +134,7 @@ func (s series) guard(trusted bool, stats lease.Stats) {
 	s.gauge("guard_trusted", "Whether GUARD.CHECK believes the filter.", oneIf(trusted))
 	s.gauge("guard_loads", "Tokens that hold leases.", float64(stats.Loads))
 	s.gauge("guard_marks", "Items marked as missing.", float64(stats.Marks))
+	s.counter("guard_missed_total", "Rows reported FOUND that the filter lacked.", float64(stats.Missed))
 	for verdict, count := range stats.Verdicts {
 		s.with(prometheus.Labels{"verdict": lease.Verdict(verdict).String()}).
 			counter("guard_verdicts_total", "Answers of GUARD.CHECK.", float64(count))
