@@ -1,15 +1,12 @@
 package sql
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
 	"io"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/weir/weir/source/stream"
 )
@@ -24,6 +21,10 @@ type mysqlRows interface {
 func (m *mysqlSession) readQuery(ctx context.Context, out *stream.Stream) error {
 	padded, err := m.zeroFilledColumns(ctx)
 	if err != nil {
+		return err
+	}
+	// The transaction takes its snapshot with the query, after the query's locks.
+	if err := m.begin(ctx, mysqlBeginSQL); err != nil {
 		return err
 	}
 	var readErr error
@@ -47,7 +48,7 @@ func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream.S
 	if err != nil {
 		return err
 	}
-	addForms, err := mysqlForms(names[column], rows.ColumnTypeDatabaseTypeName(column), padded.widths(m.spec.Query, names[column]), out)
+	key, err := NewMySQLKey(names[column], rows.ColumnTypeDatabaseTypeName(column), padded.widths(m.spec.Query, names[column]))
 	if err != nil {
 		return err
 	}
@@ -59,10 +60,10 @@ func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream.S
 		case int64:
 			digits = strconv.AppendInt(digits[:0], value, 10)
 			out.Add(digits)
-			addForms(digits)
+			key.AddForms(out, digits)
 		case []byte:
 			out.Add(value)
-			addForms(value)
+			key.AddForms(out, value)
 		default:
 			return errAmbiguousType(names[column], rows.ColumnTypeDatabaseTypeName(column))
 		}
@@ -80,27 +81,4 @@ func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream.S
 		return nil
 	}
 	return err
-}
-
-// mysqlForms returns a function that adds the other readings of a column's value.
-func mysqlForms(column, typeName string, zeroFillWidths []int, out *stream.Stream) (func(value []byte), error) {
-	switch {
-	case slices.Contains([]string{"FLOAT", "DOUBLE", "BIT", "DATETIME", "TIMESTAMP", "TIME", "JSON", "GEOMETRY", "VECTOR"}, typeName):
-		return nil, errAmbiguousType(column, typeName)
-	case typeName == "DECIMAL":
-		return func(value []byte) { addDecimalForms(out, value) }, nil
-	case typeName == "BINARY":
-		return func(value []byte) { out.AddForm(bytes.TrimRight(value, "\x00"), value) }, nil
-	case typeName == "CHAR": // padded under PAD_CHAR_TO_FULL_LENGTH
-		return func(value []byte) { out.AddForm(bytes.TrimRight(value, " "), value) }, nil
-	case strings.HasPrefix(typeName, "UNSIGNED"):
-		zeros, form := bytes.Repeat([]byte("0"), maxDisplayWidth), []byte(nil)
-		return func(value []byte) {
-			for _, width := range zeroFillWidths {
-				form = append(append(form[:0], zeros[:max(0, width-len(value))]...), value...)
-				out.AddForm(form, value)
-			}
-		}, nil
-	}
-	return func([]byte) {}, nil
 }

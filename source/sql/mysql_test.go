@@ -3,7 +3,9 @@ package sql_test
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -84,7 +86,7 @@ func TestMariaDB(t *testing.T) {
 		sourcetest.AssertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "grant it PROCESS")
 	})
 	t.Run("replicas", func(t *testing.T) {
-		d.run(t, "SET GLOBAL read_only = 1")
+		d.assertChecksAgain(t, "SET GLOBAL read_only = 1", "read_only is set")
 		sourcetest.AssertNeedsCurrent(t, watcher.spec("SELECT 1"), "read_only is set")
 		d.run(t, "SET GLOBAL read_only = 0", "CHANGE MASTER TO master_host = '127.0.0.1', master_port = "+server.Port())
 		sourcetest.AssertNeedsCurrent(t, d.spec("SELECT 1"), "it is a replica")
@@ -93,4 +95,52 @@ func TestMariaDB(t *testing.T) {
 		d.run(t, "STOP SLAVE", "SET GLOBAL gtid_slave_pos = '0-2-3'")
 		sourcetest.AssertNeedsCurrent(t, watcher.spec("SELECT 1"), "is or was a replica")
 	})
+}
+
+func TestMySQLSessions(t *testing.T) {
+	t.Parallel()
+	testserver.EachMySQL(t, func(t *testing.T, start testserver.Starter) {
+		server := start(t)
+		db, err := sql.Open("mysql", "root@tcp("+server.Addr+")/test")
+		require.NoError(t, err)
+		d := openDatabase(t, db, server.URL)
+
+		for id, lock := range []string{"FLUSH TABLES WITH READ LOCK", "LOCK TABLES orders READ"} {
+			t.Run("an insert waits behind "+lock, func(t *testing.T) {
+				backup, slow := d.session(t, lock), d.session(t, "BEGIN")
+				inserted := make(chan error, 1)
+				go func() {
+					_, err := slow.ExecContext(t.Context(), fmt.Sprintf("INSERT INTO orders VALUES (%d)", id))
+					inserted <- err
+				}()
+				d.awaitState(t, "Waiting for % lock")
+				d.assertWaitsFor(t, fmt.Sprint(id),
+					func() { execute(t, backup, "UNLOCK TABLES"); require.NoError(t, <-inserted) },
+					func() { execute(t, slow, "COMMIT") })
+			})
+		}
+		t.Run("a query that waits for a named lock is not awaited", func(t *testing.T) {
+			holder, waiter := d.session(t, "DO GET_LOCK('leader', 0)"), d.session(t)
+			go func() { _, _ = waiter.ExecContext(t.Context(), "/* app */ SELECT GET_LOCK('leader', 3600)") }()
+			d.awaitState(t, "User lock")
+			sourcetest.AssertItems(t, d.spec("SELECT 1"), "1")
+			execute(t, holder, "DO RELEASE_LOCK('leader')")
+		})
+		t.Run("init_connect", func(t *testing.T) {
+			d.run(t, "CREATE TABLE names (name varchar(9) CHARSET utf8mb4)", "INSERT INTO names VALUES ('a😀'), ('é')",
+				"CREATE USER reader@'127.0.0.1'", "GRANT SELECT, PROCESS ON *.* TO reader@'127.0.0.1'")
+			for _, setup := range []string{"SET NAMES utf8", "SET character_set_results = latin1", "SET sql_select_limit = 1, completion_type = 2"} {
+				d.run(t, "SET GLOBAL init_connect = '"+setup+"'")
+				sourcetest.AssertItems(t, d.as("reader").spec("SELECT name FROM names"), "a😀", "é")
+			}
+		})
+	})
+}
+
+func (d database) awaitState(t *testing.T, pattern string) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		var id int
+		return d.QueryRow("SELECT id FROM information_schema.processlist WHERE state LIKE ?", pattern).Scan(&id) == nil
+	}, time.Minute, 10*time.Millisecond)
 }

@@ -2,83 +2,60 @@ package sql
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/go-sql-driver/mysql"
+	"time"
 
 	"github.com/weir/weir/source/stream"
 )
 
 const (
-	mysqlSyntaxError = 1064
-	mysqlNoPrivilege = 1227
-
 	// A transaction gets its trx_id only with its first write, so it is known by its connection and start.
 	mysqlOpenSQL = `
 		SELECT trx_mysql_thread_id, trx_started, trx_id, trx_is_read_only, trx_rows_modified
 		FROM information_schema.innodb_trx`
-	mysqlReplicaVariablesSQL = `
-		SHOW GLOBAL VARIABLES WHERE Value NOT IN ('', 'OFF')
-		AND Variable_name IN ('read_only', 'innodb_read_only', 'wsrep_on', 'group_replication_group_name')`
-	mysqlReplicaThreadsSQL = `
-		SELECT 1 FROM information_schema.processlist WHERE user = 'system user' AND command <> 'Daemon'`
-	mariaReplicaPositionSQL = `SHOW GLOBAL VARIABLES WHERE Variable_name = 'gtid_slave_pos' AND Value <> ''`
+
+	// A query counts only while it waits for a table, as it may then be the first step of a transaction
+	// that goes on to write. The text of a statement may hold a secret, so it stays on the server.
+	mysqlStatementsSQL = `
+		SELECT id, CRC32(info), state FROM information_schema.processlist
+		WHERE id <> CONNECTION_ID() AND info IS NOT NULL AND time >= %d
+			AND (state LIKE 'Waiting for%%' OR LOWER(LEFT(info, 1000)) NOT REGEXP '^([[:space:](]|/[*][^*]*[*]/)*(select|show|with|do)[^a-z]')`
 )
-
-func isMySQLError(err error, number uint16) bool {
-	mysqlErr, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok && mysqlErr.Number == number
-}
-
-// refuseReplica fails if writes may be under way on another server.
-func (m *mysqlSession) refuseReplica(ctx context.Context) error {
-	rows, err := m.query(ctx, mysqlReplicaVariablesSQL)
-	if err != nil {
-		return err
-	}
-	if len(rows) > 0 {
-		return stream.ErrReplica(rows[0][0] + " is set, which marks a replica or a cluster's member")
-	}
-	// These are the statements of MariaDB, of MySQL, and of MySQL before 8.0.22.
-	for _, statement := range []string{"SHOW ALL SLAVES STATUS", "SHOW REPLICA STATUS", "SHOW SLAVE STATUS"} {
-		rows, err = m.query(ctx, statement)
-		if !isMySQLError(err, mysqlSyntaxError) {
-			break
-		}
-	}
-	if isMySQLError(err, mysqlNoPrivilege) {
-		return m.refuseSignsOfReplica(ctx)
-	}
-	if len(rows) > 0 {
-		return stream.ErrReplica("it is a replica")
-	}
-	return err
-}
-
-// refuseSignsOfReplica looks for indirect evidence, for a login that may not see the replication status.
-func (m *mysqlSession) refuseSignsOfReplica(ctx context.Context) error {
-	for _, statement := range []string{mysqlReplicaThreadsSQL, mariaReplicaPositionSQL} {
-		rows, err := m.query(ctx, statement)
-		if err != nil {
-			return err
-		}
-		if len(rows) > 0 {
-			return stream.ErrReplica("it is or was a replica (a login with REPLICA MONITOR could tell which)")
-		}
-	}
-	return nil
-}
 
 // awaitTransactions returns once the transactions that may hold earlier keys have ended.
 func (m *mysqlSession) awaitTransactions(ctx context.Context, out *stream.Stream) error {
-	// Prepared XA transactions come second, as an open one may leave its connection and turn into one.
-	err := awaitTransactions(ctx, m.spec, out, m.lister(false), m.lister(true))
-	if err == nil {
-		_, err = m.conn.ExecContext(ctx, "ROLLBACK")
+	if err := m.begin(ctx, mysqlBeginSQL); err != nil {
+		return err
 	}
-	return err
+	// Each kind can turn into the next. A statement opens a transaction, which may leave its connection as a prepared XA one.
+	listers := []transactionLister{m.statementLister(), m.lister(false), m.lister(true)}
+	if m.spec.awaitsOnlyWriters() {
+		listers = listers[1:]
+	}
+	return awaitTransactions(ctx, m.spec, out, listers...)
+}
+
+// statementLister lists the running statements that may write. InnoDB does not know of one that is for
+// another engine, or that still waits for a lock such as mysqldump's or FLUSH TABLES WITH READ LOCK.
+func (m *mysqlSession) statementLister() transactionLister {
+	var firstListed time.Time
+	return func(ctx context.Context) (map[string]string, error) {
+		// A connection may run the same text again and again, so a statement is also known by its age, in whole seconds.
+		leastAge := 0
+		if !firstListed.IsZero() {
+			leastAge = int(time.Since(firstListed).Seconds()) - 1
+		}
+		rows, err := m.Query(ctx, fmt.Sprintf(mysqlStatementsSQL, leastAge))
+		if firstListed.IsZero() {
+			firstListed = time.Now()
+		}
+		running := map[string]string{}
+		for _, row := range rows {
+			running[row[0]+" "+row[1]] = fmt.Sprintf("connection %s, in the state %q", row[0], row[2])
+		}
+		return running, err
+	}
 }
 
 // lister lists the transactions that have a connection or, if detached is set, those
@@ -90,16 +67,16 @@ func (m *mysqlSession) lister(detached bool) transactionLister {
 	hasBegun := detached // the first lister's transaction serves both
 	return func(ctx context.Context) (map[string]string, error) {
 		if !hasBegun {
-			if _, err := m.conn.ExecContext(ctx, "START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT"); err != nil {
+			if err := m.begin(ctx, mysqlBeginListedSQL); err != nil {
 				return nil, err
 			}
 			hasBegun = true
 		}
-		rows, err := m.query(ctx, mysqlOpenSQL)
+		rows, err := m.Query(ctx, mysqlOpenSQL)
 		switch {
-		case isMySQLError(err, mysqlNoPrivilege) && m.spec.IsCurrent:
+		case IsMySQLError(err, MySQLNoPrivilege) && m.spec.IsCurrent:
 			return nil, nil
-		case isMySQLError(err, mysqlNoPrivilege):
+		case IsMySQLError(err, MySQLNoPrivilege):
 			return nil, errCannotSee("PROCESS", err)
 		case err != nil:
 			return nil, err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -43,6 +42,9 @@ const (
 	// snapshot, a table that TRUNCATE or ALTER TABLE has since rewritten looks empty.
 	// With row_security off, a query that a policy would filter fails instead.
 	pgBeginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO`
+
+	// Pgpool can be set to spread even one transaction over several servers. It sends a statement that starts like this to the primary.
+	pgpoolPrimaryHint = "/*NO LOAD BALANCE*/ "
 )
 
 // postgresSession is the connection on which the checks and the query run.
@@ -63,14 +65,8 @@ func ReadPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
 	}
 	defer ClosePostgres(ctx, conn)
 	p := postgresSession{conn, spec}
-	if !spec.IsCurrent {
-		rows, err := p.query(ctx, pgReplicaSQL)
-		if err != nil {
-			return fmt.Errorf("checking for a replica, which --source-is-current skips: %w", err)
-		}
-		if len(rows) > 0 {
-			return stream.ErrReplica(string(rows[0][0]))
-		}
+	if err := p.refuseReplica(ctx); err != nil {
+		return err
 	}
 	// Prepared transactions come second, as an open one may turn into one.
 	err = awaitTransactions(ctx, spec, out, p.lister(pgOpenSQL, strconv.AppendBool(nil, spec.awaitsOnlyWriters())), p.lister(pgPreparedSQL))
@@ -83,21 +79,6 @@ func ReadPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
 		return fmt.Errorf("row-level security could hide rows, so use a login with BYPASSRLS: %w", err)
 	}
 	return err
-}
-
-// PostgresConfig says how to connect to a postgres:// URL, as the application of that name.
-func PostgresConfig(url, application string) (*pgconn.Config, error) {
-	config, err := pgconn.ParseConfig(url)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok { // a certificate or service file
-		return nil, pathErr
-	}
-	if err != nil {
-		return nil, stream.ErrBadURL
-	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	config.RuntimeParams["application_name"] = application
-	config.RuntimeParams["client_encoding"] = "UTF8"
-	return config, nil
 }
 
 // ClosePostgres gives pgx time to cancel an interrupted query, which it does in the background.
@@ -114,6 +95,20 @@ func ClosePostgres(ctx context.Context, conn *pgconn.PgConn) {
 func (p postgresSession) query(ctx context.Context, sql string, args ...[]byte) ([][][]byte, error) {
 	result := p.conn.ExecParams(ctx, sql, args, nil, nil, nil).Read()
 	return result.Rows, result.Err
+}
+
+func (p postgresSession) refuseReplica(ctx context.Context) error {
+	if p.spec.IsCurrent {
+		return nil
+	}
+	rows, err := p.query(ctx, pgReplicaSQL)
+	if err != nil {
+		return fmt.Errorf("checking for a replica, which --source-is-current skips: %w", err)
+	}
+	if len(rows) > 0 {
+		return stream.ErrReplica(string(rows[0][0]))
+	}
+	return nil
 }
 
 func (p postgresSession) lister(sql string, args ...[]byte) transactionLister {
@@ -137,13 +132,26 @@ func (p postgresSession) readQuery(ctx context.Context, out *stream.Stream) erro
 	if err := p.conn.Exec(ctx, pgBeginSQL).Close(); err != nil {
 		return err
 	}
-	key, err := DescribePostgres(ctx, p.conn, p.spec.Query, p.spec.Column)
+	// A pooler may have given this transaction to another server than the first check's.
+	if err := p.refuseReplica(ctx); err != nil {
+		return err
+	}
+	var hint string
+	if !p.spec.IsCurrent {
+		hint = pgpoolPrimaryHint
+	}
+	key, err := DescribePostgres(ctx, p.conn, hint+p.spec.Query, p.spec.Column)
 	if err != nil {
+		return err
+	}
+	// A plan lists a table's partitions before it locks them. If it then waits for a transaction that moves rows
+	// into a new partition, it misses those rows. So a first plan takes the locks, and the query's own need not wait.
+	if _, err := p.query(ctx, hint+"EXPLAIN (COSTS OFF) "+p.spec.Query); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	rows := p.conn.ExecParams(ctx, p.spec.Query, nil, nil, nil, key.formats)
+	rows := p.conn.ExecParams(ctx, hint+p.spec.Query, nil, nil, nil, key.formats)
 	for out.Err == nil && rows.NextRow() {
 		value := rows.Values()[key.index]
 		if value == nil {

@@ -57,6 +57,24 @@ func TestPostgres(t *testing.T) {
 			"INSERT INTO parts VALUES (7)", "CREATE TABLE migrated AS TABLE parts")
 		d.assertOutlastsRewrite(t, "migrated", "ALTER TABLE migrated ALTER id TYPE bigint")
 		d.assertOutlastsRewrite(t, "parts", "TRUNCATE part; INSERT INTO part VALUES (7)")
+		d.assertOutlastsRewrite(t, "parts",
+			"CREATE TABLE moved AS TABLE part; DELETE FROM part; ALTER TABLE parts ATTACH PARTITION moved FOR VALUES IN (7)")
+	})
+	t.Run("libpq's options", func(t *testing.T) {
+		with := func(url string) source.Spec { return source.Spec{From: url, Query: "SELECT 1"} }
+		sourcetest.AssertItems(t, with(d.url+"&keepalives=1&keepalives_idle=30&keepalives_interval=5&keepalives_count=3"+
+			"&gssencmode=disable&fallback_application_name=x&sslcompression=0&ssl_min_protocol_version=TLSv1.3&load_balance_hosts=random"), "1")
+		sourcetest.AssertItems(t, with(d.url+"&keepalives=0&gssencmode=prefer"), "1")
+		sourcetest.AssertItems(t, with("postgres://postgres@db.invalid:"+server.Port()+"/postgres?hostaddr=127.0.0.1"), "1")
+		sourcetest.AssertItems(t, with("postgres://postgres@/postgres?hostaddr=127.0.0.1&port="+server.Port()), "1")
+		for name, value := range map[string]string{
+			"gssencmode": "require", "sslcrl": "revoked", "requirepeer": "postgres", "hostaddr": "db", "keepalives_idle": "soon",
+			"replication": "database", "ssl_max_protocol_version": "SSLv3", "scram_client_key": "hunter2",
+		} {
+			_, _, err := sourcetest.ReadAll(t, with(d.url+"&"+name+"="+value))
+			require.ErrorContains(t, err, "option "+name)
+			assert.NotContains(t, err.Error(), "hunter2")
+		}
 	})
 	t.Run("limited logins", func(t *testing.T) {
 		d.run(t, "ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
@@ -65,7 +83,7 @@ func TestPostgres(t *testing.T) {
 		sourcetest.AssertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "cannot see open transactions")
 	})
 	t.Run("replicas", func(t *testing.T) {
-		d.run(t, "CREATE SUBSCRIPTION copy CONNECTION '' PUBLICATION orders WITH (connect = false)")
+		d.assertChecksAgain(t, "CREATE SUBSCRIPTION copy CONNECTION '' PUBLICATION orders WITH (connect = false)", "subscribes to another")
 		sourcetest.AssertNeedsCurrent(t, d.as("reader").spec("SELECT 1"), "subscribes to another")
 		require.NoError(t, os.WriteFile(filepath.Join(server.Dir, "standby.signal"), nil, 0o666))
 		require.NoError(t, os.Chmod(filepath.Join(server.Dir, "standby.signal"), 0o666))

@@ -10,11 +10,12 @@
 //
 // So each reader takes these steps, on one connection:
 //
-//	refuse a replica -> settle -> wait for open transactions -> run the query
+//	refuse a replica -> settle -> wait for open transactions -> refuse a replica -> run the query
 //
 // Settling is a pause that lets the application reach its database. The wait covers
 // only the transactions that are open when the pause ends, so a busy server cannot
-// put it off for ever. A result that may be incomplete is an error.
+// put it off for ever. The second check is in the query's own transaction, which a
+// proxy keeps on one server. A result that may be incomplete is an error.
 package sql
 
 import (

@@ -75,6 +75,17 @@ func (d database) assertWaitsFor(t *testing.T, id string, steps ...func()) {
 	assert.Contains(t, items, id)
 }
 
+// assertChecksAgain makes a replica of the server just before the query, as if a proxy had sent the query to one.
+func (d database) assertChecksAgain(t *testing.T, demote, message string) {
+	t.Helper()
+	_, _, err := sourcetest.ReadWatching(t, d.spec("SELECT 1"), func(phase string) {
+		if phase == source.PhaseReading {
+			d.run(t, demote)
+		}
+	})
+	assert.ErrorContains(t, err, message)
+}
+
 func (d database) testTransactions(t *testing.T) {
 	slow := d.session(t, "BEGIN", "INSERT INTO orders VALUES (1)")
 	impatient := d.spec("SELECT id FROM orders")
