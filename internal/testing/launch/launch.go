@@ -171,7 +171,7 @@ func (s *Server) command(words ...string) *exec.Cmd {
 	return cmd
 }
 
-// setUp runs a program that prepares the data directory.
+// setUp runs a program that prepares the data directory. It is given by its name or its path.
 func (s *Server) setUp(name string, args ...string) error {
 	program, err := Find(name)
 	if err != nil {

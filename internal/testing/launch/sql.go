@@ -1,14 +1,21 @@
 package launch
 
 import (
+	"cmp"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 )
 
 // Postgres starts PostgreSQL. Its URL logs in to the database "postgres" as the superuser, with no password.
+// WEIR_TEST_POSTGRES may name the directory that has the programs of another version.
 func Postgres(options Options) (*Server, error) {
+	dir := os.Getenv("WEIR_TEST_POSTGRES")
+	if dir != "" && options.Program == "" {
+		options.Program = filepath.Join(dir, "postgres")
+	}
 	return newServer("postgres", options, func(s *Server) error {
 		if err := s.choosePort(); err != nil {
 			return err
@@ -22,7 +29,7 @@ func Postgres(options Options) (*Server, error) {
 		if err := s.avoidRoot(); err != nil {
 			return err
 		}
-		return s.setUp("initdb", "-D", s.Dir, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+		return s.setUp(filepath.Join(dir, "initdb"), "-D", s.Dir, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
 	})
 }
 
@@ -44,6 +51,35 @@ func MariaDB(options Options) (*Server, error) {
 			return err
 		}
 		return s.setUp("mariadb-install-db", append(common, "--auth-root-authentication-method=normal", "--skip-name-resolve")...)
+	})
+}
+
+// MySQL starts the mysqld in the directory that WEIR_TEST_MYSQL names, since one on the PATH may be MariaDB's.
+// Its URL is like MariaDB's.
+func MySQL(options Options) (*Server, error) {
+	dir := os.Getenv("WEIR_TEST_MYSQL")
+	if dir == "" && options.Program == "" {
+		return nil, &exec.Error{Name: "MySQL, in the directory that WEIR_TEST_MYSQL names", Err: exec.ErrNotFound}
+	}
+	options.Program = cmp.Or(options.Program, filepath.Join(dir, "mysqld"))
+	return newServer("mysqld", options, func(s *Server) error {
+		if err := s.choosePort(); err != nil {
+			return err
+		}
+		s.URL = "mysql://root@" + s.Addr + "/test"
+		common := []string{"--no-defaults", "--datadir=" + s.Dir, "--tmpdir=" + s.root, "--innodb-flush-method=nosync"}
+		s.baseArgs = func() []string {
+			return append(common, "--bind-address="+loopback, "--port="+s.Port(), "--socket="+s.Scratch("socket"),
+				"--mysqlx=OFF", "--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0")
+		}
+		s.ready = func(log string) bool { return strings.Contains(log, "ready for connections") }
+		if err := s.avoidRoot(); err != nil {
+			return err
+		}
+		if err := os.WriteFile(s.Scratch("init.sql"), []byte("CREATE DATABASE test;\n"), 0o644); err != nil {
+			return err
+		}
+		return s.setUp(s.Program, append(common, "--initialize-insecure", "--init-file="+s.Scratch("init.sql"))...)
 	})
 }
 

@@ -35,6 +35,29 @@ func MariaDB(t testing.TB, args ...string) *launch.Server {
 	return start(t, launch.MariaDB, launch.Options{Args: args})
 }
 
+// MySQL starts MySQL with extra arguments.
+func MySQL(t testing.TB, args ...string) *launch.Server {
+	t.Helper()
+	return start(t, launch.MySQL, launch.Options{Args: args})
+}
+
+// EachMySQL runs a test on MariaDB and, with WEIR_STRESS=1, on MySQL too. The test is given the function that starts one.
+func EachMySQL(t *testing.T, test func(t *testing.T, start Starter)) {
+	starters := map[string]Starter{"MariaDB": MariaDB}
+	if os.Getenv("WEIR_STRESS") == "1" {
+		starters["MySQL"] = MySQL
+	}
+	for name, start := range starters {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, start)
+		})
+	}
+}
+
+// A Starter starts a server with extra arguments.
+type Starter func(t testing.TB, args ...string) *launch.Server
+
 // Weir starts "weir serve" with extra arguments.
 func Weir(t testing.TB, args ...string) *launch.Server {
 	t.Helper()
