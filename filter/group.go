@@ -38,7 +38,13 @@ func (ks *Keyspace) Share(member uint64, group GroupAppender) {
 func (ks *Keyspace) Member() uint64 { return ks.committer.member }
 
 // Blank reports whether the keyspace is waiting for its contents, so that a missing key means nothing.
-func (v View) Blank() bool { return v.ks.blank }
+func (v View) Blank() bool { return v.ks.blank || v.ks.Withheld() }
+
+// Withhold makes the keyspace count as blank, whatever it holds, until it is called with false.
+func (ks *Keyspace) Withhold(withheld bool) { ks.withheld.Store(withheld) }
+
+// Withheld takes no lock.
+func (ks *Keyspace) Withheld() bool { return ks.withheld.Load() }
 
 // Empty reports whether there is no filter and no guard's configuration.
 func (ks *Keyspace) Empty() (empty bool) {

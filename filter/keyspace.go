@@ -33,6 +33,7 @@ type Keyspace struct {
 	listener  Listener
 	committer committer
 	lastID    atomic.Uint64 // given to a stored record or slab
+	withheld  atomic.Bool
 
 	lock contentsLock // guards all below
 	contents

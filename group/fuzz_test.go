@@ -20,7 +20,7 @@ func FuzzRecords(f *testing.F) {
 		&state{index: 5, term: 2, members: []member{{profile: node, votes: true, last: serial{1, 2}}}, removed: []uint64{9}},
 		&change{action: removeMember, profile: node},
 		&proposal{member: 7, serial: serial{1, 3}, time: 1e12, essential: true, entries: [][]byte{{1, 2}, {}}},
-		&selfRecord{identity: identity{1, 2, true, false, 3}, term: 4, vote: 5, commit: 6},
+		&selfRecord{identity: identity{1, 2, true, 3}, term: 4, vote: 5, commit: 6},
 		&state{index: 5, level: groupLevel{"v2", 2}},
 		&change{action: raiseLevel, level: groupLevel{"v2", 2}},
 	} {

@@ -56,7 +56,7 @@ type Options struct {
 	Credentials wire.Credentials
 	// Address is where the others reach this node.
 	Address string
-	// Join has addresses of members. Without any, a new node starts a group.
+	// Join has addresses of members. They may include this node's own.
 	Join []string
 	// A Sidecar never votes.
 	Sidecar bool
@@ -114,8 +114,10 @@ type Group struct {
 	loop      *loop
 	bootstrap *bootstrap
 	registrar *registrar
+	joined    chan struct{}
 
-	// These are set while the node is starting.
+	// These are set on the way to becoming a member.
+	stopping context.Context // ends when the node is asked to stop
 	disk     *persist.Member
 	applier  *applier
 	sender   *snapshotSender
@@ -130,6 +132,7 @@ func New(config Config) *Group {
 		me:     &localNode{address: config.Address, build: build{config.Version, config.Level}, maxMemory: config.Keyspace.MaxMemory},
 		life:   newLifecycle(config.Tick),
 		client: wire.NewClient(config.Credentials, config.Dial),
+		joined: make(chan struct{}),
 		log:    newBackgroundLog(config.Logger.Handler()),
 	}
 	g.loop = newLoop(config.Options, loopEnv{
@@ -144,7 +147,7 @@ func New(config Config) *Group {
 	g.links = wire.Links{Client: g.client, Locate: g.loop.locate, Prepare: g.fillEntries, Lost: g.loop.reportLost}
 	g.bootstrap = &bootstrap{
 		me: g.me, life: g.life, client: g.client, logger: config.Logger,
-		join: config.Join, sidecar: config.Sidecar, callers: make(chan wire.Route, 1),
+		join: config.Join, consent: &consent{lasts: g.life.duration(consentLasts)}, warned: map[string]bool{},
 	}
 	g.registrar = &registrar{
 		me: g.me, life: g.life, loop: g.loop, client: g.client, logger: config.Logger,

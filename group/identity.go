@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group/wire"
 	"github.com/weir/weir/internal/codec"
 )
@@ -12,8 +13,6 @@ import (
 type identity struct {
 	group, id uint64
 	sidecar   bool
-	// foundedEmpty means that this node founded its group without any filter.
-	foundedEmpty bool
 	// incarnation grows with each start, so that requests of different runs cannot be confused.
 	incarnation uint64
 }
@@ -30,20 +29,23 @@ type selfRecord struct {
 func (s *selfRecord) code(c *codec.Codec) {
 	c.Word(&s.group)
 	c.Word(&s.id)
-	c.Flags(&s.sidecar, &s.foundedEmpty)
+	c.Flags(&s.sidecar, new(bool)) // only the first release has a use for the second
 	codec.Int(c, &s.incarnation)
 	codec.Int(c, &s.term)
 	c.Word(&s.vote)
 	codec.Int(c, &s.commit)
 }
 
-// localNode describes this node. Its identity is set while it is starting, and then nothing changes.
+// localNode describes this node. Its identity is set while it is starting,
+// apart from the group of a node that waits for one, and then nothing changes.
 type localNode struct {
 	identity
 	address   string
 	build     build
 	maxMemory func() int64
 }
+
+func (n *localNode) name() string { return filter.MemberName(n.id) }
 
 func (n *localNode) profile() profile {
 	return profile{ID: n.id, Address: n.address, Sidecar: n.sidecar, MaxMemory: n.maxMemory()}

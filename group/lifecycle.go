@@ -14,13 +14,15 @@ const defaultTick = 50 * time.Millisecond
 
 // A phase says what a node can answer.
 //
-//	starting -> catchingUp -> current <-> cutOff        any phase -> stopped
-//	                 `-----------------------^
+//	starting -> [waiting] -> catchingUp -> current <-> cutOff        any phase -> stopped
+//	                              `-----------------------^
 type phase int32
 
 const (
 	// starting reads the directory. Raft does not run yet, and other members are turned away.
 	starting phase = iota
+	// waiting is in no group yet. Raft does not run, and reads and writes fail at once.
+	waiting
 	// catchingUp waits for its first read round. Reads and writes wait with it.
 	catchingUp
 	// current has finished its last read round.
@@ -32,10 +34,10 @@ const (
 )
 
 func (p phase) String() string {
-	return [...]string{"starting", "catching up", "current", "cut off", "stopped"}[p]
+	return [...]string{"starting", "waiting", "catching up", "current", "cut off", "stopped"}[p]
 }
 
-func (p phase) runsRaft() bool { return p != starting && p != stopped }
+func (p phase) runsRaft() bool { return p > waiting && p != stopped }
 
 // waitsForGroup reports whether reads and writes are worth sending to the group.
 func (p phase) waitsForGroup() bool { return p == catchingUp || p == current }

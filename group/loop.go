@@ -59,6 +59,8 @@ type loop struct {
 	leader    leadership
 	applying  applyProgress
 	unapplied unapplied
+	// isNewVoter keeps the node from being ready. See ready.go.
+	isNewVoter bool
 	// heartbeats holds the last one for each member, while a batch of messages is dispatched.
 	heartbeats map[uint64]*raftpb.Message
 }
@@ -219,6 +221,11 @@ func (l *loop) receive(route wire.Route, messages []*raftpb.Message) (err error)
 			case raftpb.MsgHeartbeat:
 				// A heartbeat commits only what this node has said that it stored. If that is missing, Raft would panic.
 				if m.GetCommit() > l.log.Last() && m.GetTerm() >= l.raft.BasicStatus().GetTerm() {
+					err = errLostEntries
+					return
+				}
+				// The only voter can hear from a leader that it does not know only if it has forgotten that the group grew.
+				if l.leads() && l.state.find(m.GetFrom()) == nil && l.state.isOnlyVoter(l.me.id) {
 					err = errLostEntries
 					return
 				}

@@ -60,7 +60,7 @@ func (l *loop) beginTerm() {
 // campaignIfAlone spares a lone voter the wait for an election.
 func (l *loop) campaignIfAlone() {
 	l.drive(func() {
-		if voters := l.state.configuration().GetVoters(); len(voters) == 1 && voters[0] == l.me.id {
+		if l.state.isOnlyVoter(l.me.id) {
 			_ = l.raft.Campaign() // if that fails, the election timeout tries again
 		}
 	})

@@ -57,10 +57,10 @@ func TestAGroupOfOneCannotJoinAnother(t *testing.T) {
 	g := grouptest.Start(t, 1, 0)
 	m := g.Prepare(false)
 	join := m.Config.Group.Join
-	m.Config.Group.Join = nil
+	m.Config.Group.Join, m.Founds = nil, true
 	m.Start().Stop()
 	m.Config.Group.Join = join
-	require.ErrorContains(t, m.TryStart(), "a group of its own")
+	require.ErrorContains(t, refusal(g, m), "belongs to another group")
 }
 
 func TestAWriteAppliesOnceAlthoughItsNodeIsDroppedMeanwhile(t *testing.T) {
@@ -136,58 +136,11 @@ func TestAnotherSecretCannotJoin(t *testing.T) {
 	assert.Len(t, g.Members[0].Group.Members(t.Context()), 1)
 }
 
-func TestAFirstMemberThatLostItsDiskDoesNotStartAnEmptyGroup(t *testing.T) {
-	t.Parallel()
-	g := grouptest.Start(t, 3, 0)
-	first := g.Members[0]
-	first.Dial().Expect("BF.ADD k x", ":1")
-	first.Stop()
-	g.Settle()
-	first.Config.FS = crashfs.New()
-	require.ErrorContains(t, first.TryStart(), "--dir and --join")
-
-	first.Config.Group.Join = []string{g.Members[1].Name}
-	first.Start()
-	g.Await("it replaces its old self", func() bool {
-		return len(first.Group.Members(t.Context())) == 3 && first.Group.Status().Role == "follower"
-	})
-	first.Dial().Expect("BF.MEXISTS k x y", "[ :1 :0 ]")
-}
-
-func TestAFirstMemberThatLostItsDiskStopsOnceItsGroupCalls(t *testing.T) {
-	t.Parallel()
-	g := grouptest.Start(t, 3, 0)
-	first := g.Members[0]
-	g.Isolate(first)
-	first.Crash(0)
-	first.Config.FS = crashfs.New()
-	first.Start()
-	g.Heal()
-	for range 2 {
-		require.ErrorContains(t, refusal(g, first), "has a member at its address")
-	}
-}
-
-func TestASidecarExposesAVoterThatLostItsDiskAndStaysUp(t *testing.T) {
-	t.Parallel()
-	g := grouptest.Start(t, 1, 1)
-	voter, sidecar := g.Members[0], g.Members[1]
-	sidecar.Dial().Expect("BF.ADD k x", ":1")
-	sidecar.Stop()
-	voter.Crash(0)
-	voter.Config.FS = crashfs.New()
-	voter.Start()
-	sidecar.Start()
-	require.ErrorContains(t, refusal(g, voter), "weir group recover")
-	require.NoError(t, sidecar.Failure())
-	sidecar.Dial().Expect("BF.EXISTS k x", ":1")
-}
-
 func TestAMemberOfOneGroupCannotJoinAnother(t *testing.T) {
 	t.Parallel()
 	g := grouptest.Start(t, 1, 1)
 	outsider, sidecar := g.Prepare(false), g.Members[1]
-	outsider.Config.Group.Join = nil
+	outsider.Config.Group.Join, outsider.Founds = nil, true
 	outsider.Start()
 	sidecar.Stop()
 	sidecar.Config.Group.Join = []string{outsider.Name}
@@ -377,7 +330,7 @@ func TestAGroupThatLostItsMajorityHasAWayBack(t *testing.T) {
 	_, err = group.Recover(t.Context(), storage(survivor))
 	require.ErrorContains(t, err, "does not belong to a member")
 
-	survivor.Config.Group.Join, survivor.Config.Group.Sidecar = nil, false
+	survivor.Config.Group.Join, survivor.Config.Group.Sidecar, survivor.Founds = nil, false, true
 	survivor.Start()
 	other.Start().Dial().Expect("BF.EXISTS k y", down) // it is still in the old group
 	other.Stop()

@@ -11,7 +11,6 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group/raftlog"
 	"github.com/weir/weir/group/wire"
 	"github.com/weir/weir/internal/codec"
@@ -19,28 +18,88 @@ import (
 )
 
 // Start recovers the keyspace, and takes part through the listener, which it will close.
-// It returns once it has applied what it knows to be committed, without waiting for the others.
-func (g *Group) Start(ctx context.Context, listener net.Listener) error {
+// A member returns once it has applied what it knows to be committed, without waiting for
+// a majority. Any other node returns at once if it must wait for a group.
+func (g *Group) Start(ctx context.Context, listener net.Listener) (err error) {
+	g.stopping = ctx
 	g.serve(listener)
-	stored, err := g.openDirectory(ctx)
+	g.disk, err = g.config.Store.RecoverMember(ctx, g.config.Keyspace)
 	if err != nil {
 		return err
 	}
+	if g.disk.Self == nil {
+		g.assume(identity{id: newID(), sidecar: g.config.Sidecar})
+		return g.awaitGroup(ctx)
+	}
+	return g.resume(ctx)
+}
+
+// assume gives the node its identity, and from then on sends every write to the group.
+func (g *Group) assume(stored identity) {
 	// Each start needs a higher incarnation than any before, even if the directory is an older copy.
-	stored.self.incarnation = max(stored.self.incarnation+1, uint64(time.Now().UnixMilli()))
-	g.me.identity = stored.self.identity
-	if err := g.startParts(ctx, stored); err != nil {
+	stored.incarnation = max(stored.incarnation+1, uint64(time.Now().UnixMilli()))
+	g.me.identity = stored
+	g.config.Keyspace.Share(g.me.id, g)
+}
+
+// resume starts a node whose directory is a member's.
+func (g *Group) resume(ctx context.Context) error {
+	stored, err := loadRecords(g.disk, g.me.build, g.config.LogCache)
+	if err != nil {
+		return err
+	}
+	if err := checkRole(stored.self.identity, g.config.Sidecar); err != nil {
+		return err
+	}
+	g.assume(stored.self.identity)
+	stored.self.identity = g.me.identity
+	if err := g.startParts(stored); err != nil {
 		return err
 	}
 	if err := g.loop.await(ctx, func() bool { return g.loop.state.index >= stored.self.commit }); err != nil {
 		return err
 	}
-	g.loop.campaignIfAlone()
-	g.config.Logger.Info("in a group", "id", filter.MemberName(g.me.id), "address", g.me.address, "sidecar", g.me.sidecar)
+	if err := g.checkOnlyVoter(ctx); err != nil {
+		return err
+	}
+	g.takePart()
 	return nil
 }
 
-// serve listens from the very start, as a node that has lost its disk learns so from who calls it.
+// checkOnlyVoter exposes a copy of a directory from the time when its node was the only
+// voter. That node would elect itself, and say "absent" for all that came later. A true
+// only voter has stored every committed entry, so no other member can be ahead of its log.
+func (g *Group) checkOnlyVoter(ctx context.Context) (err error) {
+	var isOnlyVoter bool
+	g.loop.drive(func() { isOnlyVoter = g.loop.state.isOnlyVoter(g.me.id) })
+	if !isOnlyVoter {
+		return nil
+	}
+	furthest := g.bootstrap.furthestApplied(ctx, g.loop.memberList())
+	g.loop.drive(func() {
+		if g.loop.state.isOnlyVoter(g.me.id) && furthest > g.loop.log.Last() {
+			err = errLostEntries
+		}
+	})
+	return err
+}
+
+// takePart is the last step of a member's start.
+func (g *Group) takePart() {
+	var isNewVoter bool
+	g.loop.drive(func() {
+		me := g.loop.state.find(g.me.id)
+		isNewVoter = !g.me.sidecar && (me == nil || !me.votes)
+		g.loop.isNewVoter = isNewVoter
+	})
+	if isNewVoter {
+		g.run(g.awaitSpareVoter)
+	}
+	g.loop.campaignIfAlone()
+	g.config.Logger.Info("in a group", "id", g.me.name(), "address", g.me.address, "sidecar", g.me.sidecar)
+	close(g.joined)
+}
+
 func (g *Group) serve(listener net.Listener) {
 	server := &wire.Server{
 		Credentials: g.config.Credentials, Logger: g.config.Logger, Check: g.checkCaller,
@@ -64,23 +123,18 @@ func (g *Group) serve(listener net.Listener) {
 func (g *Group) checkCaller(route wire.Route) error {
 	switch g.life.phase() {
 	case starting:
-		g.bootstrap.noteCaller(route)
 		return errors.New("it is still starting")
+	case waiting:
+		return g.checkCallerWhileWaiting(route)
 	case stopped:
 		return errors.New("it is stopping")
 	default:
 	}
-	var mayHaveLostDisk, removed bool
+	var removed bool
 	var level groupLevel
-	g.loop.drive(func() {
-		state := g.loop.state
-		mayHaveLostDisk, removed, level = g.me.mayHaveLostDisk(state), state.isRemoved(route.From), state.level
-	})
+	g.loop.drive(func() { removed, level = g.loop.state.isRemoved(route.From), g.loop.state.level })
 	switch {
 	case route.Group != 0 && route.Group != g.me.group:
-		if mayHaveLostDisk && route.Expected {
-			g.fail(errLostDisk(route))
-		}
 		return errors.New("it is in another group; if that was recovered from this node's, join it with an empty directory")
 	case route.To != 0 && route.To != g.me.id:
 		return errors.New("another member has that address")
@@ -90,33 +144,18 @@ func (g *Group) checkCaller(route wire.Route) error {
 	return level.check(buildOf(route))
 }
 
-// openDirectory loads the snapshot and the group's records. It first makes a new directory a member's.
-func (g *Group) openDirectory(ctx context.Context) (stored records, err error) {
-	g.disk, err = g.config.Store.RecoverMember(ctx, g.config.Keyspace)
-	if err != nil {
-		return stored, err
+// checkCallerWhileWaiting admits only a founder that has this node's consent. Anyone else
+// gets an error, as a node of the first release would take an empty report for a group's.
+func (g *Group) checkCallerWhileWaiting(route wire.Route) error {
+	switch {
+	case route.Founding && route.From == g.me.id: // --join has another name for this node
+		return nil
+	case route.Founding:
+		return g.bootstrap.consent.give(route)
+	case route.Expected:
+		g.bootstrap.consent.noteMember(route)
 	}
-	isNew := g.disk.Self == nil
-	if isNew {
-		self, first, err := g.bootstrap.foundOrJoin(ctx, g.config.Keyspace.Empty())
-		if err != nil {
-			return stored, err
-		}
-		if err := g.disk.JoinGroup(codec.Append(nil, self.code), codec.Append(nil, first.code)); err != nil {
-			return stored, err
-		}
-	}
-	stored, err = loadRecords(g.disk, g.me.build, g.config.LogCache)
-	if err != nil {
-		return stored, err
-	}
-	if err := g.bootstrap.checkFlags(stored.self.identity, stored.state); err != nil {
-		return stored, err
-	}
-	if !isNew && stored.self.mayHaveLostDisk(stored.state) {
-		err = g.bootstrap.listenForOldGroup(ctx, stored.self.group)
-	}
-	return stored, err
+	return errWaiting
 }
 
 // records are what a member stores beside its filters.
@@ -150,12 +189,11 @@ func loadRecords(disk *persist.Member, reader build, logCache uint64) (r records
 }
 
 // startParts builds the parts that need the disk, and sets all of them going.
-func (g *Group) startParts(ctx context.Context, stored records) error {
+func (g *Group) startParts(stored records) error {
 	keyspace, logger := g.config.Keyspace, g.config.Logger
 	if stored.state.index == 0 {
 		keyspace.Clear() // until a snapshot arrives, a missing key means nothing
 	}
-	keyspace.Share(g.me.id, g)
 
 	g.applier = &applier{keyspace: keyspace, state: g.loop.state, disk: g.disk, build: g.me.build, observer: g.loop}
 	g.sender = newSnapshotSender(g.life, logger, g.disk.Export, g.uploadSnapshot)
@@ -169,7 +207,7 @@ func (g *Group) startParts(ctx context.Context, stored records) error {
 	if err := g.loop.start(stored); err != nil {
 		return err
 	}
-	g.disk.Start(ctx, replica{g.applier, g.loop, g.config.LogTail})
+	g.disk.Start(g.stopping, replica{g.applier, g.loop, g.config.LogTail})
 	g.run(g.log.run)
 	g.run(func(ctx context.Context) error { return g.loop.toDisk.consume(ctx, writer.write) })
 	g.run(func(ctx context.Context) error { return g.loop.toApply.consume(ctx, g.applyCommitted) })

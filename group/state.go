@@ -137,8 +137,9 @@ func (s *state) has(p profile) bool {
 
 func (s *state) isRemoved(id uint64) bool { return slices.Contains(s.removed, id) }
 
-// neverGrew is true of a group of one that no member has been removed from.
-func (s *state) neverGrew() bool { return len(s.members) == 1 && len(s.removed) == 0 }
+func (s *state) isOnlyVoter(id uint64) bool {
+	return slices.Equal(s.configuration().GetVoters(), []uint64{id})
+}
 
 func hasAddress(members []member, address string) bool {
 	return slices.ContainsFunc(members, func(m member) bool { return m.Address == address })

@@ -14,7 +14,8 @@ import (
 type MemberStatus struct {
 	ID      string
 	Address string
-	// Role is leader, follower, joining (it will vote once it has caught up), sidecar, starting or stopped.
+	// Role is leader, follower, joining (it will vote once it has caught up), sidecar,
+	// waiting (it is in no group yet), starting or stopped.
 	Role string
 	// MaxMemory limits the whole group, if the member votes.
 	MaxMemory int64
@@ -26,6 +27,8 @@ type MemberStatus struct {
 	Level, GroupLevel filter.Level
 	// Current means that it can answer "absent".
 	Current bool
+	// Ready means that it is current, and that the next voter can be stopped. The first release does not say.
+	Ready bool
 	// Applied is its position in the group's log, and Lag how many entries it has yet to apply.
 	Applied, Lag uint64
 	// Staleness is how long ago it last knew that it had every write.
@@ -71,6 +74,7 @@ func (l *loop) status() MemberStatus {
 	}
 	status := describe(me, l.leads())
 	status.Current, status.GroupLevel = l.life.phase() == current, l.state.level.number()
+	status.Ready = l.isReady()
 	status.Applied, status.Staleness = l.state.index, l.life.duration(l.now-l.reads.confirmedAt)
 	status.Lag = max(l.applying.knownCommit, l.raft.BasicStatus().GetCommit(), l.state.index) - l.state.index
 	// A sidecar holds no election, so its Raft would remember a dead leader for ever.
@@ -102,6 +106,9 @@ func describe(m member, leads bool) MemberStatus {
 }
 
 func (g *Group) answerStatus(context.Context, wire.Route, io.Reader) (any, error) {
+	if g.life.phase() == waiting {
+		return report{}, nil
+	}
 	return report{g.me.group, g.Status()}, nil
 }
 

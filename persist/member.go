@@ -64,7 +64,9 @@ func (m *Member) LeaveGroup(finish func() error) error {
 
 // Start begins taking snapshots. Once ctx has ended, a write that is stuck on a full disk ends the process.
 func (m *Member) Start(ctx context.Context, replica Replica) {
+	m.snapshots.saving.Lock()
 	m.replica = replica
+	m.snapshots.saving.Unlock()
 	m.snapshots.start(ctx)
 }
 

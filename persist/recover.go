@@ -55,8 +55,10 @@ func (s *Store) RecoverMember(ctx context.Context, keyspace *filter.Keyspace) (*
 			if err := s.Save(); err != nil {
 				return err
 			}
-			s.role = memberRole{m}
-			return nil
+			return s.snapshots.between(func() error { // a client may ask for a snapshot at any time
+				s.role = memberRole{m}
+				return nil
+			})
 		}}, nil
 	}
 	p, err := s.openParts(keyspace, found)

@@ -38,6 +38,9 @@ func startGroup(t *testing.T, program, dir, host string, isNew bool) (members []
 		}
 		members = append(members, connect(t, testserver.WeirFrom(t, program, "--dir", filepath.Join(dir, name),
 			"--group-listen", addresses[i], "--join", strings.Join(join, ","), fmt.Sprint("--sidecar=", name == "sidecar"))))
+		if isNew && i == 0 {
+			require.NoError(t, members[0].InitGroup())
+		}
 	}
 	for _, member := range members {
 		require.EventuallyWithT(t, func(t *assert.CollectT) {

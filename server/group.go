@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -50,32 +51,86 @@ func (n *Node) newGroup() *group.Group {
 	})
 }
 
+// joinGroup withholds the keyspace from clients until the node is a member and has made its declarations,
+// as a filter that is missing or incomplete must be unbuilt before anyone looks. If that cannot be
+// done at once it goes on in the background, and meanwhile the node answers as one that is cut off.
 func (n *Node) joinGroup() error {
+	n.Keyspace.Withhold(true)
 	n.config.Logger.Info("listening to the group", "address", n.GroupAddr())
 	if err := n.Group.Start(n.stopping, newEvictingListener(n.groupListener, n.connections.group)); err != nil {
 		return err
 	}
 	n.chores.Go(func() { n.Rebuilds.Sweep(n.stopping, n.Group.Gone) })
+	select {
+	case <-n.Group.Joined():
+		if err := n.startSchedule(); !filter.Unreachable(err) {
+			return err
+		}
+	default:
+	}
+	n.declaring.Go(func() {
+		if err := n.retrySchedule(); err != nil {
+			n.fail(failure{err})
+		}
+	})
 	return nil
 }
 
-// startSchedule waits for the group if a declared filter is missing or incomplete,
-// as it must be unbuilt before any client can look.
-func (n *Node) startSchedule() (err error) {
+// retrySchedule returns once the schedule has started or the node is stopping.
+func (n *Node) retrySchedule() error {
 	const retry = 100 * time.Millisecond
-	server := schedule.Server{Keyspace: n.Keyspace, Jobs: n.Rebuilds, Logger: n.config.Logger, Defaults: n.Server.NewSettings}
-	if n.Group != nil {
-		server.Left = n.Group.Left
+	select {
+	case <-n.Group.Joined():
+	case <-n.stopping.Done():
 	}
-	for {
-		n.Scheduler, err = schedule.Start(server, n.config.Filters)
-		if !filter.Unreachable(err) {
+	for n.stopping.Err() == nil {
+		if err := n.startSchedule(); !filter.Unreachable(err) {
 			return err
 		}
 		select {
 		case <-time.After(retry):
 		case <-n.stopping.Done():
-			return n.stopping.Err()
 		}
 	}
+	return nil
+}
+
+func (n *Node) startSchedule() (err error) {
+	server := schedule.Server{Keyspace: n.Keyspace, Jobs: n.Rebuilds, Logger: n.config.Logger, Defaults: n.Server.NewSettings}
+	if n.Group != nil {
+		server.Left = n.Group.Left
+	}
+	n.Scheduler, err = schedule.Start(server, n.config.Filters)
+	if err == nil {
+		n.Keyspace.Withhold(false)
+	}
+	return err
+}
+
+// InitGroup founds a group, and returns once the node serves clients. See [group.Group.Init].
+func (n *Node) InitGroup(ctx context.Context) error {
+	if err := n.Group.Init(ctx); err != nil {
+		return err
+	}
+	n.declaring.Wait()
+	_ = n.Group.Confirm() // the group is founded, even if a slow disk keeps it from being current yet
+	return n.Failure()
+}
+
+// member is the node's group as its clients see it: cut off for as long as the keyspace is withheld.
+type member struct {
+	*group.Group
+	node *Node
+}
+
+func (m member) Init(ctx context.Context) error { return m.node.InitGroup(ctx) }
+
+func (m member) CutOff() bool { return m.node.Keyspace.Withheld() || m.Group.CutOff() }
+
+func (m member) Status() group.MemberStatus {
+	status := m.Group.Status()
+	if m.node.Keyspace.Withheld() {
+		status.Current, status.Ready = false, false
+	}
+	return status
 }

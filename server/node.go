@@ -62,7 +62,7 @@ type Node struct {
 	Server   *protocol.Server
 	Rebuilds *rebuild.Jobs
 	Group    *group.Group // nil on a lone server
-	// Scheduler is nil until Load.
+	// Scheduler is nil until Load, and on a member for as long as its keyspace is withheld.
 	Scheduler *schedule.Scheduler
 
 	config        Config
@@ -70,7 +70,8 @@ type Node struct {
 	listeners     []net.Listener
 	groupListener net.Listener
 	chores        sync.WaitGroup
-	askers        chan net.Conn // the connection that sent SHUTDOWN
+	declaring     sync.WaitGroup // a member that has yet to start its Scheduler
+	askers        chan net.Conn  // the connection that sent SHUTDOWN
 	fail          context.CancelCauseFunc
 	stopping      context.Context
 	stopMetrics   func()
@@ -120,7 +121,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	}
 	if config.Group != nil {
 		n.Group = n.newGroup()
-		parts.Group = n.Group
+		parts.Group = member{n.Group, n}
 	}
 	n.Server = protocol.NewServer(parts, options)
 	n.serve()
@@ -157,16 +158,11 @@ func (n *Node) stop() { n.fail(nil) }
 // Load recovers the data and opens it to clients.
 func (n *Node) Load() error {
 	began := time.Now()
-	var err error
-	if n.Group == nil {
-		err = n.Store.Recover(n.stopping, n.Keyspace)
-	} else {
-		err = n.joinGroup()
+	load := n.loadAlone
+	if n.Group != nil {
+		load = n.joinGroup
 	}
-	if err == nil {
-		err = n.startSchedule()
-	}
-	if err != nil {
+	if err := load(); err != nil {
 		return err
 	}
 	n.Server.SetLoaded()
@@ -182,6 +178,13 @@ func (n *Node) Load() error {
 		n.config.Logger.Warn("the filters take more than maxmemory, so none can be created or grow")
 	}
 	return nil
+}
+
+func (n *Node) loadAlone() error {
+	if err := n.Store.Recover(n.stopping, n.Keyspace); err != nil {
+		return err
+	}
+	return n.startSchedule()
 }
 
 // Failure is why the node has asked to stop by itself, if it has.
@@ -200,6 +203,7 @@ func (n *Node) Close() error {
 	if n.stopMetrics != nil {
 		n.stopMetrics()
 	}
+	n.declaring.Wait()
 	if n.Scheduler != nil {
 		n.Scheduler.Stop()
 	}

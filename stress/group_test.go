@@ -88,6 +88,9 @@ func realProcesses(t *testing.T, seed uint64) cluster {
 		}
 		servers = append(servers, testserver.Weir(t, args...))
 		host(node)
+		if node == 0 {
+			require.NoError(t, servers[0].InitGroup())
+		}
 	}
 	return cluster{
 		Network: network, election: time.Second,

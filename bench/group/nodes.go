@@ -43,6 +43,11 @@ func (g *group) add(ctx context.Context, core rig.Core, sidecar bool) (*rig.Serv
 	if err != nil {
 		return nil, err
 	}
+	if len(g.members) == 0 {
+		if err := server.InitGroup(); err != nil {
+			return nil, err
+		}
+	}
 	g.members, g.addresses = append(g.members, server), append(g.addresses, address)
 	return server, await(ctx, server, "group_state:current")
 }

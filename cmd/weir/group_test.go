@@ -17,12 +17,17 @@ func TestRunningAGroup(t *testing.T) {
 	const secret = "correct horse battery staple"
 	t.Setenv(secretVariable, secret)
 	first := testserver.Weir(t, "--group-listen", "127.0.0.1:0")
+	_, err := operate(t, "group", "status", "--url", first.URL)
+	require.ErrorContains(t, err, "weir group init")
+	assert.Contains(t, mustOperate(t, "group", "init", "--url", first.URL), "founded a group")
+	_, err = operate(t, "group", "init", "--url", first.URL)
+	require.ErrorContains(t, err, "in a group already")
 	transcript.Dial(t, first.Addr).Expect("BF.ADD k x", ":1")
 	joining := []string{"--group-listen", "127.0.0.1:0", "--join", first.GroupAddr()}
 	voter, sidecar := testserver.Weir(t, joining...), testserver.Weir(t, append(joining, "--sidecar")...)
 	require.Eventually(t, func() bool {
-		status := mustOperate(t, "group", "status", "--url", first.URL)
-		return regexp.MustCompile(`(?s)leader +current.*follower +current`).MatchString(status) && regexp.MustCompile(`sidecar +current`).MatchString(status)
+		status, err := operate(t, "group", "status", "--url", first.URL)
+		return err == nil && regexp.MustCompile(`(?s)leader +current.*follower +current`).MatchString(status) && regexp.MustCompile(`sidecar +current`).MatchString(status)
 	}, time.Minute, 10*time.Millisecond)
 
 	assert.Regexp(t, `VERSION\n.*iB +[^-\s]`, mustOperate(t, "group", "status", "--url", first.URL))

@@ -22,7 +22,7 @@ func groupFlags() []cli.Flag {
 	return []cli.Flag{
 		textFlag("group-listen", "", "be a member of a group, and listen for the others at `HOST:PORT`; needs "+secretVariable),
 		textFlag("group-advertise", "", "`HOST:PORT` at which the others reach this node (default: --group-listen, or the host's name if that is every address)"),
-		textFlag("join", "", "group `ADDRESSES` of one or more members, separated by commas or spaces"),
+		textFlag("join", "", "group `ADDRESSES` of the voters, separated by commas or spaces; this node's own may be among them"),
 		&cli.BoolFlag{Name: "sidecar", Usage: "hold a full copy, and never vote", Sources: env("sidecar")},
 		&cli.DurationFlag{
 			Name: "group-drop-after", Value: group.DefaultDropAfter, Sources: env("group-drop-after"),

@@ -99,6 +99,7 @@ func TestASidecarTooSmallForItsGroupHasAWayBack(t *testing.T) {
 	t.Setenv(secretVariable, "correct horse battery staple")
 	eachMemoryLimit(t, func(t *testing.T, limited string) {
 		voter := testserver.Weir(t, "--group-listen", "127.0.0.1:0", "--maxmemory", "8gb")
+		require.NoError(t, voter.InitGroup())
 		client, ctx := patientClient(t, voter), t.Context()
 		require.NoError(t, client.BFAdd(ctx, "kept", "item").Err())
 		sidecar := testserver.WeirFrom(t, limited, "--group-listen", "127.0.0.1:0", "--join", voter.GroupAddr(), "--sidecar")

@@ -42,6 +42,8 @@ type Route struct {
 	Address string
 	// Expected means that From's group has a member at the address that is being called.
 	Expected bool
+	// Founding means that From is in no group, and asks for consent to found one.
+	Founding bool
 	// Version and Level describe From's build. The first release sends neither.
 	Version string
 	Level   uint32

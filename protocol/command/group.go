@@ -18,6 +18,7 @@ type Group interface {
 	CutOff() bool
 	Status() group.MemberStatus
 	Members(context.Context) []group.MemberStatus
+	Init(context.Context) error
 	Remove(ctx context.Context, idOrAddress string) error
 }
 
@@ -38,10 +39,19 @@ func groupCommands() []*Command {
 	}, {
 		Usage: "WEIR.GROUP subcommand...", Summary: "Manages the group, as `weir group` does.",
 		Subcommands: []*Command{
+			{Usage: "INIT", Summary: "Founds a new group with this node's filters.", Flags: Privileged, Alone: initGroup},
 			{Usage: "STATUS", Summary: "Describes every member.", Alone: groupStatus},
 			{Usage: "REMOVE member", Summary: "Takes a member, named by its id or address, out of the group for good.", Flags: Privileged, Alone: removeMember},
 		},
 	}}
+}
+
+func initGroup(s *Session, _ [][]byte) error {
+	if s.env.Group == nil {
+		return errNoGroup
+	}
+	s.Connection.Flush()
+	return s.OKUnless(s.env.Group.Init(s.env.ctx))
 }
 
 func groupStatus(s *Session, _ [][]byte) error {

@@ -63,6 +63,12 @@ func readiness(server *protocol.Server) (text string, ready bool) {
 		return "ok", true
 	}
 	m := server.Group.Status()
-	return fmt.Sprintf("%s role=%s lag_entries=%d lag_ms=%d",
-		map[bool]string{true: "ok", false: "behind"}[m.Current], m.Role, m.Lag, m.Staleness.Milliseconds()), m.Current
+	state := "behind"
+	switch {
+	case m.Ready:
+		state = "ok"
+	case m.Current:
+		state = "joining"
+	}
+	return fmt.Sprintf("%s role=%s lag_entries=%d lag_ms=%d", state, m.Role, m.Lag, m.Staleness.Milliseconds()), m.Ready
 }

@@ -43,6 +43,8 @@ type Member struct {
 	*server.Node // nil while it is down
 	Name         string
 	Config       server.Config
+	// Founds means that the member's next start in a group is followed by "weir group init".
+	Founds bool
 	// Disk, if set, wraps the member's file system.
 	Disk  func(vfs.FS) vfs.FS
 	group *Group
@@ -76,11 +78,11 @@ func (g *Group) Grow(voters, sidecars int) {
 	g.Settle()
 }
 
-// Prepare returns a member that has not started. Unless it is the first, it will join through the others.
+// Prepare returns a member that has not started. The first will found the group, and any other join through those before it.
 func (g *Group) Prepare(sidecar bool) *Member {
 	secret, err := credentials()
 	require.NoError(g.t, err)
-	m := &Member{Name: fmt.Sprintf("node%d:1", len(g.Members)), Config: nodetest.Config(g.t), group: g}
+	m := &Member{Name: fmt.Sprintf("node%d:1", len(g.Members)), Config: nodetest.Config(g.t), Founds: len(g.Members) == 0, group: g}
 	m.Config.Logger = slog.New(slog.NewTextHandler(g.t.Output(), nil)).With("node", m.Name)
 	m.Config.Group = &server.GroupConfig{Listen: "127.0.0.1:0", Options: group.Options{
 		Credentials: secret, Address: m.Name, Sidecar: sidecar, Tick: 25 * time.Millisecond,
@@ -113,7 +115,7 @@ func (g *Group) Settle() (leader *Member) {
 			}
 			err, status := m.Group.Confirm(), m.Group.Status()
 			positions[status.Applied] = true
-			if err != nil || status.Role == "joining" {
+			if err != nil || status.Role == "joining" || m.Keyspace.Withheld() {
 				return false
 			}
 			if status.Role == "leader" {
@@ -168,7 +170,12 @@ func (m *Member) TryStart() error {
 		m.group.Host(m.Name, n.GroupAddr())
 	}
 	m.Node = n
-	if err = n.Load(); err != nil {
+	err = n.Load()
+	if err == nil && m.Founds && config.Group != nil {
+		m.Founds = false
+		err = n.InitGroup(context.Background())
+	}
+	if err != nil {
 		m.Stop()
 	}
 	return err

@@ -68,6 +68,24 @@ var listeningToGroup = regexp.MustCompile(`(?s).*msg="listening to the group" ad
 // GroupAddr is where the latest run of a weir that is a member listens to its group.
 func (s *Server) GroupAddr() string { return listeningToGroup.FindStringSubmatch(s.Log())[1] }
 
+// InitGroup founds a group on a weir that waits for one. The first release founds its own, and is left alone.
+func (s *Server) InitGroup() error {
+	ctx, client := context.Background(), s.client()
+	defer client.Close()
+	info, err := client.Info(ctx, "replication").Result()
+	if err != nil || !strings.Contains(info, "group_role:waiting") {
+		return err
+	}
+	return client.WithTimeout(startTimeout).Do(ctx, "WEIR.GROUP", "INIT").Err()
+}
+
+func (s *Server) client() *redis.Client {
+	return redis.NewClient(&redis.Options{
+		Addr: s.Addr, Password: s.flag("--requirepass"), TLSConfig: s.options.TLS,
+		Protocol: 2, DisableIdentity: true, MaxRetries: -1, DialerRetries: 1,
+	})
+}
+
 // readyForRESP sets URL, and reports whether the server has loaded its data.
 func (s *Server) readyForRESP() bool {
 	address, password := url.URL{Scheme: "redis", Host: s.Addr}, s.flag("--requirepass")
@@ -79,10 +97,7 @@ func (s *Server) readyForRESP() bool {
 	}
 	s.URL = address.String()
 
-	client := redis.NewClient(&redis.Options{
-		Addr: s.Addr, Password: password, TLSConfig: s.options.TLS,
-		Protocol: 2, DisableIdentity: true, MaxRetries: -1, DialerRetries: 1,
-	})
+	client := s.client()
 	defer client.Close()
 	err := client.DBSize(context.Background()).Err()
 	// Any other refusal, such as that of a member with no leader, comes from a server that has loaded.
