@@ -38,9 +38,12 @@ func (c *changeSet) remove(f *Filter) {
 // release notes stored slabs that have been freed.
 func (c *changeSet) release(extents []slab.Extent) {
 	for _, extent := range extents {
-		c.released = append(c.released, extent)
 		c.garbage += int64(extent.Size)
 	}
+	if len(extents) > len(c.released) { // Their order is free, and copying a million would hold up lookups.
+		c.released, extents = extents, c.released
+	}
+	c.released = append(c.released, extents...)
 }
 
 // take empties the set, and returns what it held, without the freed filters.

@@ -79,17 +79,33 @@ type tableWriter struct {
 	writer *sstable.Writer
 	size   int64
 	value  []byte
+	steps  int
 	err    error
 }
 
 func (db *database) newTables(use disk.Use) *tableWriter { return &tableWriter{db: db, use: use} }
 
+// step counts a moment's work on a list, which may have millions of entries, and now and then lets lookups run.
+func (t *tableWriter) step() {
+	const stepsPerYield = 1 << 15
+	t.steps++
+	if t.steps%stepsPerYield == 0 {
+		t.db.yielder.YieldIfCrowded(1)
+	}
+}
+
+func (t *tableWriter) compare(a, b uint64) int {
+	t.step()
+	return cmp.Compare(a, b)
+}
+
 func (t *tableWriter) writeRecords(snapshot *filter.Snapshot) {
 	records := snapshot.Records
 	for _, id := range snapshot.Removed {
 		records = append(records, filter.Record{ID: id})
+		t.step()
 	}
-	slices.SortFunc(records, func(a, b filter.Record) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(records, func(a, b filter.Record) int { return t.compare(a.ID, b.ID) })
 	for _, r := range records {
 		if r.Bytes == nil {
 			t.write(func(w *sstable.Writer) error { return w.Delete(key(recordPrefix, r.ID)) })
@@ -106,8 +122,8 @@ func (t *tableWriter) writeRecords(snapshot *filter.Snapshot) {
 
 func (t *tableWriter) writePages(snapshot *filter.Snapshot) {
 	images, released := snapshot.Images, snapshot.Released
-	slices.SortFunc(images, func(a, b slab.Image) int { return cmp.Compare(a.Slab.ID, b.Slab.ID) })
-	slices.SortFunc(released, func(a, b slab.Extent) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(images, func(a, b slab.Image) int { return t.compare(a.Slab.ID, b.Slab.ID) })
+	slices.SortFunc(released, func(a, b slab.Extent) int { return t.compare(a.ID, b.ID) })
 	for t.err == nil && len(images)+len(released) > 0 {
 		if len(images) == 0 || len(released) > 0 && released[0].ID < images[0].Slab.ID {
 			t.deleteSlab(released[0])
