@@ -191,6 +191,11 @@ func (s *Source) Predates() bool { return s.isExport && !s.spec.IsCurrent }
 // sink and progress, which may be nil, run on the caller's goroutine. progress is
 // called when the phase changes and after each batch.
 func (s *Source) Read(ctx context.Context, sink func(items [][]byte) error, progress func(Progress)) (Summary, error) {
+	return s.ReadWithForms(ctx, func(items [][]byte, _ []int) error { return sink(items) }, progress)
+}
+
+// ReadWithForms is Read for a sink that must know which items stand for one key.
+func (s *Source) ReadWithForms(ctx context.Context, sink stream.Sink, progress func(Progress)) (Summary, error) {
 	out := stream.New(ctx, sink, progress)
 	err := s.read(ctx, s.spec, out)
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,24 +27,34 @@ weir rebuild orders --from orders.csv.gz --column order_id --error 0.001
 weir rebuild orders --exec 'sqlite3 shop.db "SELECT id FROM orders"'
 weir rebuild sessions --cuckoo --from redis://cache/0 --strip-prefix session:`,
 		HideHelpCommand: true, // "help" is a good name for a key
-		Flags: append([]cli.Flag{
-			&cli.StringFlag{Name: "from", Usage: "the `SOURCE`: a path, - for standard input, or a postgres://, mysql:// or redis:// URL", Sources: env("rebuild-from")},
-			&cli.StringFlag{Name: "exec", Usage: "a shell `COMMAND` that prints the keys, in place of --from"},
-			&cli.StringFlag{Name: "query", Usage: "the `SQL` that selects the keys"},
-			&cli.StringFlag{Name: "column", Usage: "`NAME` of the keys' column in a table, in JSON or in a query's result"},
-			&cli.BoolFlag{Name: "lines", Usage: "take each line as one key, whatever it looks like"},
-			&cli.StringFlag{Name: "match", Usage: "take only the Redis keys that match `PATTERN`"},
-			&cli.StringFlag{Name: "strip-prefix", Usage: "remove `PREFIX` from each Redis key"},
-			&cli.StringFlag{Name: "set", Usage: "take the members of the Redis set `NAME`, in place of key names"},
-			&cli.DurationFlag{Name: "settle", Value: source.DefaultSettle, Usage: "`TIME` for writes in flight to land before a live source is read"},
-			&cli.DurationFlag{Name: "max-wait", Value: source.DefaultMaxWait, Usage: "longest `TIME` to wait for a database's open transactions"},
-			&cli.BoolFlag{Name: "source-is-current", Usage: "vouch that an export or a replica has every item added so far"},
-			&cli.BoolFlag{Name: "cuckoo", Usage: "make a new key a cuckoo filter"},
-			&cli.FloatFlag{Name: "error", Usage: "false-positive `RATE`", DefaultText: "the old filter's"},
-			&cli.Uint64Flag{Name: "capacity", Usage: "make room for at least `N` items", DefaultText: "a quarter more than arrive"},
-			&cli.BoolFlag{Name: "force", Usage: "accept a source that is empty, has under half the old filter's items, or looks like the wrong column"},
-		}, connectFlags()...),
-		Action: runRebuild,
+		Flags:           slices.Concat(sourceFlags(), newFilterFlags(false), connectFlags()),
+		Action:          runRebuild,
+	}
+}
+
+func sourceFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "from", Usage: "the `SOURCE`: a path, - for standard input, or a postgres://, mysql:// or redis:// URL", Sources: env("rebuild-from")},
+		&cli.StringFlag{Name: "exec", Usage: "a shell `COMMAND` that prints the keys, in place of --from"},
+		&cli.StringFlag{Name: "query", Usage: "the `SQL` that selects the keys"},
+		&cli.StringFlag{Name: "column", Usage: "`NAME` of the keys' column in a table, in JSON or in a query's result"},
+		&cli.BoolFlag{Name: "lines", Usage: "take each line as one key, whatever it looks like"},
+		&cli.StringFlag{Name: "match", Usage: "take only the Redis keys that match `PATTERN`"},
+		&cli.StringFlag{Name: "strip-prefix", Usage: "remove `PREFIX` from each Redis key"},
+		&cli.StringFlag{Name: "set", Usage: "take the members of the Redis set `NAME`, in place of key names"},
+		&cli.DurationFlag{Name: "settle", Value: source.DefaultSettle, Usage: "`TIME` for writes in flight to land before a live source is read"},
+		&cli.DurationFlag{Name: "max-wait", Value: source.DefaultMaxWait, Usage: "longest `TIME` to wait for a database's open transactions"},
+		&cli.BoolFlag{Name: "source-is-current", Usage: "vouch that an export or a replica has every item added so far"},
+	}
+}
+
+// newFilterFlags describe the filter that a rebuild makes. Verify takes them too, so that it can run any rebuild's command line.
+func newFilterFlags(hidden bool) []cli.Flag {
+	return []cli.Flag{
+		&cli.BoolFlag{Name: "cuckoo", Hidden: hidden, Usage: "make a new key a cuckoo filter"},
+		&cli.FloatFlag{Name: "error", Hidden: hidden, Usage: "false-positive `RATE`", DefaultText: "the old filter's"},
+		&cli.Uint64Flag{Name: "capacity", Hidden: hidden, Usage: "make room for at least `N` items", DefaultText: "a quarter more than arrive"},
+		&cli.BoolFlag{Name: "force", Hidden: hidden, Usage: "accept a source that is empty, has under half the old filter's items, or looks like the wrong column"},
 	}
 }
 

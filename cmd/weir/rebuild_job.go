@@ -48,8 +48,12 @@ func (j *remoteJob) do(ctx context.Context, words ...any) error {
 }
 
 func (j *remoteJob) status(ctx context.Context) (map[string]any, error) {
-	reply := redis.NewMapStringInterfaceCmd(ctx, j.command("STATUS")...)
-	_ = j.client.Process(ctx, reply) // the reply holds the error
+	return rebuildStatus(ctx, j.client, j.family, j.key)
+}
+
+func rebuildStatus(ctx context.Context, client *redis.Client, family, key string) (map[string]any, error) {
+	reply := redis.NewMapStringInterfaceCmd(ctx, family+".REBUILD", key, "STATUS")
+	_ = client.Process(ctx, reply) // the reply holds the error
 	return reply.Result()
 }
 

@@ -16,13 +16,17 @@ const (
 	batchBytes = 256 << 10
 )
 
+// A Sink takes a batch. Forms are the positions, in order, of the items that are further readings of the item before.
+type Sink func(items [][]byte, forms []int) error
+
 // Stream gathers items into batches for the sink, and keeps the counts.
 type Stream struct {
 	ctx      context.Context
-	sink     func([][]byte) error
+	sink     Sink
 	listener func(Progress)
 
 	items  [][]byte
+	forms  []int
 	buffer []byte // holds the items' bytes
 
 	Progress Progress
@@ -31,7 +35,7 @@ type Stream struct {
 }
 
 // New returns a stream that stops when ctx ends. The listener may be nil.
-func New(ctx context.Context, sink func([][]byte) error, listener func(Progress)) *Stream {
+func New(ctx context.Context, sink Sink, listener func(Progress)) *Stream {
 	return &Stream{
 		ctx: ctx, sink: sink, listener: listener,
 		items:  make([][]byte, 0, batchItems),
@@ -52,22 +56,28 @@ func (s *Stream) Add(item []byte) {
 // AddForm adds another reading of a value that was already added, if it differs.
 func (s *Stream) AddForm(form, value []byte) {
 	if !bytes.Equal(form, value) {
-		s.Summary.ExtraForms++
+		s.ExpectForm()
 		s.Add(form)
 	}
 }
 
+// ExpectForm says that the next item is another reading of the last one.
+func (s *Stream) ExpectForm() {
+	s.Summary.ExtraForms++
+	s.forms = append(s.forms, len(s.items))
+}
+
 // Flush sends the items that are waiting to the sink.
 func (s *Stream) Flush() error {
-	items := s.items
-	s.items, s.buffer = s.items[:0], s.buffer[:0]
+	items, forms := s.items, s.forms
+	s.items, s.forms, s.buffer = s.items[:0], s.forms[:0], s.buffer[:0]
 	if s.Err != nil {
 		return s.Err
 	}
 	if err := s.ctx.Err(); err != nil || len(items) == 0 {
 		return err
 	}
-	if err := s.sink(items); err != nil {
+	if err := s.sink(items, forms); err != nil {
 		return err
 	}
 	s.Summary.Items += int64(len(items))

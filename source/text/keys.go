@@ -107,14 +107,14 @@ func (k *keyAdder) addMaybeQuoted(text []byte) error {
 		return nil
 	}
 	if bytes.IndexByte(text, '\\') >= 0 && jsontext.Value(text).IsValid(jsontext.AllowInvalidUTF8(true)) {
-		k.out.Summary.ExtraForms++
+		k.out.ExpectForm()
 		if err := k.addJSONString(text); err != nil || closingQuote(text) != len(text)-1 {
 			return err
 		}
 	}
 	switch closingQuote(text) {
 	case len(text) - 1:
-		k.out.Summary.ExtraForms++
+		k.out.ExpectForm()
 		return k.addUnquotedCell(k.unquote(text))
 	case -1:
 		return fmt.Errorf("%s opens a quote that it does not close: if this is CSV, give it a header and pass --column", stream.Quoted(text))

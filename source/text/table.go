@@ -159,7 +159,8 @@ func (t *table) addCell(cell []byte) error {
 			return nil
 		}
 		if bytes.Contains(cell, []byte("\r\n")) { // the file's line ends may have been converted
-			t.keys.out.AddForm(bytes.ReplaceAll(cell, []byte("\r\n"), []byte("\n")), cell)
+			t.keys.out.Add(bytes.ReplaceAll(cell, []byte("\r\n"), []byte("\n")))
+			t.keys.out.ExpectForm()
 		}
 	case len(t.names) == 1: // with no delimiter to tell, this may be TSV
 		return t.keys.addMaybeQuoted(cell)
