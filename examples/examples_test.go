@@ -107,6 +107,11 @@ func testRecipe(t *testing.T, command ...string) {
 	s.ask("get:x get:y get:z", "missing missing missing", 0)
 	s.ask(times(readers, "get:deleted"), times(readers, "missing"), 1)
 
+	t.Log("an audit costs one")
+	s.weir.Expect("GUARD.CONFIG products AUDIT 1", `+"OK"`)
+	s.ask(times(readers, "get:audited"), times(readers, "missing"), 1)
+	s.weir.Expect("GUARD.CONFIG products AUDIT 1000", `+"OK"`)
+
 	t.Log("a failed query is not a missing row, and leaves no lease")
 	s.ask("get:bad get:bad", "error error", 2)
 

@@ -43,8 +43,8 @@ func (s *environment) loads() []*load {
 		run: s.countQueries(job{Traffic: oneMissing, Count: requests}, 0, 1),
 	}, {
 		name: humanize.Comma(requests) + " requests for distinct ids that do not exist",
-		unit: "queries", target: "at most " + humanize.Comma(allowed), charted: true,
-		run: s.countQueries(job{Traffic: distinctMissing, Count: requests}, 0, allowed),
+		unit: "queries", target: "at most " + humanize.Comma(allowed) + ", and the audits", charted: true,
+		run: s.countQueriesWithAudits(job{Traffic: distinctMissing, Count: requests}, allowed),
 	}, {
 		name: "1,000 concurrent readers of one expired key",
 		unit: "queries", target: "exactly 1", charted: true,
@@ -89,6 +89,18 @@ func (s *environment) countQueries(j job, least, most int64) func(context.Contex
 		j.Strategy = strategy
 		t, err := s.run(ctx, j)
 		return figure{n: t.Queries, met: least <= t.Queries && t.Queries <= most}, err
+	}
+}
+
+// countQueriesWithAudits counts the audits among the queries, and allows for as many as docs/guard.md does by default.
+func (s *environment) countQueriesWithAudits(j job, most int64) func(context.Context, strategy) (figure, error) {
+	const requestsPerAudit, auditsPerSecond = 1000, 4
+	return func(ctx context.Context, strategy strategy) (figure, error) {
+		j.Strategy = strategy
+		began := time.Now()
+		t, err := s.run(ctx, j)
+		audits := min(j.Count/requestsPerAudit, int64(auditsPerSecond*(1+time.Since(began).Seconds())))
+		return figure{n: t.Queries, met: t.Queries <= most+audits}, err
 	}
 }
 
