@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"bytes"
 	"context"
 	"strconv"
 	"testing"
@@ -19,7 +20,7 @@ const (
 	replyAbsent = "*1\r\n+absent\r\n"
 )
 
-// auditRig has a trusted filter "k", every rejection of which is audited. Its test must run in a bubble.
+// auditRig has a trusted filter "k", every rejection of which is audited.
 type auditRig struct {
 	*command.Session
 	t *testing.T
@@ -163,4 +164,16 @@ func TestDistrustedFilterRejectsNobodyAndCountsWhatItLacks(t *testing.T) {
 		r.expect("GUARD.DISTRUST misspelled", "-ERR not found\r\n")
 		r.expect("GUARD.CONFIG k AUDIT -1", "-ERR AUDIT must be in the range [0, 2147483647]\r\n")
 	})
+}
+
+func TestRejectionsDoNotAllocate(t *testing.T) {
+	r := newAuditRig(t, command.Options{}, "BF")
+	r.expect("GUARD.CONFIG k AUDIT 1000", "+OK\r\n")
+	for _, line := range []string{"GUARD.CHECK k t a b c", "GUARD.DONE k t FOUND a", "GUARD.DONE k t MISSING a"} {
+		args := bytes.Fields([]byte(line))
+		assert.Zero(t, testing.AllocsPerRun(100, func() {
+			r.Out.Bytes = r.Out.Bytes[:0]
+			r.Call(args...)
+		}), line)
+	}
 }
