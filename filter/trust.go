@@ -35,11 +35,7 @@ func (*Distrust) op() op { return opDistrust }
 func (m *Distrust) code(c *codec.Codec) { m.Key.code(c) }
 
 func (m *Distrust) apply(tx *Tx) Result {
-	f := tx.At(m.Key)
-	if f == nil {
-		return Result{Err: ErrNotFound}
-	}
-	tx.distrust(f)
+	tx.distrust(tx.At(m.Key))
 	return Result{}
 }
 

@@ -118,8 +118,10 @@ func describe(keyspace *filter.Keyspace) string {
 		}
 		last, _ := f.Rebuilt()
 		rebuilt := fmt.Sprintf("{%s %d %d %d}", last.Job, last.Items, last.Time, last.Millis)
+		config := v.GuardConfig(f.Key())
+		guard := fmt.Sprintf("{%v %v %d}", config.MissingTTL, config.Lease, config.MaxLoads)
 		lines = append(lines, fmt.Sprintf("%v %s %s items=%d capacity=%d imported=%t trusted=%t deadline=%d rebuilt=%v guard=%v sum=%08x\n",
-			f.Key(), f.Kind(), f.State(), f.Count(), f.Capacity(), f.Imported(), f.Trusted(), f.Deadline(), rebuilt, v.GuardConfig(f.Key()), sum.Sum32()))
+			f.Key(), f.Kind(), f.State(), f.Count(), f.Capacity(), f.Imported(), f.Trusted(), f.Deadline(), rebuilt, guard, sum.Sum32()))
 	})
 	slices.Sort(lines)
 	return strings.Join(lines, "")
