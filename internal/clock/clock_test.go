@@ -21,3 +21,23 @@ func BenchmarkNow(b *testing.B) {
 		Now()
 	}
 }
+
+func TestFastNoticesASuspend(t *testing.T) {
+	var fast Fast
+	for fast.origin.Load() == nil {
+		require.True(t, fast.Before(Now().Add(time.Hour)))
+	}
+	require.False(t, fast.Before(Now()))
+
+	// An hour's suspend leaves the origin that far behind on every clock but the monotonic one.
+	o := fast.origin.Load()
+	o.wall, o.time = o.wall-int64(time.Hour), o.time.Add(-time.Hour)
+	require.False(t, fast.Before(Now().Add(-time.Minute)))
+}
+
+func BenchmarkFast(b *testing.B) {
+	var fast Fast
+	for b.Loop() {
+		fast.Before(Forever)
+	}
+}
