@@ -159,16 +159,28 @@ func readSources(t *testing.T, dir string) {
 	require.NoError(t, err)
 }
 
-func TestPython(t *testing.T) {
-	t.Parallel()
-	readSources(t, "python")
+func pythonWithRedis(t *testing.T) string {
 	for _, python := range []string{"/usr/bin/python3", "python3"} { // Debian's packages are for the first
 		if exec.CommandContext(t.Context(), python, "-c", "import redis").Run() == nil {
-			testRecipe(t, python, "-B", "python/service.py")
-			return
+			return python
 		}
 	}
 	lacking(t, "redis-py, which .ci/install-clients installs")
+	return ""
+}
+
+func nodeWithRedis(t *testing.T) string {
+	node := testserver.Program(t, "node")
+	if _, err := os.Stat("node/node_modules"); err != nil {
+		lacking(t, "node-redis, which .ci/install-clients installs")
+	}
+	return node
+}
+
+func TestPython(t *testing.T) {
+	t.Parallel()
+	readSources(t, "python")
+	testRecipe(t, pythonWithRedis(t), "-B", "python/service.py")
 }
 
 func TestPythonTypes(t *testing.T) {
@@ -184,10 +196,7 @@ func TestPythonTypes(t *testing.T) {
 func TestNode(t *testing.T) {
 	t.Parallel()
 	readSources(t, "node")
-	node := testserver.Program(t, "node")
-	if _, err := os.Stat("node/node_modules"); err != nil {
-		lacking(t, "node-redis, which .ci/install-clients installs")
-	}
+	node := nodeWithRedis(t)
 	run(t, "node/node_modules/.bin/tsc", "--project", "node")
 	testRecipe(t, node, "node/service.js")
 }

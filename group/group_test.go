@@ -60,6 +60,8 @@ func TestAnAddThroughAnyNodeIsPresentOnEvery(t *testing.T) {
 		writer, reader := clients[i%5], clients[i/5]
 		writer.Expect(fmt.Sprint("BF.ADD k", i, " x"), ":1")
 		reader.Expect(fmt.Sprint("BF.MEXISTS k", i, " x y"), "[ :1 :0 ]")
+		writer.Expect(fmt.Sprint("BF.BULKADD k", i, " 2 , x,z"), `$"01"`)
+		reader.Expect(fmt.Sprint("BF.BULKEXISTS k", i, " 2 , y,z"), `$"01"`)
 		writer.Expect("CF.ADD counted x", ":1")
 		reader.Expect("CF.COUNT counted x", fmt.Sprint(":", i+1))
 		writer.Expect(fmt.Sprint("DEL k", i), ":1")
@@ -88,6 +90,7 @@ func TestACutOffNodeSaysMaybeOrFails(t *testing.T) {
 			for _, command := range []string{
 				"BF.MEXISTS k old new", "BF.EXISTS missing x", "CF.EXISTS k new", "CF.COUNT c old", "EXISTS missing", "DBSIZE",
 				"KEYS *", "BF.SCANDUMP k 0", "WEIR.BACKUP START", "BF.REBUILD k STATUS", "BF.ADD k refused",
+				"BF.BULKEXISTS k 2 , old,new",
 			} {
 				c.Expect(command, down)
 			}

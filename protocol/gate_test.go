@@ -117,6 +117,8 @@ func TestEveryWayToAbsentPassesTheGate(t *testing.T) {
 	for _, way := range []struct{ commands, maybe, absent string }{
 		{"BF.EXISTS f new", ":1", ":0"},
 		{"CF.MEXISTS f old new", "*2 :1 :1", "*2 :1 :0"},
+		{"BF.BULKEXISTS f 2 , old,new", "$2 11", "$2 10"},
+		{"BF.BULKADD plain 1 , x;CF.BULKEXISTS f 1 , new", "$1 1 $1 1", "$1 1 $1 0"},
 		{"CF.COUNT f new", ":1", ":0"},
 		{"GUARD.CHECK f t new", "*1 +load", "*1 +absent"},
 		{"BF.ADD plain x;BF.EXISTS f new", ":1 :1", ":1 :0"},

@@ -52,10 +52,10 @@ func multi(s *command.Session, _ [][]byte) {
 
 const errTransactionSize = command.Error("ERR the transaction is larger than 256 MiB")
 
-// charge counts the memory that holding on to args takes.
-func (t *transaction) charge(args [][]byte) error {
+// charge counts the memory that holding on to args takes, and that of the items to be split out of them.
+func (t *transaction) charge(args [][]byte, joinedItems int) error {
 	const commandOverhead, argOverhead = 200, 24
-	size := t.size + commandOverhead
+	size := t.size + commandOverhead + joinedItems*argOverhead
 	for _, arg := range args {
 		size += len(arg) + argOverhead
 	}
@@ -68,7 +68,7 @@ func (t *transaction) charge(args [][]byte) error {
 
 func (p *pipeline) enqueue(cmd *command.Command, args [][]byte) {
 	t := &p.transaction
-	err := t.charge(args)
+	err := t.charge(args, cmd.JoinedItems(args))
 	if cmd.Alone != nil {
 		err = command.Error("ERR Command not allowed inside a transaction")
 	}
@@ -173,7 +173,7 @@ func watch(s *command.Session, args [][]byte) {
 		p.answerError(command.Error("ERR WATCH inside MULTI is not allowed"))
 		return
 	}
-	if err := t.charge(args); err != nil {
+	if err := t.charge(args, 0); err != nil {
 		p.answerError(err)
 		return
 	}

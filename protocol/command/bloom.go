@@ -34,6 +34,14 @@ func bloomCommands() []*Command {
 		Summary: "Looks up several items.",
 		Flags:   LooksUp, Read: lookUp(true),
 	}, {
+		Usage:   "BF.BULKADD key count separator items",
+		Summary: "Adds items that are [joined in one argument](bulk.md), and answers with one string of 0 and 1.",
+		Flags:   addsInBulk, Write: planBulkAdd(filter.Bloom), Reply: replyBulkAdd,
+	}, {
+		Usage:   "BF.BULKEXISTS key count separator items",
+		Summary: "Looks up items that are [joined in one argument](bulk.md), and answers with one string of 0 and 1.",
+		Flags:   LooksUp, Read: lookUpInBulk,
+	}, {
 		Usage:   "BF.CARD key",
 		Summary: "Counts the adds that answered 1.",
 		Read:    bloomCard,

@@ -111,6 +111,8 @@ const (
 	listsKeys
 	// nodeLocal commands name a key, but need no current copy of it.
 	nodeLocal
+	// addsInBulk commands are writes whose items are joined in one argument.
+	addsInBulk
 )
 
 // costly commands end their batch too, so that a pipeline of them does not hold the lock throughout.

@@ -12,26 +12,17 @@ import (
 
 // lookUp answers each item, within an array if asArray.
 func lookUp(asArray bool) Handler {
-	return func(s *Session, v filter.View, args [][]byte) (err error) {
+	return func(s *Session, v filter.View, args [][]byte) error {
 		f, items := v.Get(s.DB, args[1]), args[2:]
 		found := s.scratch(len(items))
-		if f == nil {
-			clear(found)
-		} else {
-			err = f.Lookup(items, found)
-		}
-		if s.Gate.exists && (err != nil || slices.Contains(found, false)) {
-			switch doubt := s.Gate.ask(v, s.DB, args[1]); {
-			case errors.Is(doubt, errSourceInDoubt):
-				for i := range found {
-					found[i] = true
-				}
-			case errors.Is(doubt, filter.ErrCutOff) && err == nil && !asArray:
-				s.answerOnlyMaybes(found)
-				return nil
-			case doubt != nil:
-				return doubt
-			}
+		err := probe(f, items, found)
+		switch doubt := s.passGate(v, args[1], found, err); {
+		case doubt == nil:
+		case errors.Is(doubt, filter.ErrCutOff) && err == nil && !asArray:
+			s.answerOnlyMaybes(found)
+			return nil
+		default:
+			return doubt
 		}
 		if err != nil {
 			return err
@@ -39,11 +30,39 @@ func lookUp(asArray bool) Handler {
 		if asArray {
 			s.Out.Array(len(items))
 		}
-		present := s.Out.Bools(found)
-		if f != nil {
-			f.CountLookups(len(items), len(items)-present)
-		}
+		countLookups(f, len(items), s.Out.Bools(found))
 		return nil
+	}
+}
+
+// probe looks items up in this node's copy of a filter, which is nil for a missing key.
+func probe(f *filter.Filter, items [][]byte, found []bool) error {
+	if f == nil {
+		clear(found)
+		return nil
+	}
+	return f.Lookup(items, found)
+}
+
+// passGate returns nil if the outcome of a probe may be told to the client. While
+// the key's source is in doubt, it first turns every answer into "maybe".
+func (s *Session) passGate(v filter.View, name []byte, found []bool, probeErr error) error {
+	if !s.Gate.exists || probeErr == nil && !slices.Contains(found, false) {
+		return nil
+	}
+	doubt := s.Gate.ask(v, s.DB, name)
+	if !errors.Is(doubt, errSourceInDoubt) {
+		return doubt
+	}
+	for i := range found {
+		found[i] = true
+	}
+	return nil
+}
+
+func countLookups(f *filter.Filter, items, present int) {
+	if f != nil {
+		f.CountLookups(items, items-present)
 	}
 }
 

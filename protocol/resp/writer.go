@@ -1,9 +1,11 @@
 package resp
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"github.com/tidwall/redcon"
 )
@@ -28,7 +30,7 @@ func (w *Writer) Error(text string) { w.Bytes = redcon.AppendError(w.Bytes, text
 func (w *Writer) Int(n int64) { w.Bytes = redcon.AppendInt(w.Bytes, n) }
 
 // Bulk writes a byte string.
-func (w *Writer) Bulk(bytes []byte) { w.Bytes = redcon.AppendBulk(w.Bytes, bytes) }
+func (w *Writer) Bulk(data []byte) { w.Bytes = redcon.AppendBulk(w.Bytes, data) }
 
 // String writes text as a byte string.
 func (w *Writer) String(text string) { w.Bytes = redcon.AppendBulkString(w.Bytes, text) }
@@ -118,6 +120,25 @@ func (w *Writer) Bools(values []bool) (trues int) {
 		trues += int(bit)
 	}
 	return trues
+}
+
+// Digits writes one byte string with a 0 or a 1 for each value, and counts the true ones.
+func (w *Writer) Digits(values []bool) (trues int) {
+	w.Bulk(asBytes(values))
+	digits := w.Bytes[len(w.Bytes)-len("\r\n")-len(values):][:len(values)]
+	trues = bytes.Count(digits, []byte{1})
+	for ; len(digits) >= 8; digits = digits[8:] {
+		binary.LittleEndian.PutUint64(digits, binary.LittleEndian.Uint64(digits)+'0'*0x0101010101010101)
+	}
+	for i := range digits {
+		digits[i] += '0'
+	}
+	return trues
+}
+
+// asBytes views booleans as the bytes 0 and 1 that they are stored as.
+func asBytes(values []bool) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values))
 }
 
 // Field is one entry of a map.
