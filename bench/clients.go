@@ -24,23 +24,35 @@ import (
 
 // library is a Go client with its default settings.
 type library interface {
-	// lookUp sends BF.EXISTS for one item, and BF.MEXISTS for more.
-	lookUp(ctx context.Context, key string, items []string) ([]bool, error)
+	// lookUp sends BF.EXISTS for one item, and BF.MEXISTS for more. It counts those found.
+	lookUp(ctx context.Context, key string, items []string) (ones int, err error)
 	hangUp()
+}
+
+func countFound(err error, answers ...bool) (ones int, _ error) {
+	for _, found := range answers {
+		if found {
+			ones++
+		}
+	}
+	return ones, err
 }
 
 type goRedis struct{ *redis.Client }
 
-func openGoRedis(addr string, callers int) (library, error) {
-	return goRedis{redis.NewClient(&redis.Options{Addr: addr, PoolSize: callers})}, nil
+func newGoRedis(addr string, callers int) goRedis {
+	return goRedis{redis.NewClient(&redis.Options{Addr: addr, PoolSize: callers})}
 }
 
-func (c goRedis) lookUp(ctx context.Context, key string, items []string) ([]bool, error) {
+func openGoRedis(addr string, callers int) (library, error) { return newGoRedis(addr, callers), nil }
+
+func (c goRedis) lookUp(ctx context.Context, key string, items []string) (ones int, err error) {
 	if len(items) == 1 {
 		found, err := c.BFExists(ctx, key, items[0]).Result()
-		return []bool{found}, err
+		return countFound(err, found)
 	}
-	return c.BFMExists(ctx, key, items).Result()
+	found, err := c.BFMExists(ctx, key, items).Result()
+	return countFound(err, found...)
 }
 
 func (c goRedis) hangUp() { _ = c.Close() }
@@ -52,12 +64,13 @@ func openRueidis(addr string, _ int) (library, error) {
 	return rueidisClient{client}, err
 }
 
-func (c rueidisClient) lookUp(ctx context.Context, key string, items []string) ([]bool, error) {
+func (c rueidisClient) lookUp(ctx context.Context, key string, items []string) (ones int, err error) {
 	if len(items) == 1 {
 		found, err := c.Do(ctx, c.B().BfExists().Key(key).Item(items[0]).Build()).AsBool()
-		return []bool{found}, err
+		return countFound(err, found)
 	}
-	return c.Do(ctx, c.B().BfMexists().Key(key).Item(items...).Build()).AsBoolSlice()
+	found, err := c.Do(ctx, c.B().BfMexists().Key(key).Item(items...).Build()).AsBoolSlice()
+	return countFound(err, found...)
 }
 
 func (c rueidisClient) hangUp() { c.Close() }
@@ -79,36 +92,35 @@ func (v viaLibrary) run(ctx context.Context, s *subject, _ uint64) (sample, erro
 		return sample{}, err
 	}
 	defer client.hangUp()
-	if _, err := v.callFor(ctx, client, s.duration/8); err != nil { // fills the pool of connections
+	pool := itemPool(v.filter)
+	if _, err := v.callFor(ctx, client, pool, s.duration/8); err != nil { // fills the pool of connections
 		return sample{}, err
 	}
-	return s.meter(0.5, func() (load.Result, error) { return v.callFor(ctx, client, s.duration) })
+	return s.meter(0.5, func() (load.Result, error) { return v.callFor(ctx, client, pool, s.duration) })
 }
 
-func (v viaLibrary) callFor(ctx context.Context, client library, duration time.Duration) (result load.Result, _ error) {
+func (v viaLibrary) callFor(ctx context.Context, client library, pool []string, duration time.Duration) (result load.Result, _ error) {
 	var (
 		callers errgroup.Group
 		mu      sync.Mutex
 		waits   []time.Duration
 		start   = time.Now()
 	)
-	call := func(items []string) error {
-		for i := range items {
-			items[i] = load.Item(rand.Uint64N(2 * v.filter.items))
-		}
+	call := func() error {
+		items := pool[rand.IntN(len(pool)-v.shape.items):][:v.shape.items]
 		sent := time.Now()
-		found, err := client.lookUp(ctx, v.filter.key, items)
+		ones, err := client.lookUp(ctx, v.filter.key, items)
 		mu.Lock()
 		defer mu.Unlock()
 		waits = append(waits, time.Since(sent))
-		result.Items += uint64(len(found))
-		result.Ones += uint64(len(slices.DeleteFunc(found, func(present bool) bool { return !present })))
+		result.Items += uint64(len(items))
+		result.Ones += uint64(ones)
 		return err
 	}
 	for range v.shape.connections {
 		callers.Go(func() error {
-			for items := make([]string, v.shape.items); ; {
-				if err := call(items); err != nil || time.Since(start) >= duration {
+			for {
+				if err := call(); err != nil || time.Since(start) >= duration {
 					return err
 				}
 			}

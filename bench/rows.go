@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -74,11 +75,11 @@ func (p plan) rows() []*row {
 
 		none target
 	)
-	return append([]*row{
-		lookupRow("BF.MEXISTS", batches, small, times(1.8), times(3)),
-		lookupRow("BF.MEXISTS", batches, large, times(5), times(10)),
-		lookupRow("BF.MEXISTS", batches, grown, none, times(3)),
-		lookupRow("CF.MEXISTS", batches, cuckoo, none, times(8)),
+	return slices.Concat([]*row{
+		lookupRow("BF.MEXISTS", batches, small, times(1.8), times(4)),
+		lookupRow("BF.MEXISTS", batches, large, times(5), times(8)),
+		lookupRow("BF.MEXISTS", batches, grown, none, times(4)),
+		lookupRow("CF.MEXISTS", batches, cuckoo, none, times(7)),
 		lookupRow("BF.EXISTS", pipelined, small, times(2.5), none),
 		lookupRow("BF.EXISTS", pipelined, large, times(4), times(6)),
 		lookupRow("BF.EXISTS", pipelined, many, none, times(2)),
@@ -91,7 +92,7 @@ func (p plan) rows() []*row {
 
 		writeRow("`BF.MADD`", bulk, large, adds{"BF.MADD", bulk, large}, 6),
 		writeRow("`BF.ADD`", pipelined, large, adds{"BF.ADD", pipelined, large}, 4),
-		writeRow("`BF.ADD`", unpipelined, large, adds{"BF.ADD", unpipelined, large}, 1.5),
+		writeRow("`BF.ADD`", unpipelined, large, adds{"BF.ADD", unpipelined, large}, 1.2),
 		writeRow("`BF.ADD` and `BF.EXISTS` in turn", pipelined, large, alternation{pipelined, large}, 2),
 		writeRow("`CF.INSERT` up to capacity, in batches", bulk, cuckoo, filling{cuckoo}, 3),
 		writeRow("`CF.DEL`", pipelined, cuckoo, deletes{pipelined, cuckoo}, 3),
@@ -111,7 +112,7 @@ func (p plan) rows() []*row {
 		stallRow("is snapshotted", million, snapshotting{}),
 		stallRow("is rebuilt", million, rebuilding{}),
 		stallRow("grows to that size", million, growing{}),
-	}, p.longWriteRows()...)
+	}, p.bulkRows(small, large), p.longWriteRows())
 }
 
 func lookupRow(command string, s shape, f filter, floor, goal target) *row {

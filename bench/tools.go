@@ -25,12 +25,15 @@ const toolKey = "tool"
 
 // execute returns a program's output, and quotes its complaints.
 func execute(ctx context.Context, program string, args ...string) ([]byte, error) {
+	return outputOf(exec.CommandContext(ctx, program, args...))
+}
+
+func outputOf(cmd *exec.Cmd) ([]byte, error) {
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w: %.1000s", filepath.Base(program), err, &stderr)
+		return nil, fmt.Errorf("%s: %w: %.1000s", filepath.Base(cmd.Path), err, &stderr)
 	}
 	return output, nil
 }

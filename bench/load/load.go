@@ -20,7 +20,7 @@ import (
 
 // Command describes commands that answer 0 or 1 for each item.
 type Command struct {
-	Words       string // all that precedes the items, such as "CF.INSERT key ITEMS"
+	Words       string // all that precedes the items, such as "CF.INSERT key ITEMS", but for a bulk command's count and separator
 	Items       int    // in each command
 	From, Count uint64 // the range of ids, all below 2^32
 	InOrder     bool   // each id once, instead of at random

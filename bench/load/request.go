@@ -18,7 +18,8 @@ import (
 const (
 	itemPrefix = "user:id:"
 	idHole     = "aaaaaaaa"
-	rawLength  = 4 // an item this short is its id in binary
+	rawLength  = 4   // an item this short is its id in binary
+	separator  = "," // of a bulk command's items
 )
 
 // Item returns the item that stands for an id.
@@ -43,7 +44,7 @@ type request struct {
 	items      uint64
 	replyLines int
 	yes        byte
-	headerOnes int // how often yes is a digit of the replies' array headers
+	headerOnes int // how often yes is a digit of the replies' headers
 }
 
 // stream is a Command and how far through its ids it is.
@@ -77,7 +78,7 @@ func newRequest(w Workload) *request {
 	if w.Transaction {
 		r.bytes = appendCommand(r.bytes, "EXEC")
 		r.replyLines += 1 + w.Pipeline // OK, and each QUEUED
-		r.expectArray(w.Pipeline)
+		r.expectHeader(w.Pipeline)
 	}
 	if words := strings.Fields(w.Then); len(words) > 0 {
 		r.bytes = appendCommand(r.bytes, words...)
@@ -92,7 +93,12 @@ func newRequest(w Workload) *request {
 func (r *request) add(s *stream) {
 	words := strings.Fields(s.Words)
 	added := slot{stream: s}
-	r.bytes = redcon.AppendArray(r.bytes, len(words)+s.Items)
+	_, verb, _ := strings.Cut(words[0], ".")
+	joined, arguments := strings.HasPrefix(verb, "BULK"), s.Items
+	if joined {
+		words, arguments = append(words, strconv.Itoa(s.Items), separator), 1
+	}
+	r.bytes = redcon.AppendArray(r.bytes, len(words)+arguments)
 	for i, word := range words {
 		if i == 1 && s.Keys > 0 {
 			added.keyHole = r.addPlaceholder(word)
@@ -100,20 +106,19 @@ func (r *request) add(s *stream) {
 			r.bytes = redcon.AppendBulkString(r.bytes, word)
 		}
 	}
-	for i := range uint64(s.Items) {
-		r.addItem(&added, s.perRequest+i)
-	}
+	r.addItems(&added, joined)
 	r.slots = append(r.slots, added)
 	s.perRequest += uint64(s.Items)
 	r.items += uint64(s.Items)
 
-	r.replyLines += s.Items
-	if _, verb, _ := strings.Cut(words[0], "."); !slices.Contains([]string{"ADD", "ADDNX", "EXISTS", "DEL", "DONE"}, verb) {
-		r.expectArray(s.Items)
+	r.replyLines += arguments
+	if !slices.Contains([]string{"ADD", "ADDNX", "EXISTS", "DEL", "DONE"}, verb) {
+		r.expectHeader(s.Items)
 	}
 }
 
-func (r *request) expectArray(length int) {
+// expectHeader allows for the line that gives the length of an array or a string.
+func (r *request) expectHeader(length int) {
 	r.replyLines++
 	r.headerOnes += strings.Count(strconv.Itoa(length), string(r.yes))
 }
@@ -126,19 +131,40 @@ func appendCommand(dst []byte, words ...string) []byte {
 	return dst
 }
 
-func (r *request) addItem(s *slot, position uint64) {
-	if s.Lengths == nil {
-		s.itemHoles = append(s.itemHoles, r.addPlaceholder(itemPrefix))
+// addItems appends placeholders, as an argument each or joined in one.
+func (r *request) addItems(s *slot, joined bool) {
+	items := make([]string, s.Items)
+	for i := range items {
+		items[i] = s.placeholder(s.perRequest + uint64(i))
+	}
+	addHole := func(item string, end int) { s.itemHoles = append(s.itemHoles, end-min(len(item), len(idHole))) }
+	if !joined {
+		for _, item := range items {
+			r.bytes = redcon.AppendBulkString(r.bytes, item)
+			addHole(item, len(r.bytes)-len("\r\n"))
+		}
 		return
+	}
+	argument := strings.Join(items, separator)
+	r.bytes = redcon.AppendBulkString(r.bytes, argument)
+	start := len(r.bytes) - len("\r\n") - len(argument)
+	for _, item := range items {
+		addHole(item, start+len(item))
+		start += len(item) + len(separator)
+	}
+}
+
+// placeholder returns an item of the length that belongs at a position in the request.
+func (s *slot) placeholder(position uint64) string {
+	if s.Lengths == nil {
+		return itemPrefix + idHole
 	}
 	if !s.InOrder {
 		position = rand.New(rand.NewPCG(0, position)).Uint64() // lengths in a cycle would be easy to predict
 	}
 	class := position % uint64(len(s.Lengths))
-	length := s.Lengths[class]
-	r.bytes = redcon.AppendBulkString(r.bytes, strings.Repeat("x", length))
-	s.itemHoles = append(s.itemHoles, len(r.bytes)-len("\r\n")-min(length, len(idHole)))
 	s.classes = append(s.classes, class)
+	return strings.Repeat("x", s.Lengths[class])
 }
 
 // writeSized writes the id that is near the given one and has the placeholder's length.
