@@ -19,7 +19,7 @@ const (
 )
 
 func (p plain[S]) fetch(b *batch, multiplier uint64, hashes []Hash) {
-	if cpu.X86.HasAVX512DQ && cpu.X86.HasBMI2 && uint64(len(p.bytes))/p.bucketBytes() <= math.MaxUint32 {
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasBMI2 && uint64(len(p.bytes))/p.bucketBytes() <= math.MaxUint32 {
 		fetchAVX512(b, p.bytes, p.grownBits, multiplier, hashes[:min(len(hashes), batchSize)], uint64(^S(0)), p.bucketBytes())
 	} else {
 		p.fetchPortable(b, multiplier, hashes)

@@ -26,8 +26,16 @@ func requireLibrarySums(t *testing.T, items [][]byte) {
 	for i, item := range items {
 		want[i].H1, want[i].H2 = murmur3.Sum128WithSeed(item, seed)
 	}
-	SumAll(got, items)
-	require.Equal(t, want, got)
+	oneByOne := func(hashes []Hash, items [][]byte) { // Too few for a vector.
+		for i := range items {
+			SumAll(hashes[i:], items[i:i+1])
+		}
+	}
+	for _, sum := range []func([]Hash, [][]byte){SumAll, oneByOne, sumEachGo} {
+		clear(got)
+		sum(got, items)
+		require.Equal(t, want, got)
+	}
 }
 
 func TestOutputsArePinned(t *testing.T) {

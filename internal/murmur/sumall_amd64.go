@@ -13,7 +13,7 @@ const (
 )
 
 func sumAll(hashes []Hash, items [][]byte) {
-	if len(items) < lanes || !cpu.X86.HasAVX512BW || !cpu.X86.HasAVX512DQ || !cpu.X86.HasAVX512VL {
+	if len(items) < lanes || !cpu.X86.HasAVX512F || !cpu.X86.HasAVX512BW || !cpu.X86.HasAVX512DQ || !cpu.X86.HasAVX512VL {
 		sumEach(hashes, items)
 		return
 	}
@@ -34,3 +34,18 @@ func sumAll(hashes []Hash, items [][]byte) {
 //
 //go:noescape
 func sumGroupsAVX512(hashes []Hash, items [][]byte, longest int) (done int)
+
+func sumEach(hashes []Hash, items [][]byte) {
+	if !cpu.X86.HasBMI2 {
+		sumEachGo(hashes, items)
+		return
+	}
+	for next := 0; next < len(items); next += maxRun {
+		sumEachBMI2(hashes[next:], items[next:min(next+maxRun, len(items))])
+	}
+}
+
+// sumEachBMI2 is sumEachGo in about half the instructions.
+//
+//go:noescape
+func sumEachBMI2(hashes []Hash, items [][]byte)

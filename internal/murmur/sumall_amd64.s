@@ -69,12 +69,12 @@ TEXT ·sumGroupsAVX512(SB), NOSPLIT, $16-64
 	ANDQ $-const_lanes, BX
 	XORL CX, CX
 
-	SPLAT(0x87c37b91114253d5, C1)
-	SPLAT(0x4cf5ad432745937f, C2)
-	SPLAT(0x52dce729, ADD1)
-	SPLAT(0x38495ab5, ADD2)
-	SPLAT(0xff51afd7ed558ccd, MIX1)
-	SPLAT(0xc4ceb9fe1a85ec53, MIX2)
+	SPLAT(const_c1, C1)
+	SPLAT(const_c2, C2)
+	SPLAT(const_add1, ADD1)
+	SPLAT(const_add2, ADD2)
+	SPLAT(const_mix1, MIX1)
+	SPLAT(const_mix2, MIX2)
 	SPLAT(const_seed, SEED)
 	SPLAT(16, SIXTEEN)
 	SPLAT(-1, ONES)

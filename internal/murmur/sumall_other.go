@@ -2,4 +2,4 @@
 
 package murmur
 
-func sumAll(hashes []Hash, items [][]byte) { sumEach(hashes, items) }
+func sumAll(hashes []Hash, items [][]byte) { sumEachGo(hashes, items) }
