@@ -122,6 +122,8 @@ func newDatabase(spec Spec) (database, error) {
 	switch scheme, _, _ := strings.Cut(spec.URL, "://"); scheme {
 	case "postgres", "postgresql":
 		return newPostgres(spec)
+	case "mysql", "mariadb":
+		return newMySQL(spec)
 	default:
 		return nil, ErrNoStream
 	}
