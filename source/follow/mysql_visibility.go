@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -75,31 +74,37 @@ func (v *mysqlVisibility) hasEnded(transaction uint64) bool {
 	return transaction <= v.ended && !isAwaiting
 }
 
-// mysqlOldestStatementSQL leaves out the states in which a long statement spends its time, and in which none commits.
-const mysqlOldestStatementSQL = `
-	SELECT MAX(ABS(time)) FROM information_schema.processlist
-	WHERE id <> CONNECTION_ID() AND command NOT IN ('Sleep', 'Daemon', 'Binlog Dump', 'Binlog Dump GTID')
-		AND COALESCE(state, '') NOT IN ('executing', 'Sending data', 'Sending to client', 'Writing to net', 'Creating sort index',
-			'User sleep', 'User lock', 'altering table', 'copy to tmp table', 'Waiting for table metadata lock')`
+// mayBeCommitting leaves out the states in which a long statement spends its time, and in which none commits.
+func mayBeCommitting(p sql.MySQLProcess) bool {
+	switch p.Command {
+	case "Sleep", "Daemon", "Binlog Dump", "Binlog Dump GTID":
+		return false
+	}
+	switch p.State {
+	case "executing", "Sending data", "Sending to client", "Writing to net", "Creating sort index",
+		"User sleep", "User lock", "altering table", "copy to tmp table", "Waiting for table metadata lock":
+		return false
+	}
+	return true
+}
 
 // update asks the server about its running statements, unless every transaction is known to have ended.
 func (v *mysqlVisibility) update(ctx context.Context, conn *sql.MySQLConn) error {
 	if !v.sample() {
 		return nil
 	}
-	horizon := time.Now()
-	rows, err := conn.Query(ctx, mysqlOldestStatementSQL)
+	asked := time.Now()
+	processes, err := conn.Processes(ctx)
 	if err != nil {
 		return err
 	}
-	if oldest := rows[0][0]; oldest != "" {
-		seconds, err := strconv.ParseInt(oldest, 10, 64)
-		if err != nil {
-			return err
+	var oldest time.Duration
+	for _, p := range processes {
+		if mayBeCommitting(p) {
+			oldest = max(oldest, p.Age.Abs()+time.Second) // an age is rounded down
 		}
-		horizon = horizon.Add(-time.Duration(seconds+1) * time.Second) // an age is in whole seconds
 	}
-	v.endUpTo(horizon)
+	v.endUpTo(asked.Add(-oldest))
 	return nil
 }
 

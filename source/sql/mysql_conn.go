@@ -10,7 +10,9 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -143,6 +145,36 @@ func (c *MySQLConn) Query(ctx context.Context, statement string, args ...any) (t
 		table = append(table, row)
 	}
 	return table, rows.Err()
+}
+
+// MySQLProcess is what one of the server's other connections is doing.
+type MySQLProcess struct {
+	ID, User, Command, State string
+	// Statement is the start of its text, which may hold a secret. It is "" between statements.
+	Statement string
+	// Age is in whole seconds. On MySQL it is negative if the session has set its clock forward.
+	Age time.Duration
+}
+
+const mysqlProcessesSQL = "SHOW PROCESSLIST"
+
+// Processes lists the connections that the login may see. It avoids information_schema.processlist,
+// which fails on MySQL whenever anyone's statement has a binary literal.
+func (c *MySQLConn) Processes(ctx context.Context) ([]MySQLProcess, error) {
+	rows, err := c.Query(ctx, mysqlProcessesSQL)
+	var processes []MySQLProcess
+	for _, row := range rows {
+		if len(row) < 8 {
+			return nil, errors.New("the answer to " + mysqlProcessesSQL + " is not MySQL's")
+		}
+		seconds, _ := strconv.Atoi(row[5]) // 0 for NULL
+		if row[7] != mysqlProcessesSQL {
+			processes = append(processes, MySQLProcess{
+				ID: row[0], User: row[1], Command: row[4], Age: time.Duration(seconds) * time.Second, State: row[6], Statement: row[7],
+			})
+		}
+	}
+	return processes, err
 }
 
 // Error numbers that MySQL and MariaDB share.

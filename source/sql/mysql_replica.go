@@ -1,13 +1,14 @@
 package sql
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 const (
 	mysqlReplicaVariablesSQL = `
 		SHOW GLOBAL VARIABLES WHERE Value NOT IN ('', 'OFF')
 		AND Variable_name IN ('read_only', 'innodb_read_only', 'wsrep_on', 'group_replication_group_name')`
-	mysqlReplicaThreadsSQL = `
-		SELECT 1 FROM information_schema.processlist WHERE user = 'system user' AND command <> 'Daemon'`
 	mariaReplicaPositionSQL = `SHOW GLOBAL VARIABLES WHERE Variable_name = 'gtid_slave_pos' AND Value <> ''`
 )
 
@@ -38,14 +39,14 @@ func (c *MySQLConn) SignOfReplica(ctx context.Context) (string, error) {
 
 // indirectSignOfReplica is for a login that may not see the replication status.
 func (c *MySQLConn) indirectSignOfReplica(ctx context.Context) (string, error) {
-	for _, statement := range []string{mysqlReplicaThreadsSQL, mariaReplicaPositionSQL} {
-		rows, err := c.Query(ctx, statement)
-		if err != nil {
-			return "", err
-		}
-		if len(rows) > 0 {
-			return "it is or was a replica (a login with REPLICA MONITOR could tell which)", nil
-		}
+	processes, err := c.Processes(ctx)
+	if err != nil {
+		return "", err
 	}
-	return "", nil
+	position, err := c.Query(ctx, mariaReplicaPositionSQL)
+	isReplicating := func(p MySQLProcess) bool { return p.User == "system user" && p.Command != "Daemon" }
+	if len(position) > 0 || slices.ContainsFunc(processes, isReplicating) {
+		return "it is or was a replica (a login with REPLICA MONITOR could tell which)", nil
+	}
+	return "", err
 }

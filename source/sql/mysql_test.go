@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/testing/sourcetest"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/source"
+	sqlsource "github.com/weir/weir/source/sql"
 )
 
 func TestMariaDB(t *testing.T) {
@@ -113,7 +116,7 @@ func TestMySQLSessions(t *testing.T) {
 					_, err := slow.ExecContext(t.Context(), fmt.Sprintf("INSERT INTO orders VALUES (%d)", id))
 					inserted <- err
 				}()
-				d.awaitState(t, "Waiting for % lock")
+				d.awaitState(t, "Waiting for")
 				d.assertWaitsFor(t, fmt.Sprint(id),
 					func() { execute(t, backup, "UNLOCK TABLES"); require.NoError(t, <-inserted) },
 					func() { execute(t, slow, "COMMIT") })
@@ -126,6 +129,25 @@ func TestMySQLSessions(t *testing.T) {
 			sourcetest.AssertItems(t, d.spec("SELECT 1"), "1")
 			execute(t, holder, "DO RELEASE_LOCK('leader')")
 		})
+		for _, engine := range []string{"MyISAM", "InnoDB"} {
+			t.Run("a slow write of binary text to "+engine, func(t *testing.T) {
+				d.run(t, "CREATE TABLE "+engine+" (turn int, note blob) ENGINE = "+engine)
+				holder, slow := d.session(t, "DO GET_LOCK('turn', 0)"), d.session(t)
+				go func() {
+					_, _ = slow.ExecContext(t.Context(), "INSERT INTO "+engine+" VALUES (0, ''), (GET_LOCK('turn', 3600), _binary'\xff😀')")
+				}()
+				d.awaitState(t, "User lock")
+				impatient := d.spec("SELECT 1")
+				impatient.MaxWait = time.Nanosecond
+				sourcetest.AssertRefused(t, impatient, `in the state "User lock"`)
+				impatient.IsCurrent = true // which looks only at InnoDB's transactions
+				if engine == "InnoDB" {
+					sourcetest.AssertRefused(t, impatient, "gave up after waiting")
+				}
+				execute(t, holder, "DO RELEASE_LOCK('turn')")
+				execute(t, slow, "DO RELEASE_LOCK('turn')")
+			})
+		}
 		t.Run("init_connect", func(t *testing.T) {
 			d.run(t, "CREATE TABLE names (name varchar(9) CHARSET utf8mb4)", "INSERT INTO names VALUES ('a😀'), ('é')",
 				"CREATE USER reader@'127.0.0.1'", "GRANT SELECT, PROCESS ON *.* TO reader@'127.0.0.1'")
@@ -137,10 +159,15 @@ func TestMySQLSessions(t *testing.T) {
 	})
 }
 
-func (d database) awaitState(t *testing.T, pattern string) {
+func (d database) awaitState(t *testing.T, prefix string) {
 	t.Helper()
+	config, err := sqlsource.MySQLConfig(d.url)
+	require.NoError(t, err)
+	conn, err := sqlsource.ConnectMySQL(t.Context(), config)
+	require.NoError(t, err)
+	defer conn.Close()
 	require.Eventually(t, func() bool {
-		var id int
-		return d.QueryRow("SELECT id FROM information_schema.processlist WHERE state LIKE ?", pattern).Scan(&id) == nil
+		processes, _ := conn.Processes(t.Context())
+		return slices.ContainsFunc(processes, func(p sqlsource.MySQLProcess) bool { return p.Statement != "" && strings.HasPrefix(p.State, prefix) })
 	}, time.Minute, 10*time.Millisecond)
 }

@@ -3,25 +3,18 @@ package sql
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/source/stream"
 )
 
-const (
-	// A transaction gets its trx_id only with its first write, so it is known by its connection and start.
-	mysqlOpenSQL = `
-		SELECT trx_mysql_thread_id, trx_started, trx_id, trx_is_read_only, trx_rows_modified
-		FROM information_schema.innodb_trx`
-
-	// A query counts only while it waits for a table, as it may then be the first step of a transaction
-	// that goes on to write. The text of a statement may hold a secret, so it stays on the server.
-	mysqlStatementsSQL = `
-		SELECT id, CRC32(info), state FROM information_schema.processlist
-		WHERE id <> CONNECTION_ID() AND info IS NOT NULL AND time >= %d
-			AND (state LIKE 'Waiting for%%' OR LOWER(LEFT(info, 1000)) NOT REGEXP '^([[:space:](]|/[*][^*]*[*]/)*(select|show|with|do)[^a-z]')`
-)
+// A transaction gets its trx_id only with its first write, so it is known by its connection and start.
+const mysqlOpenSQL = `
+	SELECT trx_mysql_thread_id, trx_started, trx_id, trx_is_read_only, trx_rows_modified
+	FROM information_schema.innodb_trx`
 
 // awaitTransactions returns once the transactions that may hold earlier keys have ended.
 func (m *mysqlSession) awaitTransactions(ctx context.Context, out *stream.Stream) error {
@@ -42,20 +35,26 @@ func (m *mysqlSession) statementLister() transactionLister {
 	var firstListed time.Time
 	return func(ctx context.Context) (map[string]string, error) {
 		// A connection may run the same text again and again, so a statement is also known by its age, in whole seconds.
-		leastAge := 0
-		if !firstListed.IsZero() {
-			leastAge = int(time.Since(firstListed).Seconds()) - 1
-		}
-		rows, err := m.Query(ctx, fmt.Sprintf(mysqlStatementsSQL, leastAge))
+		sinceFirst := time.Since(firstListed)
+		processes, err := m.Processes(ctx)
 		if firstListed.IsZero() {
-			firstListed = time.Now()
+			firstListed, sinceFirst = time.Now(), 0
 		}
 		running := map[string]string{}
-		for _, row := range rows {
-			running[row[0]+" "+row[1]] = fmt.Sprintf("connection %s, in the state %q", row[0], row[2])
+		for _, p := range processes {
+			if mayLeadToWrite(p) && p.Age.Abs()+2*time.Second > sinceFirst {
+				running[p.ID+" "+p.Statement] = fmt.Sprintf("connection %s, in the state %q", p.ID, p.State)
+			}
 		}
 		return running, err
 	}
+}
+
+var mysqlReading = regexp.MustCompile(`^(?is:[\s(]|/\*.*?\*/)*(?i:select|show|with|do)\b`)
+
+// mayLeadToWrite counts a query only while it waits for a table, as it may then be the first step of a transaction that goes on to write.
+func mayLeadToWrite(p MySQLProcess) bool {
+	return p.Statement != "" && (strings.HasPrefix(p.State, "Waiting for") || !mysqlReading.MatchString(p.Statement))
 }
 
 // lister lists the transactions that have a connection or, if detached is set, those
