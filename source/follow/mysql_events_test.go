@@ -37,7 +37,7 @@ func TestOffsetsPast4GiB(t *testing.T) {
 
 func TestClassify(t *testing.T) {
 	for want, statements := range map[statementKind][]string{
-		harmlessStatement: {"BEGIN", "ROLLBACK TO `a`", "XA START X'61',X'',1", "analyze table t", "SET PASSWORD FOR a = 'b'"},
+		harmlessStatement: {"BEGIN", "ROLLBACK TO `a`", "XA START X'61',X'',1", "analyze table t", "SET PASSWORD FOR a = 'b'", "DELETE FROM mysql.rds_sysinfo"},
 		endStatement:      {"COMMIT", "ROLLBACK"},
 		schemaStatement: {
 			"/* insert */ -- insert\n # insert\n alter table t", "/*!40000 ALTER TABLE t DISABLE KEYS */", "CREATE VIEW v AS SELECT 1",

@@ -20,6 +20,9 @@ const (
 
 // classify also returns the id in an XA statement. The server writes those itself, always in one form.
 func classify(statement string) (_ statementKind, xid string) {
+	if amazonsUpkeep.MatchString(statement) {
+		return harmlessStatement, ""
+	}
 	first, rest := nextWord(statement)
 	second, rest := nextWord(rest)
 	switch first {
@@ -57,6 +60,8 @@ func classify(statement string) (_ statementKind, xid string) {
 }
 
 var (
+	// amazonsUpkeep matches the writes that RDS logs as statements every few minutes, to tables of its own.
+	amazonsUpkeep = regexp.MustCompile(`^(SET STATEMENT \w+=\w+ FOR )?(INSERT INTO|DELETE FROM) mysql\.rds_`)
 	// leadingWord passes over spaces and comments. The text in /*!50700 ... */ is not a comment, as the server runs it.
 	leadingWord = regexp.MustCompile(`^(?s:\s|/\*M?!\d*|\*/|/\*.*?\*/|(?:--\s|#)[^\n]*\n)*(\w*)`)
 	// quotedText is only what is sure to be in quotes, whatever the comments around it and the SQL mode.

@@ -2,11 +2,13 @@ package follow_test
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -116,6 +118,7 @@ func TestMySQLStream(t *testing.T) {
 				f.requireKeys(t, 0, fmt.Sprint(id))
 			}
 		})
+		t.Run("busy writers", d.testBusyWriters)
 		t.Run("spellings", d.testSpellings)
 		t.Run("other columns", d.testOtherColumns)
 		t.Run("hidden rows", d.testHiddenRows)
@@ -146,6 +149,33 @@ func TestMySQLStream(t *testing.T) {
 			require.Error(t, err)
 		})
 	})
+}
+
+// testBusyWriters fences while others commit, and while the log moves from file to file.
+func (d mysqlDatabase) testBusyWriters(t *testing.T) {
+	const writers, commits = 4, 300
+	d.run(t, "CREATE TABLE busy (id int PRIMARY KEY)", "SET GLOBAL max_binlog_size = 4096")
+	defer d.run(t, "SET GLOBAL max_binlog_size = DEFAULT")
+	d.SetMaxIdleConns(writers)
+	defer d.SetMaxIdleConns(0)
+	f := d.follow(t, "busy.id")
+	var writing sync.WaitGroup
+	for writer := range writers {
+		writing.Go(func() {
+			for id := writer; id < writers*commits; id += writers {
+				var visible string // perhaps another writer's, whose commit has yet to return
+				_, insertErr := d.Exec(fmt.Sprintf("INSERT INTO busy VALUES (%d)", id))
+				readErr := d.QueryRow("SELECT MAX(id) FROM busy").Scan(&visible)
+				passage, fenceErr := f.Fence(t.Context())
+				if !assert.NoError(t, errors.Join(insertErr, readErr, fenceErr)) {
+					return
+				}
+				assert.NoError(t, passage.Tables[0].Doubt)
+				assert.True(t, f.sink.has(0, fmt.Sprint(id)) && f.sink.has(0, visible), "%d or %s is missing", id, visible)
+			}
+		})
+	}
+	writing.Wait()
 }
 
 func (d mysqlDatabase) testSpellings(t *testing.T) {
