@@ -72,6 +72,9 @@ func (f *Filter) addBatch(b *batch, added []bool, rule growth) (done int, err er
 	clear(added)
 	var found [batchSize]bool
 	list := f.search(b, f.fullLayers(), found[:len(added)])
+	if len(f.fullLayers()) > 0 {
+		list = withoutFound(list, found[:])
+	}
 	for len(list) > 0 {
 		if f.newest().full() {
 			if err := f.grow(rule); err != nil {
@@ -85,7 +88,8 @@ func (f *Filter) addBatch(b *batch, added []bool, rule growth) (done int, err er
 			f.insertAll(b, l, list[:fitting], added)
 			list = list[fitting:]
 		}
-		list = f.searchLayer(b, l, list, found[:])
+		f.searchLayer(b, l, list, found[:])
+		list = withoutFound(list, found[:])
 	}
 	return len(added), nil
 }

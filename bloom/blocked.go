@@ -128,6 +128,13 @@ func aimBlockedGo(b *batch, bytes []byte, key uint64, list []uint8) {
 	b.prefetch(bytes, len(list))
 }
 
+// locateBlockedGo locates one round of the items from one number up to another, in a layer of that size.
+func locateBlockedGo(b *batch, size int, key uint64, from, to int) {
+	for i := from; i < to; i++ {
+		b.places[i], b.seeds[i] = locate(b.hashes[i], key, size)
+	}
+}
+
 // siftBlockedGo moves the items that pass the round aimed at to the front of
 // list, in order, and returns their number.
 func siftBlockedGo(b *batch, bytes []byte, probes uint8, list []uint8) (passed int) {

@@ -23,6 +23,11 @@ func setBlocked(b *batch, l *layer, salt uint64, list []uint8, added []bool) int
 //go:noescape
 func aimBlocked(b *batch, bytes []byte, key uint64, list []uint8)
 
+// locateBlocked is locateBlockedGo without its bounds checks.
+//
+//go:noescape
+func locateBlocked(b *batch, size int, key uint64, from, to int)
+
 // siftBlockedAVX2 is siftBlockedGo with a round's probes side by side.
 //
 //go:noescape

@@ -3,6 +3,19 @@
 #include "go_asm.h"
 #include "textflag.h"
 
+// LOCATE stores the seed and the place of entry CX, whose hash is BX words into the batch, and leaves the place in DX.
+#define LOCATE \
+	MOVQ batch_hashes(DI)(BX*8), AX;     \
+	MOVQ (batch_hashes+8)(DI)(BX*8), DX; \
+	XORQ R10, AX;                        \
+	ADDQ R10, DX;                        \
+	MULQ DX;                             \
+	XORQ DX, AX;                         \
+	MOVL AX, batch_seeds(DI)(CX*4);      \
+	MULQ R9;                             \
+	ANDQ $-64, DX;                       \
+	MOVQ DX, batch_places(DI)(CX*8)
+
 // func aimBlocked(b *batch, bytes []byte, key uint64, list []uint8)
 TEXT ·aimBlocked(SB), NOSPLIT, $0-64
 	MOVQ b+0(FP), DI
@@ -18,18 +31,29 @@ TEXT ·aimBlocked(SB), NOSPLIT, $0-64
 next:
 	MOVBLZX    (SI)(CX*1), BX
 	ADDL       BX, BX
-	MOVQ       batch_hashes(DI)(BX*8), AX
-	MOVQ       (batch_hashes+8)(DI)(BX*8), DX
-	XORQ       R10, AX
-	ADDQ       R10, DX
-	MULQ       DX
-	XORQ       DX, AX                         // the round's word
-	MOVL       AX, batch_seeds(DI)(CX*4)
-	MULQ       R9
-	ANDQ       $-64, DX                       // its line
-	MOVQ       DX, batch_places(DI)(CX*8)
+	LOCATE
 	PREFETCHT0 (R8)(DX*1)
 	INCQ       CX
+
+test:
+	CMPQ CX, R11
+	JB   next
+	RET
+
+// func locateBlocked(b *batch, size int, key uint64, from, to int)
+TEXT ·locateBlocked(SB), NOSPLIT, $0-40
+	MOVQ b+0(FP), DI
+	MOVQ size+8(FP), R9
+	MOVQ key+16(FP), R10
+	MOVQ from+24(FP), CX
+	MOVQ to+32(FP), R11
+	JMP  test
+
+	PCALIGN $32
+next:
+	LEAL (CX)(CX*1), BX
+	LOCATE
+	INCQ CX
 
 test:
 	CMPQ CX, R11

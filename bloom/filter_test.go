@@ -172,6 +172,11 @@ func TestKernelsEqualTheirTwins(t *testing.T) {
 		aimBlocked(&got, lines, key, list)
 		require.Equal(t, want, got)
 
+		wantAll, gotAll := want, got
+		locateBlockedGo(&wantAll, len(lines), key, len(list)/3, len(list))
+		locateBlocked(&gotAll, len(lines), key, len(list)/3, len(list))
+		require.Equal(t, wantAll, gotAll)
+
 		twin := slices.Clone(list)
 		require.Equal(t, twin[:siftBlockedGo(&want, lines, probes, twin)], list[:siftBlocked(&got, lines, probes, list)])
 	}

@@ -1,6 +1,7 @@
 package bloom
 
 import (
+	"github.com/weir/weir/internal/murmur"
 	"github.com/weir/weir/internal/prefetch"
 	"github.com/weir/weir/internal/slab"
 )
@@ -46,7 +47,26 @@ func (f *Filter) containsBatches(items [][]byte, found []bool) {
 	var b batch
 	for start := 0; start < len(items); start += batchSize {
 		end := min(start+batchSize, len(items))
-		f.HashAll(b.hashes[:], items[start:end])
+		if f.Imported() || len(f.newest().slab.Bytes) <= farSize {
+			f.HashAll(b.hashes[:], items[start:end])
+		} else {
+			f.hashAndAim(&b, items[start:end])
+		}
 		f.search(&b, f.layers(), found[start:end])
 	}
+}
+
+// hashAndAim hashes items and aims at the newest layer's first round. It asks
+// for the lines of a few items while it hashes the next few.
+func (f *Filter) hashAndAim(b *batch, items [][]byte) {
+	bytes, key := f.newest().slab.Bytes, roundKey(f.salt, 0)
+	var located []uint64
+	for from := 0; from < len(items); from += fetchLag {
+		to := min(from+fetchLag, len(items))
+		murmur.SumAllFetching(b.hashes[from:], items[from:to], bytes, located)
+		locateBlocked(b, len(bytes), key, from, to)
+		located = b.places[from:to]
+	}
+	prefetch.Lines(bytes, located)
+	b.aimed = true
 }

@@ -11,20 +11,29 @@ const (
 	batchSize = 128
 	// Fewer items than this do not repay setting up a batch.
 	minBatch = 3
+	// A table above farSize is mostly outside the caches, so its lookups hash
+	// fetchLag items at a time, while the buckets of those before are on their way.
+	farSize  = 16 << 20
+	fetchLag = 24
 )
 
 // batch is the spots of some items in one table. Its loops take no branch that
 // depends on an item, and call nothing that is not inlined.
 type batch struct {
-	// offsets has the bytes at which each item's two buckets start, and skews the bits.
-	offsets      [2 * batchSize]uint64
-	skews        [2 * batchSize]uint8
-	fingerprints [batchSize]uint32
+	// firsts and seconds have the bytes at which each item's two buckets start, and skews the bits.
+	firsts, seconds [batchSize]uint64
+	skews           [2 * batchSize]uint8
+	fingerprints    [batchSize]uint32
 }
 
 // probe sets found[i] to whether t holds hashes[i], which is not yet salted.
 func (b *batch) probe(t *table, multiplier uint64, hashes []Hash, found []bool) {
 	b.fetch(t, multiplier, hashes)
+	b.compare(t, found)
+}
+
+// compare is the half of probe that follows the fetch.
+func (b *batch) compare(t *table, found []bool) {
 	switch t.wordBits {
 	case 32:
 		asPlain[uint32](t).probe(b, found)
@@ -39,21 +48,25 @@ func (b *batch) probe(t *table, multiplier uint64, hashes []Hash, found []bool) 
 func (b *batch) fetch(t *table, multiplier uint64, hashes []Hash) {
 	switch t.plainBits() {
 	case 32:
-		asPlain[uint32](t).fetch(b, multiplier, hashes)
+		asPlain[uint32](t).fetch(b, multiplier, hashes, 0, true)
 	case 16:
-		asPlain[uint16](t).fetch(b, multiplier, hashes)
+		asPlain[uint16](t).fetch(b, multiplier, hashes, 0, true)
 	default:
 		b.fetchPacked(t, multiplier, hashes)
 	}
 }
 
 func (b *batch) fetchPacked(t *table, multiplier uint64, hashes []Hash) {
-	bytes, offsets := t.slab.Bytes, b.offsets[:2*len(hashes)]
 	b.locatePacked(&t.shape, multiplier, hashes)
-	prefetch.Lines(bytes, offsets)
+	fetchFrom := func(bytes []byte) {
+		prefetch.Lines(bytes, b.firsts[:len(hashes)])
+		prefetch.Lines(bytes, b.seconds[:len(hashes)])
+	}
+	bytes := t.slab.Bytes
+	fetchFrom(bytes)
 	if t.wordBits == 0 {
 		// The last load from a packed bucket may reach into another line.
-		prefetch.Lines(bytes[min(int(t.position(0, int(t.bucketSize)-1)/8)+7, len(bytes)-1):], offsets)
+		fetchFrom(bytes[min(int(t.position(0, int(t.bucketSize)-1)/8)+7, len(bytes)-1):])
 	}
 }
 
@@ -68,8 +81,8 @@ func (b *batch) locatePacked(s *shape, multiplier uint64, hashes []Hash) {
 			p.second = mirror(p.first, pivot(p.fingerprint>>(s.extraBits&63), s.buckets), s.buckets, s.grownBits())
 		}
 		b.fingerprints[i] = uint32(p.fingerprint)
-		b.offsets[2*i], b.skews[2*i] = p.first*width/8, uint8(p.first*width%8)
-		b.offsets[2*i+1], b.skews[2*i+1] = p.second*width/8, uint8(p.second*width%8)
+		b.firsts[i], b.skews[2*i] = p.first*width/8, uint8(p.first*width%8)
+		b.seconds[i], b.skews[2*i+1] = p.second*width/8, uint8(p.second*width%8)
 	}
 }
 
@@ -88,8 +101,8 @@ func (b *batch) probeSlots(bytes []byte, at, ones, highs uint64, found []bool) {
 	for i := range found[:min(len(found), batchSize)] {
 		wanted := uint64(b.fingerprints[i]) * ones
 		first, second := uint64(b.skews[2*i])+at, uint64(b.skews[2*i+1])+at
-		first = word(bytes, b.offsets[2*i]+first/8) >> (first % 8)
-		second = word(bytes, b.offsets[2*i+1]+second/8) >> (second % 8)
+		first = word(bytes, b.firsts[i]+first/8) >> (first % 8)
+		second = word(bytes, b.seconds[i]+second/8) >> (second % 8)
 		found[i] = bit(found[i])|zeroSlots(first^wanted, ones, highs)|zeroSlots(second^wanted, ones, highs) != 0
 	}
 }

@@ -18,11 +18,15 @@ const (
 	_ = uint(slab.PageSize-1<<pageShift) + uint(1<<pageShift-slab.PageSize) // It compiles only if they are equal.
 )
 
-func (p plain[S]) fetch(b *batch, multiplier uint64, hashes []Hash) {
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasBMI2 && uint64(len(p.bytes))/p.bucketBytes() <= math.MaxUint32 {
-		fetchAVX512(b, p.bytes, p.grownBits, multiplier, hashes[:min(len(hashes), batchSize)], uint64(^S(0)), p.bucketBytes())
-	} else {
-		p.fetchPortable(b, multiplier, hashes)
+func (p plain[S]) fetch(b *batch, multiplier uint64, hashes []Hash, from int, both bool) {
+	hashes = hashes[:min(len(hashes), batchSize)]
+	switch {
+	case !cpu.X86.HasBMI2:
+		p.fetchPortable(b, multiplier, hashes, from, both)
+	case cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && uint64(len(p.bytes))/p.bucketBytes() <= math.MaxUint32:
+		fetchAVX512(b, p.bytes, p.grownBits, multiplier, hashes[from:], uint64(^S(0)), p.bucketBytes(), from, both)
+	default:
+		fetchBMI2(b, p.bytes, p.grownBits, multiplier, hashes[from:], uint64(^S(0)), p.bucketBytes(), from, both)
 	}
 }
 
@@ -55,11 +59,17 @@ func (p plain[S]) place(b *batch, memory *slab.Slab, start, end int, stopAtHeld 
 //go:noescape
 func place32AVX2(b *batch, bytes []byte, pageStates *uint8, start, end int, stopAtHeld bool) (next int, untouched bool)
 
-// fetchAVX512 is fetchPortable for eight items at a time, in a table of fewer than
-// 2^32 buckets. Values is the largest fingerprint. It fills the batch up to a multiple of eight.
+// fetchBMI2 is fetchPortable with each prefetch issued as soon as it is known.
+// Hashes are those of the items from from on, and values is the largest fingerprint.
 //
 //go:noescape
-func fetchAVX512(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash, values, bucketBytes uint64)
+func fetchBMI2(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash, values, bucketBytes uint64, from int, both bool)
+
+// fetchAVX512 is fetchBMI2 for eight items at a time, in a table of fewer than
+// 2^32 buckets. It fills the batch up to a multiple of eight.
+//
+//go:noescape
+func fetchAVX512(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash, values, bucketBytes uint64, from int, both bool)
 
 // probe16AVX2 is probePortable with an item's eight 16-bit slots side by side.
 //

@@ -35,11 +35,12 @@ GLOBL inOrder<>(SB), RODATA|NOPTR, $8
 #define FETCH(n) MOVQ (8*n)(R9), AX; PREFETCHT0 (R8)(AX*1)
 #define FETCH4(n) FETCH(n); FETCH((n+1)); FETCH((n+2)); FETCH((n+3))
 
-// func fetchAVX512(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash, values, bucketBytes uint64)
-TEXT ·fetchAVX512(SB), NOSPLIT, $0-88
+// func fetchAVX512(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash, values, bucketBytes uint64, from int, both bool)
+TEXT ·fetchAVX512(SB), NOSPLIT, $0-97
 	MOVQ b+0(FP), DI
-	LEAQ batch_offsets(DI), R9
-	LEAQ batch_fingerprints(DI), DI
+	MOVQ from+88(FP), AX
+	LEAQ batch_firsts(DI)(AX*8), R9
+	LEAQ batch_fingerprints(DI)(AX*4), DI
 	MOVQ bytes_base+8(FP), R8
 	MOVQ hashes_base+48(FP), SI
 	MOVQ hashes_len+56(FP), CX
@@ -97,17 +98,20 @@ whole:
 
 	VPSLLVQ     SHIFT, Z0, Z0
 	VPSLLVQ     SHIFT, Z2, Z2
-	VPUNPCKLQDQ Z2, Z0, Z3
-	VPUNPCKHQDQ Z2, Z0, Z4
-	VMOVDQU64   Z3, (R9)
-	VMOVDQU64   Z4, 64(R9)
+	VPERMQ      Z0, IN_ORDER, Z0
+	VPERMQ      Z2, IN_ORDER, Z2
+	VMOVDQU64   Z0, (R9)
+	VMOVDQU64   Z2, (batch_seconds-batch_firsts)(R9)
 	FETCH4(0)
 	FETCH4(4)
-	FETCH4(8)
-	FETCH4(12)
+	CMPB        both+96(FP), $0
+	JEQ         fetched
+	FETCH4(const_batchSize)
+	FETCH4((const_batchSize+4))
 
+fetched:
 	ADDQ $128, SI
-	ADDQ $128, R9
+	ADDQ $64, R9
 	ADDQ $32, DI
 	SUBQ $16, CX
 	JG   group
@@ -116,10 +120,73 @@ whole:
 done:
 	RET
 
+// func fetchBMI2(b *batch, bytes []byte, grownBits, multiplier uint64, hashes []Hash, values, bucketBytes uint64, from int, both bool)
+TEXT ·fetchBMI2(SB), NOSPLIT, $16-97
+	MOVQ  b+0(FP), DI
+	MOVQ  bytes_base+8(FP), R8
+	MOVQ  hashes_base+48(FP), SI
+	MOVQ  from+88(FP), CX
+	MOVQ  hashes_len+56(FP), AX
+	ADDQ  CX, AX
+	MOVQ  AX, end-8(SP)
+	BSFQ  bucketBytes+80(FP), R9  // from a bucket's number to its offset
+	SHRXQ R9, bytes_len+16(FP), R10 // the number of buckets
+	MOVQ  grownBits+32(FP), R11
+	LEAQ  1(R11)(R11*1), AX
+	MOVQ  AX, odd-16(SP)
+	MOVQ  $0xff51afd7ed558ccd, R12
+	MOVQ  $0xc4ceb9fe1a85ec53, R13
+	JMP   test
+
+	PCALIGN $32
+next:
+	MOVQ       (SI), DX
+	IMULQ      multiplier+40(FP), DX
+	MULXQ      R10, AX, BX           // the first bucket
+	SHLXQ      R9, BX, AX
+	MOVQ       AX, batch_firsts(DI)(CX*8)
+	PREFETCHT0 (R8)(AX*1)
+
+	MOVQ  8(SI), DX
+	IMULQ multiplier+40(FP), DX
+	MULXQ values+72(FP), AX, DX
+	INCQ  DX                     // the fingerprint
+	MOVL  DX, batch_fingerprints(DI)(CX*4)
+	IMULQ R12, DX                // it is too short for the first fold to change it
+	MOVQ  DX, AX
+	SHRQ  $33, AX
+	XORQ  AX, DX
+	IMULQ R13, DX
+	MOVQ  DX, AX
+	SHRQ  $33, AX
+	XORQ  AX, DX
+	MULXQ R10, AX, DX            // the pivot
+
+	MOVQ    odd-16(SP), AX
+	ORQ     DX, AX
+	SUBQ    BX, AX
+	LEAQ    (AX)(R10*1), BX
+	CMOVQCS BX, AX
+	ANDQ    R11, DX
+	XORQ    DX, AX          // the second bucket
+	SHLXQ   R9, AX, AX
+	MOVQ    AX, batch_seconds(DI)(CX*8)
+	CMPB    both+96(FP), $0
+	JEQ     fetched
+	PREFETCHT0 (R8)(AX*1)
+
+fetched:
+	ADDQ $16, SI
+	INCQ CX
+
+test:
+	CMPQ CX, end-8(SP)
+	JB   next
+	RET
+
 // func probe16AVX2(b *batch, bytes []byte, found []bool)
 TEXT ·probe16AVX2(SB), NOSPLIT, $0-56
 	MOVQ b+0(FP), DI
-	LEAQ batch_offsets(DI), R9
 	MOVQ bytes_base+8(FP), R8
 	MOVQ found_base+32(FP), SI
 	MOVQ found_len+40(FP), R11
@@ -128,15 +195,14 @@ TEXT ·probe16AVX2(SB), NOSPLIT, $0-56
 
 	PCALIGN $32
 next:
-	MOVQ         (R9), AX
-	MOVQ         8(R9), DX
+	MOVQ         batch_firsts(DI)(CX*8), AX
+	MOVQ         batch_seconds(DI)(CX*8), DX
 	VMOVQ        (R8)(AX*1), X0
 	VMOVHPS      (R8)(DX*1), X0, X0
 	VPBROADCASTW batch_fingerprints(DI)(CX*4), X1
 	VPCMPEQW     X1, X0, X0
 	VPTEST       X0, X0
 	SETNE        (SI)(CX*1)
-	ADDQ         $16, R9
 	INCQ         CX
 
 test:
@@ -147,7 +213,6 @@ test:
 // func probe32AVX2(b *batch, bytes []byte, found []bool)
 TEXT ·probe32AVX2(SB), NOSPLIT, $0-56
 	MOVQ b+0(FP), DI
-	LEAQ batch_offsets(DI), R9
 	MOVQ bytes_base+8(FP), R8
 	MOVQ found_base+32(FP), SI
 	MOVQ found_len+40(FP), R11
@@ -156,15 +221,14 @@ TEXT ·probe32AVX2(SB), NOSPLIT, $0-56
 
 	PCALIGN $32
 next:
-	MOVQ         (R9), AX
-	MOVQ         8(R9), DX
+	MOVQ         batch_firsts(DI)(CX*8), AX
+	MOVQ         batch_seconds(DI)(CX*8), DX
 	VPBROADCASTD batch_fingerprints(DI)(CX*4), X2
 	VPCMPEQD     (R8)(AX*1), X2, X0
 	VPCMPEQD     (R8)(DX*1), X2, X1
 	VPOR         X1, X0, X0
 	VPTEST       X0, X0
 	SETNE        (SI)(CX*1)
-	ADDQ         $16, R9
 	INCQ         CX
 
 test:
@@ -193,9 +257,8 @@ TEXT ·place32AVX2(SB), NOSPLIT, $0-73
 
 	PCALIGN $32
 next:
-	LEAQ    (CX)(CX*1), R9
-	MOVQ    batch_offsets(DI)(R9*8), AX
-	MOVQ    (batch_offsets+8)(DI)(R9*8), DX
+	MOVQ    batch_firsts(DI)(CX*8), AX
+	MOVQ    batch_seconds(DI)(CX*8), DX
 	VMOVDQU (R8)(AX*1), X0
 	VMOVDQU (R8)(DX*1), X1
 	TESTL   R12, R12

@@ -4,8 +4,8 @@ package cuckoo
 
 import "github.com/weir/weir/internal/slab"
 
-func (p plain[S]) fetch(b *batch, multiplier uint64, hashes []Hash) {
-	p.fetchPortable(b, multiplier, hashes)
+func (p plain[S]) fetch(b *batch, multiplier uint64, hashes []Hash, from int, both bool) {
+	p.fetchPortable(b, multiplier, hashes, from, both)
 }
 
 func (p plain[S]) probe(b *batch, found []bool) { p.probePortable(b, found) }

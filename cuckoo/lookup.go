@@ -72,12 +72,26 @@ func (f *Filter) containsBatches(items [][]byte, found []bool) {
 	var hashes [batchSize]Hash
 	for len(items) > 0 {
 		n := min(len(items), batchSize)
-		f.HashAll(hashes[:n], items[:n])
-		b.probe(f.newest(), f.multiplier, hashes[:n], found[:n])
+		f.hashAndFetch(&b, hashes[:n], items[:n])
+		b.compare(f.newest(), found[:n])
 		if len(f.tables) > 1 {
 			f.probeOlder(&b, hashes[:n], found[:n])
 		}
 		items, found = items[n:], found[n:]
+	}
+}
+
+// hashAndFetch hashes items, and starts loading their buckets in the newest table.
+func (f *Filter) hashAndFetch(b *batch, hashes []Hash, items [][]byte) {
+	t := f.newest()
+	switch far := len(t.slab.Bytes) > farSize && !f.Imported(); {
+	case far && t.plainBits() == 32:
+		asPlain[uint32](t).hashAndFetch(b, f.multiplier, hashes, items)
+	case far && t.plainBits() == 16:
+		asPlain[uint16](t).hashAndFetch(b, f.multiplier, hashes, items)
+	default:
+		f.HashAll(hashes, items)
+		b.fetch(t, f.multiplier, hashes)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"github.com/weir/weir/internal/murmur"
 	"github.com/weir/weir/internal/prefetch"
 )
 
@@ -86,22 +87,38 @@ func (p plain[S]) put(offset, fingerprint uint64) {
 	}
 }
 
-// fetchPortable locates hashes, which are not yet salted, and starts loading their buckets.
-func (p plain[S]) fetchPortable(b *batch, multiplier uint64, hashes []Hash) {
+// fetchPortable locates hashes[from:], which are not yet salted, and starts loading
+// their first buckets, or both. From must be a multiple of eight.
+func (p plain[S]) fetchPortable(b *batch, multiplier uint64, hashes []Hash, from int, both bool) {
 	buckets := uint64(len(p.bytes)) / p.bucketBytes()
-	for i, h := range hashes[:min(len(hashes), batchSize)] {
-		first, fingerprint := scale(h.H1*multiplier, buckets), scale(h.H2*multiplier, uint64(^S(0)))+1
+	for i := from; i < min(len(hashes), batchSize); i++ {
+		first, fingerprint := scale(hashes[i].H1*multiplier, buckets), scale(hashes[i].H2*multiplier, uint64(^S(0)))+1
 		b.fingerprints[i] = uint32(fingerprint)
-		b.offsets[2*i] = first * p.bucketBytes()
-		b.offsets[2*i+1] = mirror(first, pivot(fingerprint, buckets), buckets, p.grownBits) * p.bucketBytes()
+		b.firsts[i] = first * p.bucketBytes()
+		b.seconds[i] = mirror(first, pivot(fingerprint, buckets), buckets, p.grownBits) * p.bucketBytes()
 	}
-	prefetch.Lines(p.bytes, b.offsets[:2*len(hashes)])
+	prefetch.Lines(p.bytes, b.firsts[from:len(hashes)])
+	if both {
+		prefetch.Lines(p.bytes, b.seconds[from:len(hashes)])
+	}
+}
+
+// hashAndFetch hashes items and fetches their buckets. It asks for the second
+// buckets of a few items while it hashes the next few.
+func (p plain[S]) hashAndFetch(b *batch, multiplier uint64, hashes []Hash, items [][]byte) {
+	var seconds []uint64
+	for from := 0; from < len(items); from += fetchLag {
+		to := min(from+fetchLag, len(items))
+		murmur.SumAllFetching(hashes[from:], items[from:to], p.bytes, seconds)
+		p.fetch(b, multiplier, hashes[:to], from, to == len(items))
+		seconds = b.seconds[from:to]
+	}
 }
 
 // probePortable sets found[i] to whether either of the batch's i-th buckets holds its fingerprint.
 func (p plain[S]) probePortable(b *batch, found []bool) {
 	for i := range found[:min(len(found), batchSize)] {
 		wanted := p.pattern(uint64(b.fingerprints[i]))
-		found[i] = p.matches(b.offsets[2*i], wanted)|p.matches(b.offsets[2*i+1], wanted) != 0
+		found[i] = p.matches(b.firsts[i], wanted)|p.matches(b.seconds[i], wanted) != 0
 	}
 }

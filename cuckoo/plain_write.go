@@ -46,7 +46,7 @@ func (p plain[S]) add(f *Filter, hashes []Hash, added []bool, onlyNew bool) (don
 		}
 
 		// The item that stopped the run needs an eviction, or else the general code.
-		tree[0], tree[1] = b.offsets[2*done], b.offsets[2*done+1]
+		tree[0], tree[1] = b.firsts[done], b.seconds[done]
 		fingerprint := uint64(b.fingerprints[done])
 		held := stopAtHeld && p.matches(tree[0], p.pattern(fingerprint))|p.matches(tree[1], p.pattern(fingerprint)) != 0
 		stored := !held && done < end && p.evict(t, tree[:f.plainBudget(t)], fingerprint)
@@ -72,7 +72,7 @@ func (p plain[S]) add(f *Filter, hashes []Hash, added []bool, onlyNew bool) (don
 // that it left: one whose buckets are full, or with stopAtHeld one that is there already.
 func (p plain[S]) placePortable(b *batch, memory *slab.Slab, start, end int, stopAtHeld bool) int {
 	for i := start; i < end; i++ {
-		first, second, fingerprint := b.offsets[2*i], b.offsets[2*i+1], uint64(b.fingerprints[i])
+		first, second, fingerprint := b.firsts[i], b.seconds[i], uint64(b.fingerprints[i])
 		if stopAtHeld && p.matches(first, p.pattern(fingerprint))|p.matches(second, p.pattern(fingerprint)) != 0 {
 			return i
 		}
@@ -116,12 +116,12 @@ func (p plain[S]) fetchAlternates(b *batch, count int) {
 	found := uint64(0)
 	for i := range count {
 		crowded[found] = uint8(i)
-		found += bit(p.matches(b.offsets[2*i], 0)|p.matches(b.offsets[2*i+1], 0) == 0)
+		found += bit(p.matches(b.firsts[i], 0)|p.matches(b.seconds[i], 0) == 0)
 	}
 	for _, i := range crowded[:found] {
 		var next [8]uint64
-		p.alternates((*[4]uint64)(next[:]), b.offsets[2*int(i)])
-		p.alternates((*[4]uint64)(next[4:]), b.offsets[2*int(i)+1])
+		p.alternates((*[4]uint64)(next[:]), b.firsts[int(i)])
+		p.alternates((*[4]uint64)(next[4:]), b.seconds[int(i)])
 		prefetch.Lines(p.bytes, next[:])
 	}
 }
@@ -171,7 +171,7 @@ func (p plain[S]) delete(f *Filter, hashes []Hash, deleted []bool) {
 	f.prefetch(f.tables[:len(f.tables)-1], hashes)
 	b.fetch(t, f.multiplier, hashes)
 	for i, h := range hashes {
-		first, second, wanted := b.offsets[2*i], b.offsets[2*i+1], p.pattern(uint64(b.fingerprints[i]))
+		first, second, wanted := b.firsts[i], b.seconds[i], p.pattern(uint64(b.fingerprints[i]))
 		slot, other := p.firstSlot(p.matches(first, wanted)), p.firstSlot(p.matches(second, wanted))
 		switch {
 		case slot&other == plainBucketSize:

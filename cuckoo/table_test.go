@@ -71,7 +71,8 @@ func requirePlainEqualsPacked(t *testing.T, f *Filter) {
 
 func requireSameSpots(t *testing.T, want, got *batch, count int) {
 	t.Helper()
-	require.Equal(t, want.offsets[:2*count], got.offsets[:2*count])
+	require.Equal(t, want.firsts[:count], got.firsts[:count])
+	require.Equal(t, want.seconds[:count], got.seconds[:count])
 	require.Equal(t, want.fingerprints[:count], got.fingerprints[:count])
 }
 
@@ -100,8 +101,10 @@ func requireKernelsEqualTheirTwins[S plainSlot](t *testing.T) {
 		}
 		var want, got batch
 		large := plain[S]{space.Bytes[:bucketBytes*buckets], 1<<shift - 1}
-		large.fetchPortable(&want, multiplier, hashes)
-		large.fetch(&got, multiplier, hashes)
+		large.fetchPortable(&want, multiplier, hashes, 0, true)
+		split := len(hashes) / 2 &^ 7
+		large.fetch(&got, multiplier, hashes[:split], 0, true)
+		large.fetch(&got, multiplier, hashes, split, false)
 		requireSameSpots(t, &want, &got, len(hashes))
 
 		// These fingerprints share halves and provoke borrows, so most compares nearly match.
@@ -112,7 +115,7 @@ func requireKernelsEqualTheirTwins[S plainSlot](t *testing.T) {
 			small.put(slot*small.slotBytes(), pick(rng, fingerprints...))
 		}
 		for i := range hashes {
-			want.offsets[2*i], want.offsets[2*i+1] = bucketBytes*rng.Uint64N(16), bucketBytes*rng.Uint64N(16)
+			want.firsts[i], want.seconds[i] = bucketBytes*rng.Uint64N(16), bucketBytes*rng.Uint64N(16)
 			want.fingerprints[i] = uint32(pick(rng, fingerprints...))
 		}
 		portable, found := make([]bool, len(hashes)), make([]bool, len(hashes))

@@ -8,6 +8,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"unsafe"
+
+	"github.com/weir/weir/internal/prefetch"
 )
 
 const (
@@ -66,7 +68,17 @@ func scramble1(k uint64) uint64 { return bits.RotateLeft64(k*c1, 31) * c2 }
 func scramble2(k uint64) uint64 { return bits.RotateLeft64(k*c2, 33) * c1 }
 
 // SumAll sets hashes[i] to Sum(items[i]). Hashes must be at least as long as items.
-func SumAll(hashes []Hash, items [][]byte) { sumAll(hashes[:len(items):len(hashes)], items) }
+func SumAll(hashes []Hash, items [][]byte) { SumAllFetching(hashes, items, nil, nil) }
+
+// SumAllFetching is SumAll, but also starts loading the lines of bytes at offsets,
+// one with each item. A processor can wait for only about a dozen lines, and stalls
+// if it is asked for more, so a burst wastes time that could be spent on hashing.
+func SumAllFetching(hashes []Hash, items [][]byte, bytes []byte, offsets []uint64) {
+	fetched := sumAll(hashes[:len(items):len(hashes)], items, bytes, offsets)
+	if fetched < len(offsets) {
+		prefetch.Lines(bytes, offsets[fetched:])
+	}
+}
 
 func sumEachGo(hashes []Hash, items [][]byte) {
 	for i, item := range items {

@@ -31,7 +31,10 @@ func requireLibrarySums(t *testing.T, items [][]byte) {
 			SumAll(hashes[i:], items[i:i+1])
 		}
 	}
-	for _, sum := range []func([]Hash, [][]byte){SumAll, oneByOne, sumEachGo} {
+	fetching := func(hashes []Hash, items [][]byte) {
+		SumAllFetching(hashes, items, make([]byte, 1), make([]uint64, len(items)*7%301))
+	}
+	for _, sum := range []func([]Hash, [][]byte){SumAll, fetching, oneByOne, sumEachGo} {
 		clear(got)
 		sum(got, items)
 		require.Equal(t, want, got)

@@ -12,40 +12,34 @@ const (
 	maxRun = 32 * lanes
 )
 
-func sumAll(hashes []Hash, items [][]byte) {
-	if len(items) < lanes || !cpu.X86.HasAVX512F || !cpu.X86.HasAVX512BW || !cpu.X86.HasAVX512DQ || !cpu.X86.HasAVX512VL {
-		sumEach(hashes, items)
-		return
-	}
-	for next := 0; next < len(items); {
-		// The last group overlaps the one before it rather than run short.
-		next = min(next, len(items)-lanes)
-		done := sumGroupsAVX512(hashes[next:], items[next:min(next+maxRun, len(items))], maxLaneLength)
-		if done == 0 {
-			done = lanes
-			sumEach(hashes[next:], items[next:next+lanes])
-		}
-		next += done
-	}
-}
-
-// sumGroupsAVX512 hashes whole groups of eight items, up to the first that has
-// one longer than longest, and returns the number of items hashed.
-//
-//go:noescape
-func sumGroupsAVX512(hashes []Hash, items [][]byte, longest int) (done int)
-
-func sumEach(hashes []Hash, items [][]byte) {
+func sumAll(hashes []Hash, items [][]byte, bytes []byte, offsets []uint64) (fetched int) {
 	if !cpu.X86.HasBMI2 {
 		sumEachGo(hashes, items)
-		return
+		return 0
 	}
-	for next := 0; next < len(items); next += maxRun {
-		sumEachBMI2(hashes[next:], items[next:min(next+maxRun, len(items))])
+	vectors := cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL
+	for next := 0; next < len(items); {
+		run := items[next:min(next+maxRun, len(items))]
+		if vectors && len(run) >= lanes {
+			if done := sumGroupsAVX512(hashes[next:], run, bytes, offsets[min(next, len(offsets)):], maxLaneLength); done > 0 {
+				next += done
+				continue
+			}
+			run = run[:lanes]
+		}
+		sumEachBMI2(hashes[next:], run, bytes, offsets[min(next, len(offsets)):])
+		next += len(run)
 	}
+	return len(items)
 }
 
-// sumEachBMI2 is sumEachGo in about half the instructions.
+// sumGroupsAVX512 hashes whole groups of eight items, up to the first that has one
+// longer than longest, and returns the number of items hashed. It fetches as many lines.
 //
 //go:noescape
-func sumEachBMI2(hashes []Hash, items [][]byte)
+func sumGroupsAVX512(hashes []Hash, items [][]byte, bytes []byte, offsets []uint64, longest int) (done int)
+
+// sumEachBMI2 is sumEachGo in fewer instructions. It fetches a line with each item.
+//
+//go:noescape
+func sumEachBMI2(hashes []Hash, items [][]byte, bytes []byte, offsets []uint64)

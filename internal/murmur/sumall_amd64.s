@@ -61,13 +61,20 @@ GLOBL lengthAt<>(SB), RODATA|NOPTR, $8
 #define FOLD(h) VPSRLQ $33, h, Z8; VPXORQ Z8, h, h
 #define MIX(h) FOLD(h); VPMULLQ MIX1, h, h; FOLD(h); VPMULLQ MIX2, h, h; FOLD(h)
 
-// func sumGroupsAVX512(hashes []Hash, items [][]byte, longest int) (done int)
-TEXT ·sumGroupsAVX512(SB), NOSPLIT, $16-64
+#define FETCH(n) MOVQ (8*n)(R9)(R11*8), AX; PREFETCHT0 (R8)(AX*1)
+#define FETCH4(n) FETCH(n); FETCH((n+1)); FETCH((n+2)); FETCH((n+3))
+
+// func sumGroupsAVX512(hashes []Hash, items [][]byte, bytes []byte, offsets []uint64, longest int) (done int)
+TEXT ·sumGroupsAVX512(SB), NOSPLIT, $16-112
 	MOVQ hashes_base+0(FP), DI
 	MOVQ items_base+24(FP), SI
 	MOVQ items_len+32(FP), BX
 	ANDQ $-const_lanes, BX
 	XORL CX, CX
+	MOVQ bytes_base+48(FP), R8
+	MOVQ offsets_base+72(FP), R9
+	MOVQ offsets_len+80(FP), R10
+	XORL R11, R11                // the lines fetched
 
 	SPLAT(const_c1, C1)
 	SPLAT(const_c2, C2)
@@ -78,7 +85,7 @@ TEXT ·sumGroupsAVX512(SB), NOSPLIT, $16-64
 	SPLAT(const_seed, SEED)
 	SPLAT(16, SIXTEEN)
 	SPLAT(-1, ONES)
-	MOVQ         longest+48(FP), AX
+	MOVQ         longest+96(FP), AX
 	VPBROADCASTQ AX, LIMIT
 	VPMOVZXBQ    lengthAt<>(SB), LENGTH_AT
 	MOVL         $0xa8, AX                 // the lanes whose length is in the third vector
@@ -133,8 +140,21 @@ block:
 	ADDQ        $(16*const_lanes), DI
 	ADDQ        $(24*const_lanes), SI
 	ADDQ        $const_lanes, CX
+	CMPQ        CX, R10
+	JA          fetchRest
+	FETCH4(0)
+	FETCH4(4)
+	MOVQ        CX, R11
 	JMP         group
 
+fetchRest:
+	CMPQ R11, R10
+	JAE  group
+	FETCH(0)
+	INCQ R11
+	JMP  fetchRest
+
 finish:
-	MOVQ CX, done+56(FP)
+	VZEROUPPER
+	MOVQ CX, done+104(FP)
 	RET

@@ -25,14 +25,18 @@
 #define FOLD(h) MOVQ h, DX; SHRQ $33, DX; XORQ DX, h
 #define MIX(h) FOLD(h); IMULQ MIX1, h; FOLD(h); IMULQ MIX2, h; FOLD(h)
 
-// func sumEachBMI2(hashes []Hash, items [][]byte)
-TEXT ·sumEachBMI2(SB), NOSPLIT, $0-48
+// func sumEachBMI2(hashes []Hash, items [][]byte, bytes []byte, offsets []uint64)
+TEXT ·sumEachBMI2(SB), NOSPLIT, $8-96
 	MOVQ hashes_base+0(FP), DI
 	MOVQ items_base+24(FP), SI
 	MOVQ items_len+32(FP), R15
 	SHLQ $4, R15
 	JZ   done
 	ADDQ DI, R15
+	MOVQ offsets_base+72(FP), BP
+	MOVQ offsets_len+80(FP), AX
+	LEAQ (BP)(AX*8), AX
+	MOVQ AX, lastOffset-8(SP)
 	MOVQ $const_c1, C1
 	MOVQ $const_c2, C2
 	MOVQ $const_mix1, MIX1
@@ -40,6 +44,14 @@ TEXT ·sumEachBMI2(SB), NOSPLIT, $0-48
 
 	PCALIGN $32
 item:
+	CMPQ       BP, lastOffset-8(SP)
+	JAE        start
+	MOVQ       (BP), DX
+	ADDQ       bytes_base+48(FP), DX
+	PREFETCHT0 (DX)
+	ADDQ       $8, BP
+
+start:
 	MOVQ (SI), AT
 	MOVQ 8(SI), SIZE
 	MOVL $const_seed, H1
