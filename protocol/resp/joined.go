@@ -105,7 +105,7 @@ func cutAtByte(items [][]byte, data []byte, separator byte) (rest []byte) {
 		for _, word := range marks {
 			for ; word != 0 && next < len(items); word &= word - 1 {
 				end := at + bits.TrailingZeros64(word)
-				items[next] = data[start:end]
+				items[next] = uncheckedPart(data, start, end-start)
 				next, start = next+1, end+1
 			}
 			at += markedBytes

@@ -1,6 +1,10 @@
 package resp
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+	"unsafe"
+)
 
 const crlf = '\r' | '\n'<<8
 
@@ -16,7 +20,7 @@ func shortBulks(data []byte, at int, args [][]byte) (taken, end int) {
 		if at+8 > len(data) {
 			return i, at
 		}
-		if word := binary.LittleEndian.Uint64(data[at:]); word&mask != known {
+		if word := binary.LittleEndian.Uint64(uncheckedPart(data, at, 8)); word&mask != known {
 			tens, units := byte(word>>8)-'0', byte(word>>16)-'0'
 			switch {
 			case byte(word) != '$' || tens > 9:
@@ -32,10 +36,16 @@ func shortBulks(data []byte, at int, args [][]byte) (taken, end int) {
 		}
 		from := at + skip
 		to := from + length
-		if to+2 > len(data) || binary.LittleEndian.Uint16(data[to:]) != crlf {
+		if to+2 > len(data) || binary.LittleEndian.Uint16(uncheckedPart(data, to, 2)) != crlf {
 			return i, at
 		}
-		args[i], at = data[from:to:to], to+2
+		args[i], at = uncheckedPart(data, from, length), to+2
 	}
 	return len(args), at
+}
+
+// uncheckedPart is data[from : from+size : from+size], for a caller that has checked the
+// bounds. From must be less than len(data), even if size is 0.
+func uncheckedPart(data []byte, from, size int) []byte {
+	return (*[math.MaxInt32]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(data)), from))[:size:size]
 }

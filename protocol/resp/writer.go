@@ -101,23 +101,37 @@ func (w *Writer) Text(text string) {
 // Bool writes a boolean.
 func (w *Writer) Bool(value bool) { w.Bools([]bool{value}) }
 
+// boolReplies has the replies to four booleans, in RESP2 and RESP3, by the number whose bits they are.
+var boolReplies = func() (replies [2][16][16]byte) {
+	for version, texts := range [][2]string{{":0\r\n", ":1\r\n"}, {"#f\r\n", "#t\r\n"}} {
+		for bits := range 16 {
+			for i := range 4 {
+				copy(replies[version][bits][4*i:], texts[bits>>i&1])
+			}
+		}
+	}
+	return replies
+}()
+
 // Bools writes one reply for each value, and counts the true ones. A branch on
 // each would be mispredicted for half of a filter's answers.
 func (w *Writer) Bools(values []bool) (trues int) {
-	no, step := uint32(':'|'0'<<8|crlf<<16), uint32('1'-'0')<<8
+	replies := &boolReplies[0]
 	if w.RESP3 {
-		no, step = '#'|'f'<<8|crlf<<16, ('t'-'f')<<8
+		replies = &boolReplies[1]
 	}
 	start := len(w.Bytes)
 	w.Bytes = slices.Grow(w.Bytes, 4*len(values))[:start+4*len(values)]
-	out := w.Bytes[start:]
-	for i, value := range values {
-		var bit uint32
-		if value {
-			bit = 1
-		}
-		binary.LittleEndian.PutUint32(out[4*i:4*i+4], no+bit*step)
-		trues += int(bit)
+	in, out := asBytes(values), w.Bytes[start:]
+	for ; len(in) >= 4 && len(out) >= 16; in, out = in[4:], out[16:] {
+		// One product gathers the four bits in its top byte, and the other adds them up there.
+		four := binary.LittleEndian.Uint32(in)
+		*(*[16]byte)(out) = replies[four*0x01020408>>24&15]
+		trues += int(four * 0x01010101 >> 24)
+	}
+	for i, value := range in {
+		*(*[4]byte)(out[4*i:]) = [4]byte(replies[value&1][:4])
+		trues += int(value)
 	}
 	return trues
 }
