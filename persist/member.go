@@ -76,6 +76,9 @@ func (m *Member) ReserveSpace(size int, essential bool) error {
 	return m.db.budget.TakeCached(entrySpace(size, essential))
 }
 
+// NearlyFull reports whether ReserveSpace refuses adds, or soon will. It does not wait for the disk.
+func (m *Member) NearlyFull() bool { return m.db.budget.NearlyFull() }
+
 // ReadLog visits the entries from one position up to another. Their bytes are valid meanwhile.
 func (m *Member) ReadLog(from, end uint64, visit func(index uint64, entry []byte) error) error {
 	within := &pebble.IterOptions{LowerBound: key(groupLogPrefix, from), UpperBound: key(groupLogPrefix, end)}

@@ -53,10 +53,13 @@ type Budget struct {
 
 	// diskMu is held to measure the disk or change the ballast, and is taken before mu.
 	diskMu sync.Mutex
-	// mu is never held during a system call, so that TakeCached cannot wait for the disk.
-	mu       sync.Mutex
-	space    space
-	refusing bool // whether the log's last word was that writes are refused
+	// mu is never held during a system call or to log, so that TakeCached cannot wait for the disk.
+	mu    sync.Mutex
+	space space
+	// short is how much the last refused add lacked, or 0 once there is space again.
+	short int64
+	// refusing is whether the log's last word was that writes are refused.
+	refusing atomic.Bool
 }
 
 // space is what is known of the disk. Sizes are in bytes.
@@ -129,6 +132,7 @@ func (b *Budget) Take(size int64, use Use) error {
 	if fits {
 		return nil
 	}
+	defer b.logRefusals()
 	if err := b.prepare(size, use); err != nil {
 		return err
 	}
@@ -149,6 +153,7 @@ func (b *Budget) TakeCached(size int64, use Use) error {
 
 // Check is Take for bytes that will be taken later, piece by piece.
 func (b *Budget) Check(size int64, use Use) error {
+	defer b.logRefusals()
 	if err := b.prepare(size, use); err != nil {
 		return err
 	}
@@ -160,10 +165,18 @@ func (b *Budget) Check(size int64, use Use) error {
 // Refresh measures the disk if the last measurement is out of date.
 func (b *Budget) Refresh() {
 	_ = b.prepare(0, ForGrowth) // After a failure the last measurement stands.
+	b.logRefusals()
+}
+
+// NearlyFull reports whether, by the last measurement, adds are refused or soon will be. It never waits for the disk.
+func (b *Budget) NearlyFull() bool {
+	s := b.known()
+	return s.unit != 0 && s.left(ForGrowth) < s.unit
 }
 
 // Plan keeps space for a snapshot of that size, and returns how much the log can grow beside it.
 func (b *Budget) Plan(snapshotSize int64) (headroom int64) {
+	defer b.logRefusals()
 	b.diskMu.Lock()
 	defer b.diskMu.Unlock()
 	b.update(func(s *space) { s.nextSnapshot = snapshotSize })
@@ -177,11 +190,23 @@ func (b *Budget) Plan(snapshotSize int64) (headroom int64) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if headroom > s.unit && b.refusing {
-		b.refusing = false
-		b.logger.Info("there is disk space for writes", "dir", b.dir)
+	if headroom > s.unit {
+		b.short = 0
 	}
 	return headroom
+}
+
+// logRefusals says when refusals have begun or ended. The log may be on the same disk, so the caller holds no lock.
+func (b *Budget) logRefusals() {
+	b.mu.Lock()
+	short := b.short
+	b.mu.Unlock()
+	switch wasRefusing := b.refusing.Swap(short > 0); {
+	case short > 0 && !wasRefusing:
+		b.logger.Error("refusing writes for lack of disk space", "dir", b.dir, "bytes_short", short)
+	case short == 0 && wasRefusing:
+		b.logger.Info("there is disk space for writes", "dir", b.dir)
+	}
 }
 
 // refusal returns ErrFull unless a write fits. The caller holds mu.
@@ -190,9 +215,8 @@ func (b *Budget) refusal(size int64, use Use) error {
 	if short <= 0 {
 		return nil
 	}
-	if use == ForGrowth && !b.refusing {
-		b.refusing = true
-		b.logger.Error("refusing writes for lack of disk space", "dir", b.dir, "bytes_short", short)
+	if use == ForGrowth {
+		b.short = short
 	}
 	return ErrFull
 }

@@ -62,3 +62,35 @@ func TestTheBallastGoesOnlyToAWriteThatNeedsIt(t *testing.T) {
 	assert.NoError(t, budget.Take(1<<20, ForSnapshot))
 	assert.False(t, fs.hasBallast())
 }
+
+// lineWatcher is a log's file.
+type lineWatcher func(line string)
+
+func (w lineWatcher) Write(line []byte) (int, error) {
+	w(string(line))
+	return len(line), nil
+}
+
+func TestTakeCachedNeverWaitsForTheLog(t *testing.T) {
+	budget, fs := newSizedBudget(8 << 20)
+	var lines []string
+	budget.logger = slog.New(slog.NewTextHandler(lineWatcher(func(line string) {
+		lines = append(lines, line)
+		if assert.True(t, budget.mu.TryLock(), "the lock is held to log") {
+			budget.mu.Unlock()
+		}
+	}), nil))
+	budget.Plan(0)
+	assert.True(t, budget.NearlyFull())
+	assert.ErrorIs(t, budget.TakeCached(1, ForGrowth), ErrFull)
+	assert.Empty(t, lines)
+	budget.Refresh()
+	budget.Refresh()
+	fs.free = 20 << 20
+	budget.Plan(0)
+	assert.False(t, budget.NearlyFull())
+	if assert.Len(t, lines, 2) {
+		assert.Contains(t, lines[0], "refusing writes")
+		assert.Contains(t, lines[1], "there is disk space")
+	}
+}
