@@ -150,7 +150,7 @@ func (m *Declare) applyFirst(tx *Tx) {
 func (f *Filter) satisfies(d Declaration) bool {
 	rebuilt, isRebuilt := f.Rebuilt()
 	switch {
-	case !isRebuilt:
+	case !isRebuilt, d.Settings.Fold && !f.folds():
 		return false
 	case rebuilt.Source == "":
 		// Its source was not recorded. It is rebuilt to be sure, unless the export could not do that.
@@ -164,8 +164,11 @@ func (tx *Tx) enforce(key Key, declaration Declaration) {
 	d := tx.Declared(key)
 	isNewSource := d.Source != declaration.Source
 	d.Declaration = declaration
-	if isNewSource {
-		tx.invalidateForNewSource(tx.At(key))
+	switch f := tx.At(key); {
+	case isNewSource:
+		tx.invalidateForNewSource(f)
+	case declaration.Settings.Fold && f.Is(declaration.Settings.Kind) && !f.folds(): // it would reject the other spellings
+		tx.invalidate(f, false)
 	}
 }
 

@@ -47,6 +47,7 @@ const (
 	opRequestRebuild
 	opInvalidate
 	opHeartbeat
+	opFoldRebuild
 )
 
 func newOf[T any, P interface {
@@ -87,6 +88,7 @@ var newMutation = [...]func() Mutation{
 	opRequestRebuild: newOf[RequestRebuild],
 	opInvalidate:     newOf[Invalidate],
 	opHeartbeat:      newOf[Heartbeat],
+	opFoldRebuild:    newOf[FoldRebuild],
 }
 
 // Entry is a batch of mutations that is atomic to readers and across a crash.

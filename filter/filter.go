@@ -75,6 +75,7 @@ type extras struct {
 	rebuilt *Rebuilt      // if a rebuild made the filter
 	// lastClaimed is when a member of a group last began to rebuild it. It is not stored.
 	lastClaimed int64
+	folding     Folding
 }
 
 func (f *Filter) ensureExtras() *extras {
@@ -102,7 +103,11 @@ func (f *Filter) Lookup(items [][]byte, found []bool) error {
 			found[i] = true
 		}
 	case Ready:
-		f.body.ContainsAll(items, found)
+		if f.folds() {
+			f.lookUpFolded(items, found)
+		} else {
+			f.body.ContainsAll(items, found)
+		}
 	}
 	return nil
 }
@@ -113,9 +118,9 @@ func (f *Filter) Copies(item []byte) (uint64, error) {
 	case Loading:
 		return 0, ErrLoading
 	case Unbuilt:
-		return max(1, f.Cuckoo().Copies(item)), nil
+		return max(1, f.copies(item)), nil
 	default:
-		return f.Cuckoo().Copies(item), nil
+		return f.copies(item), nil
 	}
 }
 

@@ -2,6 +2,7 @@ package filter
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/murmur"
@@ -73,14 +74,23 @@ func (m *Add) apply(tx *Tx) Result {
 	if errors.Is(err, ErrNotFound) && !m.NoCreate {
 		f, err = tx.create(m.Key, m.Settings)
 	}
+	forBody, forJournal := m.Items, m.Items
+	if f.WillFold() {
+		batch := borrowBatch()
+		defer batches.Put(batch)
+		forBody, forJournal = f.foldedAdds(batch, m.Items)
+	}
 	if err == nil {
-		err = tx.journalAdds(f, m.Items)
+		err = tx.journalAdds(f, forJournal)
 	}
 	if err != nil {
 		tx.distrust(f)
 		return Result{Err: err}
 	}
-	result := m.addTo(tx, f)
+	result := m.addTo(tx, f, forBody)
+	if m.IfAbsent && f.folds() && slices.Contains(result.Changed, false) {
+		f.extras.folding.hasShared = true
+	}
 	if f.state == Unbuilt {
 		result.Refused = nil // the journal has them, and lookups find everything
 	}
@@ -92,9 +102,9 @@ func (m *Add) apply(tx *Tx) Result {
 	return result
 }
 
-func (m *Add) addTo(tx *Tx, f *Filter) (result Result) {
+func (m *Add) addTo(tx *Tx, f *Filter, items [][]byte) (result Result) {
 	add := kinds[f.kind].addHashes
-	result.Changed = tx.eachChunk(f, m.Items, func(at int, hashes []murmur.Hash, added []bool) {
+	result.Changed = tx.eachChunk(f, items, func(at int, hashes []murmur.Hash, added []bool) {
 		// After a refusal go one by one, or each of many would prefetch the whole chunk again.
 		for next, step := 0, len(hashes); next < len(hashes); step = 1 {
 			done, err := add(f, m, tx.entry.Rules, hashes[next:next+step], added[next:next+step])
@@ -129,8 +139,19 @@ func (m *DeleteItems) apply(tx *Tx) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
+	if f.mustKeepCopies() {
+		found := make([]bool, len(m.Items))
+		f.lookUpFolded(m.Items, found)
+		return Result{Changed: found}
+	}
+	items := m.Items
+	if f.folds() {
+		batch := borrowBatch()
+		defer batches.Put(batch)
+		items = batch.Keys(items)
+	}
 	tx.wrote(f)
-	return Result{Changed: tx.eachChunk(f, m.Items, func(_ int, hashes []murmur.Hash, deleted []bool) {
+	return Result{Changed: tx.eachChunk(f, items, func(_ int, hashes []murmur.Hash, deleted []bool) {
 		f.Cuckoo().DeleteHashes(hashes, deleted)
 	})}
 }

@@ -115,6 +115,7 @@ func (m *Copy) apply(tx *Tx) Result {
 // withoutRebuilds returns a filter to clone in place of f. It shares f's body, but has no journal and no record of a rebuild.
 func (f *Filter) withoutRebuilds() *Filter {
 	bare := &Filter{body: f.body, kind: f.kind, state: f.state, addedTo: f.addedTo, deadline: f.deadline}
+	bare.setFolding(f.Folding())
 	switch f.state {
 	case Unbuilt:
 		bare.ensureExtras().rebuild = &rebuildState{lostAdds: f.tookAdds()}

@@ -65,19 +65,21 @@ type LoadHeader struct {
 	Key  Key
 	Kind Kind
 	// Dump identifies one of weir's own dumps. With 0, Header is RedisBloom's.
-	Dump   uint64
-	Header []byte
+	Dump    uint64
+	Header  []byte
+	Folding Folding
 }
 
 func (*LoadHeader) op() op { return opLoadHeader }
 
-func (m *LoadHeader) level() Level { return kinds[m.Kind].level }
+func (m *LoadHeader) level() Level { return max(kinds[m.Kind].level, m.Folding.level()) }
 
 func (m *LoadHeader) code(c *codec.Codec) {
 	m.Key.code(c)
 	m.Kind.code(c)
 	c.Word(&m.Dump)
 	c.Bytes(&m.Header)
+	m.Folding.Code(c, "load-folding")
 }
 
 func (m *LoadHeader) apply(tx *Tx) Result {
@@ -93,6 +95,7 @@ func (m *LoadHeader) apply(tx *Tx) Result {
 		return Result{Err: err}
 	}
 	f := &Filter{body: body, kind: m.Kind, state: Loading, addedTo: true}
+	f.setFolding(m.Folding)
 	f.ensureExtras().load = &load{dump: m.Dump, missing: []span{{0, f.DumpSize()}}}
 	tx.put(m.Key, f)
 	return Result{}

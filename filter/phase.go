@@ -39,6 +39,8 @@ type rebuildState struct {
 	addRefused bool
 	// lostAdds means that an unbuilt filter's key took adds before its journal began.
 	lostAdds bool
+	// folding is on if a rebuild has turned it on. It lasts as long as the journal.
+	folding Folding
 
 	member uint64 // that claimed the rebuild
 	job    string // that member's name for it
@@ -76,6 +78,7 @@ func (r *rebuildState) code(c *codec.Codec) {
 	if c.Section("journal-limit", r.memoryLimit != 0) {
 		codec.Int(c, &r.memoryLimit)
 	}
+	r.folding.Code(c, "journal-folding")
 	if !c.Decoding() {
 		return
 	}

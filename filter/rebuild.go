@@ -175,6 +175,9 @@ func (m *BeginRebuild) apply(tx *Tx) Result {
 	}
 	r := f.rebuild()
 	r.phase, r.began, r.addRefused = phaseStaging, tx.Index(), false
+	if m.Settings.Fold {
+		tx.foldRebuild(f)
+	}
 	if f.extras.rebuilt != nil {
 		f.extras.rebuilt.Job = ""
 	}
@@ -286,6 +289,7 @@ func (m *Install) apply(tx *Tx) Result {
 	rebuilt := m.Rebuilt
 	rebuilt.Time = tx.now
 	f.ensureExtras().rebuilt = &rebuilt
+	f.setFolding(tx.At(m.Rebuild.Key).successorFolding())
 	f.deadline, f.trusted, f.addedTo = tx.At(m.Rebuild.Key).deadline, !r.addRefused, r.journal.end > 0
 	tx.put(m.Rebuild.Key, f)
 	return Result{}

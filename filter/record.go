@@ -10,7 +10,7 @@ import (
 // record is all that is stored of a filter but its pages:
 //
 //	staged | key | kind | state | trusted | addedTo | deadline | version |
-//	extras? (rebuild? | load? | rebuilt?) | the body's state | the ids of its slabs
+//	extras? (rebuild? | load? | rebuilt? | folding?) | the body's state | the ids of its slabs
 type record struct {
 	*Filter
 	staged    bool // it has no name yet
@@ -22,6 +22,7 @@ func (e *extras) code(c *codec.Codec) {
 	codec.Optional(c, &e.rebuild, (*rebuildState).code)
 	codec.Optional(c, &e.load, (*load).code)
 	codec.Optional(c, &e.rebuilt, (*Rebuilt).code)
+	e.folding.Code(c, "folding")
 }
 
 func (r *record) code(c *codec.Codec) {

@@ -149,7 +149,7 @@ func (s script) mutation(index uint64) Mutation {
 		&Expire{Key: key, Millis: int64(s.below(100)), Relative: true}, &Persist{key},
 		&Trust{key}, &Distrust{key}, &DistrustAll{},
 		&ConfigureGuard{key, GuardConfig{MissingTTL: Unchanged, Lease: time.Duration(1 + s.below(9)), MaxLoads: Unchanged, Audit: Unchanged}},
-		&LoadHeader{key, settings.Kind, 1, header}, &LoadChunk{key, settings.Kind, 1, 0, chunk},
+		&LoadHeader{Key: key, Kind: settings.Kind, Dump: 1, Header: header}, &LoadChunk{key, settings.Kind, 1, 0, chunk},
 		&begin, &ClaimRebuild{BeginRebuild: begin, Member: 1, Job: "job"},
 		&TrimJournal{rebuild, 0}, &EndRebuild{rebuild},
 		&BeginSuccessor{rebuild, header}, &BeginSuccessor{rebuild, header}, &FillSuccessor{rebuild, 0, chunk},

@@ -16,6 +16,8 @@ type Settings struct {
 	BucketSize    int // cuckoo only
 	MaxIterations int // cuckoo only
 	Salt          uint64
+	// Fold makes the filter ignore letter case, accents and trailing spaces.
+	Fold bool
 
 	// shortFingerprints marks a cuckoo filter's settings that the first release
 	// logged without an error rate. They must replay with its 16-bit fingerprints.
@@ -31,6 +33,9 @@ func (s *Settings) code(c *codec.Codec) {
 	codec.Int(c, &s.BucketSize)
 	codec.Int(c, &s.MaxIterations)
 	c.Word(&s.Salt)
+	if c.Section("fold", s.Fold) && c.Decoding() {
+		s.Fold = true
+	}
 	if c.Decoding() {
 		s.setStoredErrorRate(rate)
 	}
@@ -55,10 +60,14 @@ func (s *Settings) setStoredErrorRate(rate float64) {
 
 // Settings are those that the filter was created with. A cuckoo filter that was
 // given no error rate has none here, so its successor gets the default fingerprints.
-func (f *Filter) Settings() Settings { return kinds[f.kind].settings(f) }
+func (f *Filter) Settings() Settings {
+	settings := kinds[f.kind].settings(f)
+	settings.Fold = f.folds()
+	return settings
+}
 
 // level is the lowest at which an entry may carry the settings. A section added to them raises it here.
-func (s *Settings) level() Level { return kinds[s.Kind].level }
+func (s *Settings) level() Level { return max(kinds[s.Kind].level, Folding{on: s.Fold}.level()) }
 
 func (s Settings) bloom() bloom.Config {
 	return bloom.Config{Capacity: s.Capacity, ErrorRate: s.ErrorRate, Expansion: s.Expansion, Salt: s.Salt}
@@ -79,5 +88,7 @@ func (s Settings) create(pool *slab.Pool) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Filter{body: body, kind: s.Kind}, nil
+	f := &Filter{body: body, kind: s.Kind}
+	f.setFolding(Folding{on: s.Fold})
+	return f, nil
 }

@@ -80,6 +80,7 @@ type Source struct {
 	spec     Spec
 	name     string
 	isExport bool
+	fold     func() error
 	read     func(context.Context, Spec, *stream.Stream) error
 }
 
@@ -177,6 +178,14 @@ func readMySQL(ctx context.Context, spec Spec, out *stream.Stream) error {
 	return sql.ReadMySQL(ctx, spec.sqlSpec(), out)
 }
 
+// WithFolder returns a source whose Read calls fold if the keys' column ignores letter case, accents
+// or trailing spaces. That comes before the first item, and before the wait for writes in flight.
+func (s *Source) WithFolder(fold func() error) *Source {
+	folding := *s
+	folding.fold = fold
+	return &folding
+}
+
 // String names the source. It holds no password.
 func (s *Source) String() string { return s.name }
 
@@ -197,6 +206,7 @@ func (s *Source) Read(ctx context.Context, sink func(items [][]byte) error, prog
 // ReadWithForms is Read for a sink that must know which items stand for one key.
 func (s *Source) ReadWithForms(ctx context.Context, sink stream.Sink, progress func(Progress)) (Summary, error) {
 	out := stream.New(ctx, sink, progress)
+	out.Folder = s.fold
 	err := s.read(ctx, s.spec, out)
 	if err == nil {
 		err = out.Flush()

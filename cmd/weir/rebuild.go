@@ -52,6 +52,7 @@ func sourceFlags() []cli.Flag {
 func newFilterFlags(hidden bool) []cli.Flag {
 	return []cli.Flag{
 		&cli.BoolFlag{Name: "cuckoo", Hidden: hidden, Usage: "make a new key a cuckoo filter"},
+		&cli.BoolFlag{Name: "fold", Hidden: hidden, Usage: "ignore letter case, accents and trailing spaces; SQL sources turn this on if their column does"},
 		&cli.FloatFlag{Name: "error", Hidden: hidden, Usage: "false-positive `RATE`", DefaultText: "the old filter's"},
 		&cli.Uint64Flag{Name: "capacity", Hidden: hidden, Usage: "make room for at least `N` items", DefaultText: "a quarter more than arrive"},
 		&cli.BoolFlag{Name: "force", Hidden: hidden, Usage: "accept a source that is empty, has under half the old filter's items, or looks like the wrong column"},

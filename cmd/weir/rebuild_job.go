@@ -35,6 +35,9 @@ func newRemoteJob(client *redis.Client, cmd *cli.Command) *remoteJob {
 			j.options = append(j.options, option, cmd.Value(option))
 		}
 	}
+	if cmd.Bool("fold") {
+		j.options = append(j.options, "FOLD")
+	}
 	return j
 }
 
@@ -85,6 +88,8 @@ func (j *remoteJob) Add(ctx context.Context, offset uint64, items [][]byte) (err
 	}
 	return j.upload.send(ctx, offset, items)
 }
+
+func (j *remoteJob) Fold(ctx context.Context) error { return j.do(ctx, "FOLD", j.name) }
 
 func (j *remoteJob) KeepAlive(ctx context.Context) error { return j.do(ctx, "KEEPALIVE", j.name) }
 

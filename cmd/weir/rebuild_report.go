@@ -83,6 +83,9 @@ func (j *remoteJob) summarize(ctx context.Context, read source.Summary, took tim
 	if rate, err := redis.NewCmdResult(status["error-rate"], statusErr).Float64(); err == nil {
 		facts = append(facts, fmt.Sprintf("error rate %.3g", rate))
 	}
+	if status["fold"] == int64(1) {
+		facts = append(facts, "folded")
+	}
 	text := fmt.Sprintf("rebuilt %q: %s, in %v", j.key, strings.Join(facts, ", "), took.Round(time.Millisecond))
 	if missed := replyAs[int64](status["last-missed"]); missed > 0 {
 		text += "\nitems that the old filter lacked: " + humanize.Comma(missed)

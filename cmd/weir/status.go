@@ -44,6 +44,7 @@ type statusRow struct {
 	Name               string     `json:"name"`
 	NameBytes          []byte     `json:"name_base64,omitempty"` // if JSON cannot hold the name
 	Kind               string     `json:"kind"`
+	Fold               bool       `json:"fold"`
 	Items              int64      `json:"items"`
 	Capacity           int64      `json:"capacity"`
 	InitialCapacity    int64      `json:"initial_capacity"`
@@ -138,7 +139,7 @@ func newStatusRow(db int, fields map[any]any) *statusRow {
 	row := &statusRow{
 		DB: db, key: text("name"), Name: text("name"), Kind: text("kind"), Items: number("items"), Capacity: number("capacity"),
 		InitialCapacity: number("initial_capacity"), Memory: number("memory"), Lookups: number("lookups"), Rejected: number("rejected"),
-		EstimatedErrorRate: replyAs[float64](fields["estimated_error_rate"]), Flags: []string{},
+		EstimatedErrorRate: replyAs[float64](fields["estimated_error_rate"]), Flags: []string{}, Fold: replyAs[bool](fields["fold"]),
 		Rebuilding: replyAs[bool](fields["rebuilding"]), RebuildItems: number("rebuild_items"), RebuildError: text("rebuild_error"),
 	}
 	if !utf8.ValidString(row.key) {

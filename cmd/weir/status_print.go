@@ -79,7 +79,10 @@ func printStatusTable(out io.Writer, rows []*statusRow) error {
 }
 
 func (row *statusRow) cells() []string {
-	rebuild, flags := "never", "-"
+	kind, rebuild, flags := row.Kind, "never", "-"
+	if row.Fold {
+		kind += ",fold"
+	}
 	if row.LastRebuild != nil {
 		rebuild = humanize.Time(*row.LastRebuild)
 	}
@@ -90,7 +93,7 @@ func (row *statusRow) cells() []string {
 		flags = strings.Join(row.Flags, ",")
 	}
 	return []string{
-		strconv.Itoa(row.DB), row.shortName(), row.Kind, humanize.Comma(row.Items), humanize.Comma(row.Capacity),
+		strconv.Itoa(row.DB), row.shortName(), kind, humanize.Comma(row.Items), humanize.Comma(row.Capacity),
 		humanize.IBytes(uint64(row.Memory)), asPercent(row.ErrorRate), asPercent(&row.EstimatedErrorRate), asPercent(row.RejectedShare),
 		rebuild, flags,
 	}

@@ -87,7 +87,7 @@ func (cs *Cursors) header(v filter.View, f *filter.Filter, at place, own *Cursor
 	if err := cs.begin(cursor); err != nil {
 		return err
 	}
-	*own, part.payload = cursor, f.DumpHeader()
+	*own, part.payload, part.folding = cursor, f.DumpHeader(), f.Folding()
 	return nil
 }
 

@@ -13,7 +13,7 @@ import (
 
 // Each reply of a native filter's dump is one frame:
 //
-//	magic | version | kind | dump id | position | payload | CRC-32 of all before it
+//	magic | version | kind | dump id | position | payload | folding? | CRC-32 of all before it
 //
 // Read as RedisBloom's header, the magic is an impossible number of layers.
 const (
@@ -29,6 +29,7 @@ type frame struct {
 	// position is 0 for the header, and otherwise one more than the payload's offset.
 	position uint64
 	payload  []byte
+	folding  filter.Folding // in the header
 }
 
 func (f *frame) code(c *codec.Codec) {
@@ -36,6 +37,7 @@ func (f *frame) code(c *codec.Codec) {
 	c.Word(&f.id)
 	codec.Int(c, &f.position)
 	c.Bytes(&f.payload)
+	f.folding.Code(c, "dump-folding")
 }
 
 func (f *frame) encode() []byte {
@@ -70,7 +72,7 @@ func Load(key filter.Key, kind filter.Kind, data []byte) (filter.Mutation, error
 	case part.kind != kind:
 		return nil, fmt.Errorf("the chunk is from the dump of a %s filter", part.kind)
 	case part.position == 0:
-		return &filter.LoadHeader{Key: key, Kind: kind, Dump: part.id, Header: part.payload}, nil
+		return &filter.LoadHeader{Key: key, Kind: kind, Dump: part.id, Header: part.payload, Folding: part.folding}, nil
 	default:
 		return &filter.LoadChunk{Key: key, Kind: kind, Dump: part.id, Offset: part.position - 1, Bytes: part.payload}, nil
 	}

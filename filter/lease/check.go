@@ -30,6 +30,8 @@ type Caller struct {
 	Index uint64
 	// IgnoreMarks makes Check drop a mark and lease its item. It is for a caller that may not have heard of every add.
 	IgnoreMarks bool
+	// Folds means that an add of an item may create its row in any spelling. It may turn true only with a Replaced.
+	Folds bool
 }
 
 // Check sets a verdict for each item. Passed says which of them a trusted
@@ -82,6 +84,7 @@ type claim struct {
 // newClaim opens the caller's guard.
 func (t *Table) newClaim(c *Caller, now time.Duration) claim {
 	g := t.open(c.DB, c.Key)
+	g.folds = c.Folds
 	config := c.Config(g.key)
 	return claim{
 		guard: g, token: c.Token, holder: t.holders[name{g, string(c.Token)}],

@@ -1,8 +1,6 @@
 package lease
 
 import (
-	"hash/maphash"
-
 	"github.com/weir/weir/filter"
 )
 
@@ -19,7 +17,7 @@ const offerSlots = 1 << 15
 // Nothing would clear that mark. So a lease is void from its grant unless every
 // row that was offered under its item is known to be visible.
 type followed struct {
-	// offered holds, by an item's hash, the index of the last entry that offered such an item.
+	// offered holds, by the hash of an item's fold, the index of the last entry that offered it in any spelling.
 	offered [offerSlots]uint64
 	// floor is the last index at which any item may have been offered.
 	floor uint64
@@ -60,7 +58,7 @@ func (t *Table) SetVisible(key filter.Key, index uint64) {
 }
 
 func (t *Table) lastOffer(f *followed, item []byte) *uint64 {
-	return &f.offered[maphash.Bytes(t.seed, item)%offerSlots]
+	return &f.offered[t.foldedHash(item)%offerSlots]
 }
 
 func (t *Table) noteOffers(key filter.Key, items [][]byte, index uint64) {

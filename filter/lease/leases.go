@@ -1,6 +1,10 @@
 package lease
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+
+	"github.com/weir/weir/internal/fold"
+)
 
 // holder is a token that has leases on a key.
 type holder struct {
@@ -16,7 +20,7 @@ type holder struct {
 func holderCost(g *guard, tokenSize int) int { return g.size() + holderSize + tokenSize }
 
 func (t *Table) grant(c *claim, item []byte) Verdict {
-	g, cost := c.guard, leaseSize+textSize(item)
+	g, cost := c.guard, leaseSize+textSize(item)+c.guard.likenessCost()
 	if c.holder == nil {
 		cost += holderCost(g, textSize(c.token))
 	}
@@ -29,9 +33,11 @@ func (t *Table) grant(c *claim, item []byte) Verdict {
 	}
 	c.holder.leases++
 	t.chargeLeases(g, cost)
+	// No add could be matched to the mark of an item that matches anything.
+	void := c.holder.late && c.holder.epoch != g.epoch || t.mayBeInvisible(g.key, item) || g.folds && fold.MatchesAnything(item)
 	t.insert(&entry{
 		name: name{g, string(item)}, deadline: c.deadline, holder: c.holder,
-		void: c.holder.late && c.holder.epoch != g.epoch || t.mayBeInvisible(g.key, item), passed: c.passed, audit: c.audit,
+		void: void, passed: c.passed, audit: c.audit,
 	}, &g.leases)
 	return Load
 }
@@ -49,7 +55,7 @@ func (t *Table) newHolder(token name) *holder {
 func (t *Table) release(e *entry) {
 	g, h := e.guard, e.holder
 	t.remove(e, &g.leases)
-	t.chargeLeases(g, -leaseSize-textSize(e.text))
+	t.chargeLeases(g, -leaseSize-textSize(e.text)-e.likenessCost())
 	h.leases--
 	if h.leases == 0 {
 		delete(t.holders, h.name)

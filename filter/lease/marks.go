@@ -10,7 +10,7 @@ import (
 // mark records that the database lacks an item. A key's first mark is also charged
 // for the key's own record, which cannot be forgotten while it has marks.
 func (t *Table) mark(item name, deadline time.Duration) {
-	g, cost := item.guard, markSize+textSize(item.text)
+	g, cost := item.guard, markSize+textSize(item.text)+item.guard.likenessCost()
 	if g.marks.len == 0 {
 		cost += g.size()
 		t.fullest.add(g)
@@ -22,7 +22,7 @@ func (t *Table) mark(item name, deadline time.Duration) {
 func (t *Table) unmark(e *entry) {
 	g := e.guard
 	t.remove(e, &g.marks)
-	t.chargeMarks(g, -markSize-textSize(e.text))
+	t.chargeMarks(g, -markSize-textSize(e.text)-e.likenessCost())
 	if g.marks.len == 0 {
 		t.chargeMarks(g, -g.size())
 		t.fullest.remove(g)
@@ -64,15 +64,22 @@ func (t *Table) Offered(key filter.Key, items [][]byte, index uint64) {
 	t.noteOffers(key, items, index)
 	t.change(key, func(g *guard) {
 		for i := 0; i < len(items) && g.marks.len+g.leases.len > 0; i++ {
-			switch e := t.entries[name{g, string(items[i])}]; {
-			case e == nil:
-			case e.holder == nil:
-				t.unmark(e)
-			default:
-				e.void = true
+			if e := t.entries[name{g, string(items[i])}]; e != nil {
+				t.offer(e)
+			}
+			if g.folds {
+				t.offerAlike(g, items[i])
 			}
 		}
 	})
+}
+
+func (t *Table) offer(e *entry) {
+	if e.holder == nil {
+		t.unmark(e)
+	} else {
+		e.void = true
+	}
 }
 
 // Replaced does as Offered for every item, and starts the false-positive rate afresh.

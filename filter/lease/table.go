@@ -63,6 +63,7 @@ type Table struct {
 	// All keys share these two. A map never shrinks, so one for each key would escape the limits.
 	entries map[name]*entry
 	holders map[name]*holder
+	alike   map[likeness]*list[entry] // for keys that fold
 
 	idle       list[guard]   // with no entries, least recently used first
 	fullest    queue[*guard] // with marks
@@ -86,6 +87,7 @@ type guard struct {
 	epoch   uint64
 	counts  Counts
 	sampler sampler
+	folds   bool // as of the last Check
 
 	marks, leases         list[entry] // oldest first
 	markBytes, leaseBytes int
@@ -105,6 +107,7 @@ type entry struct {
 	link     link[entry]
 	slot
 
+	alike  *alikeLink // if its key folds
 	holder *holder
 	ended  chan struct{} // made for the first waiter
 	void   bool          // its item may have been created since it was granted
@@ -119,7 +122,7 @@ func New(limits Limits, clock func() time.Time) *Table {
 	return &Table{
 		limits: limits, clock: clock, start: clock(), seed: maphash.MakeSeed(),
 		guards: map[filter.Key]*guard{}, entries: map[name]*entry{}, holders: map[name]*holder{},
-		followed: map[filter.Key]*followed{},
+		followed: map[filter.Key]*followed{}, alike: map[likeness]*list[entry]{},
 	}
 }
 
@@ -175,10 +178,14 @@ func (t *Table) insert(e *entry, into *list[entry]) {
 	t.entries[e.name] = e
 	into.push(&e.link, e)
 	t.expiring.add(e)
+	if e.guard.folds {
+		t.listAlike(e)
+	}
 }
 
 func (t *Table) remove(e *entry, from *list[entry]) {
 	delete(t.entries, e.name)
 	from.remove(&e.link)
 	t.expiring.remove(e)
+	t.unlistAlike(e)
 }

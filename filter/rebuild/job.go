@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/fold"
 	"github.com/weir/weir/internal/murmur"
 )
 
@@ -41,11 +42,12 @@ type job struct {
 	err      error // set before done closes
 
 	mu        sync.Mutex
-	source    spool     // the job's own goroutine takes it over once accepted
-	requested time.Time // when the latest request came
-	refusal   error     // of the latest Commit
-	lacked    lacked    // taken over with the source
-	forms     uint64    // how many of the source's items are further forms of a key
+	source    spool       // the job's own goroutine takes it over once accepted
+	folding   *fold.Batch // makes the source's keys, if the new filter folds
+	requested time.Time   // when the latest request came
+	refusal   error       // of the latest Commit
+	lacked    lacked      // taken over with the source
+	forms     uint64      // how many of the source's items are further forms of a key
 
 	carried        spool  // the journal's adds so far
 	trimmed        uint64 // how many of those the journal has been told to free
@@ -69,6 +71,9 @@ func (js *Jobs) begin(id ID, options Options, defaults filter.Settings) (*job, e
 		result = tx.Next()
 		if result.Err == nil {
 			f := tx.At(id.Key)
+			if f.WillFold() {
+				j.folding = new(fold.Batch)
+			}
 			last, isRebuilt := f.Rebuilt()
 			j.oldUnbuilt, j.oldItems = f.State() == filter.Unbuilt, f.Count()
 			j.oldBlank, j.oldSource, j.oldErrorRate = j.oldUnbuilt && !isRebuilt, last.Source, f.EstimatedErrorRate()
@@ -161,13 +166,34 @@ func (j *job) add(offset uint64, items [][]byte) (received uint64, err error) {
 	return received, err
 }
 
+func (j *job) startFolding() error {
+	switch {
+	case j.folding != nil:
+		return nil
+	case j.received.Load() > 0 || j.committing():
+		return fmt.Errorf("job %q can begin to fold only before its first item", j.Name)
+	}
+	if _, err := j.do(&filter.FoldRebuild{Rebuild: j.rebuild}); err != nil {
+		return err
+	}
+	j.folding = new(fold.Batch)
+	return nil
+}
+
+func (j *job) keysOf(items [][]byte) [][]byte {
+	if j.folding == nil {
+		return items
+	}
+	return j.folding.Keys(items)
+}
+
 // spoolItems appends the items that are new. The others must be those that came
 // before, or they are from a second run that reuses the name of one that died.
 func (j *job) spoolItems(offset uint64, items [][]byte) error {
 	var buffer, earlier [512]murmur.Hash
 	for chunk := range slices.Chunk(items, len(buffer)) {
 		hashes := buffer[:len(chunk)]
-		murmur.SumAll(hashes, chunk)
+		murmur.SumAll(hashes, j.keysOf(chunk))
 		repeated := min(uint64(len(chunk)), j.source.len()-offset)
 		if err := j.source.read(earlier[:repeated], offset); err != nil {
 			return err

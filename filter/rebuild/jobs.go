@@ -61,15 +61,18 @@ type ID struct {
 type Options struct {
 	ErrorRate float64
 	Capacity  uint64
+	// Fold turns folding on. A filter that folds goes on folding without it.
+	Fold bool
 	// UnlessSince makes the members of a group agree that a rebuild is due. See [filter.ClaimRebuild].
 	UnlessSince int64
 	// Source is a digest of what the job reads, as "place/selection". It may be empty.
 	Source string
 }
 
-// Apply returns settings with the error rate asked for. The capacity waits for the items.
+// Apply returns settings with the error rate and the folding asked for. The capacity waits for the items.
 func (o Options) Apply(settings filter.Settings) filter.Settings {
 	settings.ErrorRate = cmp.Or(o.ErrorRate, settings.ErrorRate)
+	settings.Fold = settings.Fold || o.Fold
 	return settings
 }
 
@@ -145,6 +148,15 @@ func (js *Jobs) Begin(id ID, options Options, defaults filter.Settings) error {
 	js.running[id.Key] = j
 	js.workers.Go(j.run)
 	return nil
+}
+
+// Fold turns folding on in a job that has no items yet. It is for a source that learns how its keys compare only once it is read.
+func (js *Jobs) Fold(id ID) error {
+	j, err := js.find(id)
+	if err != nil {
+		return err
+	}
+	return j.request(j.startFolding)
 }
 
 // Add takes the source's items from offset on, and returns how many have

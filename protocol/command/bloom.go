@@ -10,8 +10,8 @@ import (
 
 func bloomCommands() []*Command {
 	return []*Command{{
-		Usage:   "BF.RESERVE key error-rate capacity [EXPANSION expansion] [NONSCALING]",
-		Summary: "Creates a Bloom filter. Each new layer holds `expansion` times as much as the last.",
+		Usage:   "BF.RESERVE key error-rate capacity [EXPANSION expansion] [NONSCALING] [FOLD]",
+		Summary: "Creates a Bloom filter. Each new layer holds `expansion` times as much as the last. With `FOLD` it ignores letter case, accents and trailing spaces.",
 		Write:   planBloomReserve, Reply: replyOK,
 	}, {
 		Usage:   "BF.ADD key item",
@@ -22,7 +22,7 @@ func bloomCommands() []*Command {
 		Summary: "Adds items. The reply ends with an error at the first one refused.",
 		Write:   planAdd(filter.Bloom, false), Reply: replyBloomAdds,
 	}, {
-		Usage:   "BF.INSERT key [CAPACITY capacity] [ERROR error-rate] [EXPANSION expansion] [NOCREATE] [NONSCALING] ITEMS item...",
+		Usage:   "BF.INSERT key [CAPACITY capacity] [ERROR error-rate] [EXPANSION expansion] [NOCREATE] [NONSCALING] [FOLD] ITEMS item...",
 		Summary: "Adds items, creating the filter with the given options if need be.",
 		Write:   planBloomInsert, Reply: replyBloomAdds,
 	}, {
@@ -46,8 +46,8 @@ func bloomCommands() []*Command {
 		Summary: "Counts the adds that answered 1.",
 		Read:    bloomCard,
 	}, {
-		Usage:   "BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR]",
-		Summary: "Describes a Bloom filter, or gives one field. The error rate is given only when asked for.",
+		Usage:   "BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR|FOLD]",
+		Summary: "Describes a Bloom filter, or gives one field. `ERROR` and `FOLD` are given only when asked for.",
 		Read:    describe(filter.Bloom, bloomInfo),
 	}, {
 		Usage:   "BF.DEBUG key",
@@ -68,6 +68,8 @@ func planBloomReserve(s *Session, args [][]byte) (filter.Mutation, error) {
 		switch {
 		case rest.Flag("nonscaling"):
 			nonScaling = true
+		case rest.Flag("fold"):
+			m.Settings.Fold = true
 		case rest.Valued("expansion", &expansion):
 			err = ParseIn(&m.Settings.Expansion, expansion, expansions, "ERR bad expansion", "ERR expansion must be in the range %s")
 		case rest.Flag("expansion"):
@@ -137,7 +139,7 @@ func bloomInfo(s *Session, f *filter.Filter, args [][]byte) error {
 	if settings.Expansion != 0 {
 		expansion = settings.Expansion
 	}
-	selectors := []string{"capacity", "size", "filters", "items", "expansion", "error"}
+	selectors := []string{"capacity", "size", "filters", "items", "expansion", "error", "fold"}
 	fields := []resp.Field{
 		{Name: "Capacity", Value: f.Capacity()},
 		{Name: "Size", Value: f.Memory()},
@@ -145,9 +147,10 @@ func bloomInfo(s *Session, f *filter.Filter, args [][]byte) error {
 		{Name: "Number of items inserted", Value: f.Count()},
 		{Name: "Expansion rate", Value: expansion},
 		{Name: "Error rate", Value: settings.ErrorRate},
+		{Name: "Fold", Value: settings.Fold},
 	}
 	if len(args) == 2 {
-		s.writeInfo(fields[:len(fields)-1]...) // some clients reject a field that they do not know
+		s.writeInfo(fields[:len(fields)-2]...) // some clients reject a field that they do not know
 		return nil
 	}
 	switch i := slices.IndexFunc(selectors, func(selector string) bool { return Is(args[2], selector) }); {

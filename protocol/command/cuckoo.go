@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/weir/weir/cuckoo"
 	"github.com/weir/weir/filter"
@@ -12,8 +13,8 @@ import (
 
 func cuckooCommands() []*Command {
 	return []*Command{{
-		Usage:   "CF.RESERVE key capacity [ERROR error-rate] [BUCKETSIZE size] [MAXITERATIONS iterations] [EXPANSION expansion]",
-		Summary: "Creates a cuckoo filter, with 32-bit fingerprints unless an error rate asks for less memory. With `EXPANSION 0` it never grows.",
+		Usage:   "CF.RESERVE key capacity [ERROR error-rate] [BUCKETSIZE size] [MAXITERATIONS iterations] [EXPANSION expansion] [FOLD]",
+		Summary: "Creates a cuckoo filter, with 32-bit fingerprints unless an error rate asks for less memory. With `EXPANSION 0` it never grows. `FOLD` is as in `BF.RESERVE`.",
 		Write:   planCuckooReserve, Reply: replyOK,
 	}, {
 		Usage:   "CF.ADD key item",
@@ -24,11 +25,11 @@ func cuckooCommands() []*Command {
 		Summary: "Stores an item unless it looks present. After an answer of 0 there is no copy to delete.",
 		Flags:   PerItem, Write: planAdd(filter.Cuckoo, true), Reply: replyEach,
 	}, {
-		Usage:   "CF.INSERT key [CAPACITY capacity] [NOCREATE] ITEMS item...",
+		Usage:   "CF.INSERT key [CAPACITY capacity] [NOCREATE] [FOLD] ITEMS item...",
 		Summary: "Stores a copy of each item. Answers -1 (false in RESP3) for one that did not fit.",
 		Write:   planCuckooInsert(false), Reply: replyCuckooInsert(false),
 	}, {
-		Usage:   "CF.INSERTNX key [CAPACITY capacity] [NOCREATE] ITEMS item...",
+		Usage:   "CF.INSERTNX key [CAPACITY capacity] [NOCREATE] [FOLD] ITEMS item...",
 		Summary: "Stores each item that does not look present. Answers -1 for one that did not fit.",
 		Write:   planCuckooInsert(true), Reply: replyCuckooInsert(true),
 	}, {
@@ -78,7 +79,8 @@ func cuckooCommands() []*Command {
 }
 
 func planCuckooReserve(s *Session, args [][]byte) (filter.Mutation, error) {
-	if len(args)%2 == 0 {
+	isFold := func(arg []byte) bool { return Is(arg, "fold") }
+	if len(args)%2 == 0 && !slices.ContainsFunc(args[3:], isFold) { // every other option has a value
 		return nil, errWrongArity
 	}
 	m := &filter.Create{Key: s.Key(args[1]), Settings: s.env.NewSettings(filter.Cuckoo)}
@@ -89,6 +91,8 @@ func planCuckooReserve(s *Session, args [][]byte) (filter.Mutation, error) {
 	var err error
 	for rest := Words(args[3:]); err == nil && len(rest) > 0; {
 		switch value := []byte(nil); {
+		case rest.Flag("fold"):
+			m.Settings.Fold = true
 		case rest.Valued("error", &value):
 			err = parseErrorRate(&m.Settings.ErrorRate, value, errBadRate, errRateRange)
 		case rest.Valued("bucketsize", &value):

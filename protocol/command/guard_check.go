@@ -17,6 +17,7 @@ func guardCheck(s *Session, v filter.View, args [][]byte) error {
 	}
 	caller := lease.Caller{DB: s.DB, Key: args[1], Token: args[2], Config: v.GuardConfig, Index: v.Index()}
 	f, items := v.Get(s.DB, args[1]), args[3:]
+	caller.Folds = f.WillFold()
 	var passed []bool // nil unless the filter is to be believed
 	if f.Trusted() {
 		passed = s.scratch(len(items))

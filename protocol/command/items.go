@@ -51,6 +51,8 @@ func parseInsert(add *filter.Add, rest Words, option func(*Words) error) error {
 	for !rest.Flag("items") {
 		if rest.Flag("nocreate") {
 			add.NoCreate = true
+		} else if rest.Flag("fold") {
+			add.Settings.Fold = true
 		} else if len(rest) < 2 {
 			return errWrongArity
 		} else if err := option(&rest); err != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 func rebuildCommands() []*Command {
-	const synopsis = ".REBUILD key <BEGIN job [ERROR error-rate] [CAPACITY capacity] [SOURCE digest]|ADD job offset item...|" +
+	const synopsis = ".REBUILD key <BEGIN job [ERROR error-rate] [CAPACITY capacity] [FOLD] [SOURCE digest]|FOLD job|ADD job offset item...|" +
 		"COMMIT job count [FORCE] [FORMS count]|ABORT job [REASON text]|KEEPALIVE job|STATUS|RUN>"
 	bloom := &Command{
 		Usage:   "BF" + synopsis,
@@ -36,7 +36,8 @@ type rebuildAction struct {
 func rebuilding(cmd *Command, kind filter.Kind) func(*Session, [][]byte) error {
 	actions := []rebuildAction{
 		{"add", 6, math.MaxInt, Writer, addToRebuild},
-		{"begin", 4, 10, Writer, beginRebuild},
+		{"begin", 4, 11, Writer, beginRebuild},
+		{"fold", 4, 4, Writer, foldRebuild},
 		{"commit", 5, 8, Writer, commitRebuild},
 		{"abort", 4, 6, Writer, abortRebuild},
 		{"keepalive", 4, 4, Writer, keepRebuildAlive},
@@ -47,7 +48,7 @@ func rebuilding(cmd *Command, kind filter.Kind) func(*Session, [][]byte) error {
 		i := slices.IndexFunc(actions, func(action rebuildAction) bool { return Is(args[2], action.name) })
 		switch {
 		case i < 0:
-			return Errorf("ERR unknown subcommand '%.128s'. Try BEGIN, ADD, COMMIT, ABORT, KEEPALIVE, STATUS or RUN.", args[2])
+			return Errorf("ERR unknown subcommand '%.128s'. Try BEGIN, FOLD, ADD, COMMIT, ABORT, KEEPALIVE, STATUS or RUN.", args[2])
 		case len(args) < actions[i].leastWords || len(args) > actions[i].mostWords:
 			return errArity(cmd.Name + "|" + actions[i].name)
 		case s.Role < actions[i].needs:
@@ -75,6 +76,8 @@ func beginRebuild(s *Session, id rebuild.ID, rest Words) (err error) {
 			err = parseErrorRate(&asked.ErrorRate, value, errBadRate, errRateRange)
 		case rest.Valued("capacity", &value):
 			err = ParseIn(&asked.Capacity, value, bloomCapacities, "ERR bad capacity", "ERR capacity must be in the range %s")
+		case rest.Flag("fold"):
+			asked.Fold = true
 		case rest.Valued("source", &value):
 			asked.Source = string(value)
 		default:
@@ -86,6 +89,11 @@ func beginRebuild(s *Session, id rebuild.ID, rest Words) (err error) {
 	}
 	s.Connection.Flush()
 	return s.OKUnless(s.env.Rebuilds.Begin(id, asked, s.env.NewSettings(id.Kind)))
+}
+
+func foldRebuild(s *Session, id rebuild.ID, _ Words) error {
+	s.Connection.Flush()
+	return s.OKUnless(s.env.Rebuilds.Fold(id))
 }
 
 func parseItemCount(arg []byte) (n uint64, err error) {
@@ -159,11 +167,14 @@ func rebuildStatus(s *Session, id rebuild.ID, _ Words) error {
 	if status.Running {
 		elapsed = time.Since(status.Began).Milliseconds()
 	}
-	state, errorRate, addedTo, last := "missing", 0.0, 0, filter.Rebuilt{}
+	state, errorRate, addedTo, folds, last := "missing", 0.0, 0, 0, filter.Rebuilt{}
 	s.env.Keyspace.Read(func(v filter.View) {
 		if f := v.At(id.Key); f != nil {
 			state, errorRate = f.State().String(), cmp.Or(f.Settings().ErrorRate, f.EstimatedErrorRate())
 			last, _ = f.Rebuilt()
+			if f.Settings().Fold {
+				folds = 1
+			}
 			if f.MayOutdateExports() {
 				addedTo = 1
 			}
@@ -183,6 +194,7 @@ func rebuildStatus(s *Session, id rebuild.ID, _ Words) error {
 		resp.Field{Name: "last-duration-ms", Value: last.Millis},
 		resp.Field{Name: "last-error", Value: status.LastError},
 		resp.Field{Name: "last-missed", Value: last.Missed},
+		resp.Field{Name: "fold", Value: folds},
 	)
 	return nil
 }

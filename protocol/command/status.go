@@ -183,6 +183,7 @@ func (s *Session) writeFilterStatus(f FilterStatus) {
 		resp.Field{Name: "rebuilding", Value: f.Job.Running},
 		resp.Field{Name: "rebuild_items", Value: f.Job.Items},
 		resp.Field{Name: "rebuild_error", Value: f.Job.LastError},
+		resp.Field{Name: "fold", Value: f.Settings.Fold},
 		resp.Field{Name: "problems", Value: func() { s.Out.Strings(problems...) }},
 	)
 }

@@ -46,6 +46,7 @@ type declaration struct {
 	Kind     string
 	Error    *float64
 	Capacity int64
+	Fold     bool
 	Force    bool
 	Every    duration
 	Cron     string
@@ -130,7 +131,7 @@ func (d declaration) filter(env environment, secrets []string) (Filter, error) {
 	case d.Error != nil:
 		f.Options.ErrorRate = *d.Error
 	}
-	f.Options.Capacity = uint64(d.Capacity)
+	f.Options.Capacity, f.Options.Fold = uint64(d.Capacity), d.Fold
 	_, sizeErr := filter.Settings{Kind: kind, Capacity: max(f.Options.Capacity, 1), ErrorRate: cmp.Or(f.Options.ErrorRate, 0.01)}.Size()
 	var scheduleErr, sourceErr error
 	f.Schedule, scheduleErr = d.schedule()

@@ -56,7 +56,9 @@ func (s *Scheduler) missingFilters(filters []Filter) (mutations []filter.Mutatio
 		var missing bool
 		s.Keyspace.Read(func(v filter.View) { missing = v.At(f.Key) == nil })
 		if missing {
-			mutations = append(mutations, &filter.BeginRebuild{Key: f.Key, Settings: s.declaration(f).Settings, DeclareOnly: true})
+			settings := s.declaration(f).Settings
+			settings.Fold = false // the key must answer "maybe" even though its rebuild will be refused
+			mutations = append(mutations, &filter.BeginRebuild{Key: f.Key, Settings: settings, DeclareOnly: true})
 		}
 	}
 	return mutations

@@ -55,6 +55,8 @@ func (j localJob) Add(_ context.Context, offset uint64, items [][]byte) error {
 	return err
 }
 
+func (j localJob) Fold(context.Context) error { return j.Jobs.Fold(j.id) }
+
 func (j localJob) KeepAlive(ctx context.Context) error { return j.Add(ctx, 0, nil) }
 
 func (j localJob) Commit(_ context.Context, read source.Summary) error {

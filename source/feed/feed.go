@@ -29,6 +29,8 @@ type Job interface {
 	// Begin is given the source's digest.
 	Begin(ctx context.Context, digest string) error
 	Inspect(context.Context) (Filter, error)
+	// Fold makes the new filter fold. It comes before any Add.
+	Fold(context.Context) error
 	// Add need not have delivered the items when it returns, but must have copied them.
 	Add(ctx context.Context, offset uint64, items [][]byte) error
 	KeepAlive(context.Context) error
@@ -89,6 +91,7 @@ func read(ctx context.Context, job Job, from *source.Source, progress func(sourc
 	defer keeper.Wait()
 	defer cancel(nil)
 	var sent uint64
+	from = from.WithFolder(func() error { return job.Fold(ctx) })
 	return from.Read(ctx, func(items [][]byte) error {
 		offset := sent
 		sent += uint64(len(items))

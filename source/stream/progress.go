@@ -24,6 +24,7 @@ type Summary struct {
 	Items      int64         // delivered to the sink, repeats and ExtraForms included
 	ExtraForms int64         // further readings of a value, such as a key without its spaces
 	Nulls      int64         // NULLs, JSON nulls and empty cells skipped
+	Folds      bool          // the column takes several spellings for one key
 	Waited     time.Duration // spent settling and waiting for transactions
 }
 

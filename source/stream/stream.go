@@ -9,6 +9,7 @@ package stream
 import (
 	"bytes"
 	"context"
+	"fmt"
 )
 
 const (
@@ -29,6 +30,8 @@ type Stream struct {
 	forms  []int
 	buffer []byte // holds the items' bytes
 
+	Folder func() error // called by Fold, if not nil
+
 	Progress Progress
 	Summary  Summary
 	Err      error // why the sink takes no more items; readers check it between rows
@@ -41,6 +44,19 @@ func New(ctx context.Context, sink Sink, listener func(Progress)) *Stream {
 		items:  make([][]byte, 0, batchItems),
 		buffer: make([]byte, 0, 2*batchBytes),
 	}
+}
+
+// Fold says that the source takes several spellings for one key. It must come before the first item.
+func (s *Stream) Fold() error {
+	isNews := !s.Summary.Folds
+	s.Summary.Folds = true
+	if !isNews || s.Folder == nil {
+		return nil
+	}
+	if err := s.Folder(); err != nil {
+		return fmt.Errorf("the column ignores letter case, accents or trailing spaces, but the filter cannot be made to FOLD: %w", err)
+	}
+	return nil
 }
 
 // Add copies an item into the batch.
