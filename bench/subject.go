@@ -31,6 +31,7 @@ type filter struct {
 	keys        uint64  // if set, the items are spread over this many filters
 	lengths     []int   // of the items; by default 16
 	errorRate   float64 // by default 1%
+	folds       bool    // it is reserved with FOLD, which only weir has
 	imported    bool    // weir gets it from RedisBloom's dump
 }
 
@@ -125,6 +126,9 @@ func (s *subject) fill(ctx context.Context, f filter, upTo uint64) error {
 		reserve := []any{"BF.RESERVE", f.key, cmp.Or(f.errorRate, errorRate), f.items}
 		if f.family == "CF" {
 			reserve = []any{"CF.RESERVE", f.key, f.items}
+		}
+		if f.folds {
+			reserve = append(reserve, "FOLD")
 		}
 		if err := s.Do(ctx, reserve...).Err(); err != nil {
 			return err

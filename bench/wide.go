@@ -52,7 +52,7 @@ func (p plan) wideRows() (rows []*row) {
 	}
 	// RedisBloom refuses to grow such a filter much further.
 	grown := filter{family: "CF", key: "growncuckoo", items: p.size(20e3)}
-	return slices.Concat(rows, []*row{lookupRow("CF.MEXISTS", batches, grown, target{}, notBehind)}, p.clientRows(), p.guardRows(), p.toolRows())
+	return slices.Concat(rows, []*row{lookupRow("CF.MEXISTS", batches, grown, target{}, notBehind)}, p.foldRows(), p.clientRows(), p.guardRows(), p.toolRows())
 }
 
 // complete fills in a variant's filter.
@@ -83,6 +83,17 @@ func (p plan) variantRows(v variant) (rows []*row) {
 		})
 	}
 	return rows
+}
+
+func (p plan) foldRows() []*row {
+	if p.otherWeir != "" { // it may not know FOLD
+		return nil
+	}
+	plain, folding := complete(filter{}, p.size(1e6)), complete(filter{key: "folding", folds: true}, p.size(1e6))
+	return []*row{{
+		name: fmt.Sprintf("`FOLD`: `BF.MEXISTS`%s, %s", batches, folding),
+		work: lookups{"BF.MEXISTS", batches, folding}, reference: lookups{"BF.MEXISTS", batches, plain}, against: "weir without `FOLD`",
+	}}
 }
 
 func (p plan) clientRows() []*row {

@@ -61,8 +61,12 @@ func verify(ctx context.Context, target *remoteFilter, from *source.Source, chec
 		return err
 	}
 	add := func(items [][]byte, forms []int) error { return check.add(ctx, items, forms) }
-	if _, err := from.ReadWithForms(ctx, add, progress); err != nil {
+	read, err := from.ReadWithForms(ctx, add, progress)
+	if err != nil {
 		return err
+	}
+	if read.Folds && !target.folds {
+		return errors.New("the column ignores letter case, accents or trailing spaces, but the filter does not FOLD; weir rebuild repairs it")
 	}
 	if err := check.finish(ctx); err != nil {
 		return err
@@ -92,15 +96,17 @@ type remoteFilter struct {
 	client *redis.Client
 	family string // BF or CF
 	key    string
+	folds  bool
 }
 
-// rebuiltAt learns the filter's kind and the time of its last rebuild. It fails unless the filter can say "absent".
+// rebuiltAt learns the filter's kind, whether it folds, and the time of its last rebuild. It fails unless the filter can say "absent".
 func (f *remoteFilter) rebuiltAt(ctx context.Context) (any, error) {
 	status, err := rebuildStatus(ctx, f.client, f.family, f.key)
 	if redis.HasErrorPrefix(err, "WRONGTYPE") {
 		f.family = "CF"
 		status, err = rebuildStatus(ctx, f.client, f.family, f.key)
 	}
+	f.folds = status["fold"] == int64(1)
 	switch {
 	case err != nil:
 		return nil, err

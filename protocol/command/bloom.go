@@ -57,6 +57,10 @@ func bloomCommands() []*Command {
 }
 
 func planBloomReserve(s *Session, args [][]byte) (filter.Mutation, error) {
+	const mostInRedisBloom = 7
+	if len(args) > mostInRedisBloom && !hasFold(args[4:]) {
+		return nil, errWrongArity
+	}
 	m := &filter.Create{Key: s.Key(args[1]), Settings: s.env.NewSettings(filter.Bloom)}
 	err := parseErrorRate(&m.Settings.ErrorRate, args[2], errBadRate, errRateRange)
 	if err == nil {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/weir/weir/cuckoo"
 	"github.com/weir/weir/filter"
@@ -79,8 +78,7 @@ func cuckooCommands() []*Command {
 }
 
 func planCuckooReserve(s *Session, args [][]byte) (filter.Mutation, error) {
-	isFold := func(arg []byte) bool { return Is(arg, "fold") }
-	if len(args)%2 == 0 && !slices.ContainsFunc(args[3:], isFold) { // every other option has a value
+	if len(args)%2 == 0 && !hasFold(args[3:]) { // every other option has a value
 		return nil, errWrongArity
 	}
 	m := &filter.Create{Key: s.Key(args[1]), Settings: s.env.NewSettings(filter.Cuckoo)}

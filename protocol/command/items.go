@@ -45,6 +45,11 @@ func planAdd(kind filter.Kind, ifAbsent bool) writeHandler {
 	}
 }
 
+// hasFold reports whether FOLD is among a RESERVE's options, which RedisBloom's rules on their number do not allow for.
+func hasFold(options [][]byte) bool {
+	return slices.ContainsFunc(options, func(word []byte) bool { return Is(word, "fold") })
+}
+
 // parseInsert reads the options of an INSERT up to its ITEMS. Option takes one
 // that only this kind of filter has, or returns errUnknownArgument.
 func parseInsert(add *filter.Add, rest Words, option func(*Words) error) error {

@@ -15,6 +15,8 @@ type mysqlSession struct {
 	*MySQLConn
 	id   string // of the connection, on the server that has the current transaction
 	spec Spec
+	// collationUnknown means that the query could not be examined without being run.
+	collationUnknown bool
 }
 
 // ReadMySQL adds the keys that a query on MySQL or MariaDB returns.
@@ -29,6 +31,9 @@ func ReadMySQL(ctx context.Context, spec Spec, out *stream.Stream) error {
 	}
 	defer conn.Close()
 	m := &mysqlSession{MySQLConn: conn, spec: spec}
+	if err := m.decideFolding(ctx, out); err != nil {
+		return err
+	}
 	if err := m.awaitTransactions(ctx, out); err != nil {
 		return err
 	}

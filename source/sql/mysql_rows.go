@@ -52,6 +52,11 @@ func (m *mysqlSession) readRows(rows mysqlRows, padded zeroFilled, out *stream.S
 	if err != nil {
 		return err
 	}
+	if m.collationUnknown && isMySQLText(rows.ColumnTypeDatabaseTypeName(column)) {
+		if err := out.Fold(); err != nil {
+			return err
+		}
+	}
 	values, digits := make([]driver.Value, len(names)), []byte(nil)
 	for err = rows.Next(values); err == nil && out.Err == nil; err = rows.Next(values) {
 		switch value := values[column].(type) {

@@ -68,6 +68,9 @@ func ReadPostgres(ctx context.Context, spec Spec, out *stream.Stream) error {
 	if err := p.refuseReplica(ctx); err != nil {
 		return err
 	}
+	if err := p.decideFolding(ctx, out); err != nil {
+		return err
+	}
 	// Prepared transactions come second, as an open one may turn into one.
 	err = awaitTransactions(ctx, spec, out, p.lister(pgOpenSQL, strconv.AppendBool(nil, spec.awaitsOnlyWriters())), p.lister(pgPreparedSQL))
 	if err != nil {

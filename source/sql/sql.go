@@ -10,7 +10,7 @@
 //
 // So each reader takes these steps, on one connection:
 //
-//	refuse a replica -> settle -> wait for open transactions -> refuse a replica -> run the query
+//	refuse a replica -> decide on folding -> settle -> wait for open transactions -> refuse a replica -> run the query
 //
 // Settling is a pause that lets the application reach its database. The wait covers
 // only the transactions that are open when the pause ends, so a busy server cannot
