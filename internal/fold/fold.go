@@ -57,11 +57,44 @@ const ascii = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\t\n\v\f\r\x00\x00" +
 
 // Append appends an item's key to dst.
 func Append(dst, item []byte) []byte {
-	start, last := len(dst), byte(0)
-	dst = slices.Grow(dst, len(item))
+	start := len(dst)
+	dst = slices.Grow(dst, len(item))[:start+len(item)]
+	if !replaceEach(dst[start:], item) {
+		dst = appendReplaced(dst[:start], item)
+	}
+	for len(dst) > start && dst[len(dst)-1] == ' ' {
+		dst = dst[:len(dst)-1]
+	}
+	if key := dst[start:]; mayBeUUID(key) {
+		return appendDigits(dst[:start], key)
+	}
+	return dst
+}
+
+// replaceEach replaces the characters of the usual item, in which each byte becomes one byte. It reports whether this is one.
+func replaceEach(key, item []byte) bool {
+	var last byte
+	key = key[:len(item)]
+	for i, c := range item {
+		if c >= utf8.RuneSelf {
+			return false
+		}
+		c = ascii[c]
+		if c == 0 || absorbs(last, c) {
+			return false
+		}
+		key[i], last = c, c
+	}
+	return true
+}
+
+// appendReplaced does the same for any item.
+func appendReplaced(dst, item []byte) []byte {
+	var last byte
 	for i := 0; i < len(item); i++ {
 		if c := item[i]; c < utf8.RuneSelf {
-			if c = ascii[c]; c != 0 && !absorbs(last, c) {
+			c = ascii[c]
+			if c != 0 && !absorbs(last, c) {
 				dst, last = append(dst, c), c
 			}
 			continue
@@ -77,12 +110,6 @@ func Append(dst, item []byte) []byte {
 			}
 		}
 		i += size - 1
-	}
-	for len(dst) > start && dst[len(dst)-1] == ' ' {
-		dst = dst[:len(dst)-1]
-	}
-	if key := dst[start:]; mayBeUUID(key) {
-		return appendDigits(dst[:start], key)
 	}
 	return dst
 }
