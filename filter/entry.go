@@ -104,6 +104,14 @@ type Entry struct {
 	// only for an entry whose Rules are at least the level of that change. A planner
 	// sets it, up to [Keyspace.Level], where the change matters. Zero is the first release's.
 	Rules Level
+	// Client waits for the entry, unless it is the server's own. It is not stored.
+	Client Client
+}
+
+// A Client sends a write again if the reply is late, so a group does not keep it waiting.
+type Client interface {
+	// HungUp reports whether the client has closed its connection. It must not wait.
+	HungUp() bool
 }
 
 // Watch is a key that must not have changed after the entry at Index.

@@ -16,7 +16,7 @@ import (
 type applyObserver interface {
 	// drive runs act under that lock. The other methods are called only from inside it.
 	drive(act func())
-	// proposalBegins returns this node's writes, if the proposal is its own and they still wait.
+	// proposalBegins returns the write that waits for each entry, or nil, if the proposal is this node's batch in flight.
 	proposalBegins(*proposal) []*write
 	changeApplied(index uint64, ch change, forRaft *raftpb.ConfChangeType)
 	entryApplied()
@@ -106,22 +106,20 @@ func (a *applier) applyProposal(data []byte) error {
 		parts = a.state.find(p.member).record(&p)
 		own = a.observer.proposalBegins(&p)
 	})
-	// This node's own writes need no decoding, and their callers are waiting.
-	if own != nil {
-		for _, w := range own {
-			a.applyWrite(w.entry, p.time, w.observe)
-			w.done <- nil
-		}
-		return nil
-	}
 	encoded := p.entries
 	switch {
-	case parts != nil:
+	case parts != nil && own == nil:
 		encoded = [][]byte{slices.Concat(parts...)}
-	case p.isPart():
+	case parts == nil && p.isPart():
 		return nil
 	}
-	for _, data := range encoded {
+	for i, data := range encoded {
+		// This node's own writes need no decoding, and their callers are waiting.
+		if own != nil && own[i] != nil {
+			a.applyWrite(own[i].entry, p.time, own[i].observe)
+			own[i].done <- nil
+			continue
+		}
 		entry, err := filter.DecodeEntry(data)
 		if err != nil {
 			return err

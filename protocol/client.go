@@ -198,6 +198,9 @@ func (c *client) Flush() bool {
 	return c.life.state() < closing
 }
 
+// HungUp implements [filter.Client].
+func (c *client) HungUp() bool { return c.socket.HungUp() }
+
 func (c *client) write() (err error) {
 	c.output.mu.Lock()
 	defer c.output.mu.Unlock()

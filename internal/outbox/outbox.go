@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // ErrStalled means that the peer has stopped reading.
@@ -201,6 +203,18 @@ func (c *Conn) AwaitInput() {
 		_, _, err := syscall.Recvfrom(int(fd), peeked[:], syscall.MSG_PEEK)
 		return !errors.Is(err, syscall.EAGAIN)
 	})
+}
+
+// HungUp reports whether the peer has ended its output, even if some of that is unread.
+// It does not wait, and is safe for concurrent use.
+func (c *Conn) HungUp() bool {
+	var events int16
+	closedErr := c.raw.Control(func(fd uintptr) {
+		polled := []unix.PollFd{{Fd: int32(fd), Events: hangUpEvents}}
+		_, _ = unix.Poll(polled, 0) // a failure reports no events
+		events = polled[0].Revents
+	})
+	return closedErr != nil || events&hangUpEvents != 0
 }
 
 // Linger ends the output and briefly discards input. Closing with input

@@ -78,3 +78,13 @@ func TestWritesWithinReceiveQueueTooAndItsEndGivesUpTheDescriptor(t *testing.T) 
 	require.ErrorIs(t, err, net.ErrClosed)
 	require.ErrorIs(t, conn.Receive(nil), net.ErrClosed)
 }
+
+func TestAHangUpShowsBehindUnreadInput(t *testing.T) {
+	c, peer := pair(t)
+	_, err := peer.Write([]byte("unread"))
+	require.NoError(t, err)
+	c.AwaitInput()
+	require.False(t, c.HungUp())
+	require.NoError(t, peer.Close())
+	require.Eventually(t, c.HungUp, time.Minute, time.Millisecond)
+}

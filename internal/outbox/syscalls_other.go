@@ -2,7 +2,13 @@
 
 package outbox
 
-import "syscall"
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const hangUpEvents = unix.POLLHUP
 
 func read(fd int, buffer []byte) (int, error) { return syscall.Read(fd, buffer) }
 func write(fd int, data []byte) (int, error)  { return syscall.Write(fd, data) }

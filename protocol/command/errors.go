@@ -63,6 +63,9 @@ func wording(err error) string {
 func (s *Session) Fail(err error) {
 	if errors.Is(err, filter.ErrCutOff) {
 		s.Refusal = err
+		if s.Gate.unconfirmed {
+			err = filter.ErrUnconfirmed // CLUSTERDOWN would make the client send the batch's writes again
+		}
 	}
 	s.Out.Error(wording(err))
 }

@@ -68,12 +68,24 @@ type Gate struct {
 
 	groupAnswer               error // nil, or why the wait failed
 	groupWaited, sourceWaited bool
+	// unconfirmed means that nobody knows whether the batch's writes applied.
+	unconfirmed bool
 	// keys are those that the source is to be asked about, and afterwards those that are in doubt.
 	keys map[filter.Key]struct{}
 }
 
 // Reset ends a batch. What the gate said holds for no command that arrives later.
-func (g *Gate) Reset() { g.groupWaited, g.sourceWaited, g.groupAnswer, g.keys = false, false, nil, nil }
+func (g *Gate) Reset() {
+	g.groupWaited, g.sourceWaited, g.unconfirmed, g.groupAnswer, g.keys = false, false, false, nil, nil
+}
+
+// giveUp follows writes that the group did not confirm. The reads beside them do not wait for it again.
+func (g *Gate) giveUp() {
+	g.unconfirmed = true
+	if !g.acceptsStale {
+		g.groupWaited, g.groupAnswer = true, filter.ErrCutOff
+	}
+}
 
 // Settled reports whether no command of the batch can meet [ErrMustWait].
 func (g *Gate) Settled() bool {

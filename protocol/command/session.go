@@ -15,6 +15,7 @@ type Connection interface {
 	// Flush sends the replies so far, and reports whether the client is still
 	// being served. A handler calls it before a long wait.
 	Flush() bool
+	filter.Client
 }
 
 // Session is one client's state, apart from any socket. One goroutine at a time uses it.
@@ -51,7 +52,8 @@ func (e *Env) NewSession(role Role) *Session {
 
 type noConnection struct{}
 
-func (noConnection) Flush() bool { return true }
+func (noConnection) Flush() bool  { return true }
+func (noConnection) HungUp() bool { return false }
 
 // Env is what the session shares with the others.
 func (s *Session) Env() *Env { return s.env }
@@ -140,15 +142,24 @@ func (s *Session) Plan(cmd *Command, args [][]byte) (filter.Mutation, error) {
 
 // Commit appends an entry to the log, unless the session has a Refusal.
 func (s *Session) Commit(entry *filter.Entry, observe func(*filter.Tx)) error {
-	if s.Refusal == nil {
-		return s.env.Keyspace.Commit(entry, observe)
-	}
-	for _, mutation := range entry.Mutations {
-		if add, ok := mutation.(*filter.Add); ok {
-			s.env.leases.Offered(add.Key, add.Items, 0) // the rows may exist, so no mark may hide them
+	if s.Refusal != nil {
+		for _, mutation := range entry.Mutations {
+			if add, ok := mutation.(*filter.Add); ok {
+				s.env.leases.Offered(add.Key, add.Items, 0) // the rows may exist, so no mark may hide them
+			}
 		}
+		return s.Refusal
 	}
-	return s.Refusal
+	if s.env.Group != nil {
+		entry.Client = s.Connection
+	}
+	err := s.env.Keyspace.Commit(entry, observe)
+	if errors.Is(err, filter.ErrUnconfirmed) {
+		// The rest of the pipeline fails at once. More waits would make the client time out, and send it all again.
+		s.Refusal = filter.ErrCutOff
+		s.Gate.giveUp()
+	}
+	return err
 }
 
 // Run calls a Read or Act handler. After [ErrMustWait] the command has had no
@@ -224,6 +235,7 @@ func (s *Session) callWrite(cmd *Command, args [][]byte) error {
 	if err != nil {
 		return err
 	}
+	defer s.Gate.Reset()
 	entry := &filter.Entry{Mutations: []filter.Mutation{mutation}}
 	if refusal := s.Commit(entry, func(tx *filter.Tx) { err = cmd.Reply(s, tx.Next()) }); refusal != nil {
 		return refusal
