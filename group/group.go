@@ -142,6 +142,7 @@ func New(config Config) *Group {
 		whileLeading: config.Keyspace.RunExpiry,
 		onCutOff:     config.OnCutOff,
 		reserveSpace: func(size int, essential bool) error { return g.disk.ReserveSpace(size, essential) },
+		nearlyFull:   func() bool { return g.disk.NearlyFull() },
 		clock:        config.Clock,
 	})
 	g.links = wire.Links{Client: g.client, Locate: g.loop.locate, Prepare: g.fillEntries, Lost: g.loop.reportLost}
@@ -224,6 +225,9 @@ func (g *Group) fillEntries(m *raftpb.Message) bool {
 	return err == nil
 }
 
+// sendSnapshot runs under the group's lock.
 func (g *Group) sendSnapshot(m *raftpb.Message) {
-	g.life.workers.Go(func() { g.loop.reportSnapshot(m.GetTo(), g.sender.send(m)) })
+	to := g.loop.state.find(m.GetTo())
+	toSidecar := to != nil && to.Sidecar
+	g.life.workers.Go(func() { g.loop.reportSnapshot(m.GetTo(), g.sender.send(m, toSidecar)) })
 }

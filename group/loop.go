@@ -37,6 +37,7 @@ type loopEnv struct {
 	whileLeading func(context.Context)
 	onCutOff     func()
 	reserveSpace func(size int, essential bool) error
+	nearlyFull   func() bool
 	clock        func() time.Time
 }
 
@@ -178,6 +179,12 @@ func (l *loop) dispatch(messages []*raftpb.Message) {
 			l.sendSnapshot(m)
 		case raftpb.MsgHeartbeat:
 			l.heartbeats[m.GetTo()] = m
+		case raftpb.MsgHeartbeatResp:
+			l.send(l.withDiskReport(m))
+		case raftpb.MsgPreVote:
+			if l.standsForElection() {
+				l.send(m)
+			}
 		default:
 			l.send(m)
 		}
@@ -232,6 +239,8 @@ func (l *loop) receive(route wire.Route, messages []*raftpb.Message) (err error)
 				l.leader.heardAt = l.now
 			case raftpb.MsgApp:
 				l.applying.heardOf(m.GetCommit())
+			case raftpb.MsgHeartbeatResp:
+				l.noteDiskReport(m)
 			default:
 			}
 			l.step(m)

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 
 	"go.etcd.io/raft/v3"
@@ -20,6 +21,11 @@ type leadership struct {
 
 	// accepted has each member's last proposal in this term, so that a resend takes no room in the log.
 	accepted map[uint64]serial
+	// hasSpace is what each member last said of its disk. See fulldisk.go.
+	hasSpace     map[uint64]bool
+	nextHandOver ticks // no sooner than this does a full disk make it try
+	// commits has the commit index at each of the last reviews, oldest first. See pace.go.
+	commits [readPatience / reviewEvery]uint64
 	// stopDuties ends the goroutine that only a leader runs.
 	stopDuties context.CancelFunc
 }
@@ -54,6 +60,7 @@ func (l *loop) beginTerm() {
 	l.members.beginTerm()
 	ctx, cancel := context.WithCancel(l.life.ctx)
 	l.leader.accepted, l.leader.stopDuties = map[uint64]serial{}, cancel
+	l.leader.hasSpace, l.leader.nextHandOver = map[uint64]bool{}, 0
 	l.life.workers.Go(func() { l.whileLeading(ctx) })
 }
 
@@ -75,6 +82,7 @@ func (l *loop) acceptProposal(m *raftpb.Message) {
 		return
 	}
 	if err := l.reserveSpace(len(data), p.essential); err != nil {
+		l.handOverIfFull() // Raft then drops the proposal, and its member sends it to the next leader
 		p.refused, p.entries = true, nil
 	}
 	p.time = l.clock().UnixMilli()
@@ -114,6 +122,8 @@ func (l *loop) review() {
 	if !l.leads() {
 		return
 	}
+	l.noteCommit()
+	l.handOverIfFull()
 	if next == nil {
 		next = l.members.levelRise()
 	}
@@ -124,7 +134,7 @@ func (l *loop) review() {
 
 // handOver asks another voter to lead instead, and reports whether there is one.
 func (l *loop) handOver() bool {
-	successor := l.members.successor(l.followers())
+	successor := cmp.Or(l.members.successor(l.followersWithSpace()), l.members.successor(l.followers()))
 	if successor != 0 {
 		l.raft.TransferLeader(successor)
 	}

@@ -168,7 +168,7 @@ func TestASnapshotArrivesWholeAndIsDiscardedIfUnwanted(t *testing.T) {
 			return codec.Append(nil, sent.code), io.NopCloser(strings.NewReader("filters")), nil
 		},
 		func(_ uint64, body io.Reader) error { return receiver.receive("leader:1", body) })
-	require.Equal(t, raft.SnapshotFinish, sender.send(new(raftpb.Message)))
+	require.Equal(t, raft.SnapshotFinish, sender.send(new(raftpb.Message), false))
 	require.Equal(t, "filters", stored.String())
 	require.True(t, imported.discarded)
 

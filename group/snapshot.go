@@ -22,7 +22,7 @@ import (
 //
 //	length | Raft's message, with the state as its snapshot's data | the filters, as a backup
 
-// maxSending is how many snapshots a leader sends at once. docs/group.md states it.
+// maxSending is how many snapshots a leader sends at once to sidecars, and again to the other members. docs/group.md states it.
 const maxSending = 4
 
 // A snapshotSender sends snapshots to members whose next entry has left the log.
@@ -31,25 +31,33 @@ type snapshotSender struct {
 	logger *slog.Logger
 	export func() (state []byte, filters io.ReadCloser, _ error)
 	upload func(to uint64, body io.Reader) error
-	slots  chan struct{} // holds a token for each snapshot being sent
+	// These hold a token for each snapshot being sent. A majority may depend on a voter, so it never waits for a sidecar.
+	voterSlots, sidecarSlots chan struct{}
 }
 
 func newSnapshotSender(life *lifecycle, logger *slog.Logger,
 	export func() ([]byte, io.ReadCloser, error), upload func(uint64, io.Reader) error,
 ) *snapshotSender {
-	return &snapshotSender{life: life, logger: logger, export: export, upload: upload, slots: make(chan struct{}, maxSending)}
+	return &snapshotSender{
+		life: life, logger: logger, export: export, upload: upload,
+		voterSlots: make(chan struct{}, maxSending), sidecarSlots: make(chan struct{}, maxSending),
+	}
 }
 
 // send returns what Raft must be told. After a failure it waits first, as Raft tries again at once.
-func (s *snapshotSender) send(m *raftpb.Message) raft.SnapshotStatus {
+func (s *snapshotSender) send(m *raftpb.Message, toSidecar bool) raft.SnapshotStatus {
+	slots := s.voterSlots
+	if toSidecar {
+		slots = s.sidecarSlots
+	}
 	select {
-	case s.slots <- struct{}{}:
+	case slots <- struct{}{}:
 	case <-s.life.ctx.Done():
 		return raft.SnapshotFailure
 	}
 	began, to := time.Now(), filter.MemberName(m.GetTo())
 	err := s.transfer(m)
-	<-s.slots
+	<-slots
 	if err == nil {
 		s.logger.Info("sent a snapshot", "to", to, "took", time.Since(began).Round(time.Millisecond))
 		return raft.SnapshotFinish

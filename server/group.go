@@ -56,6 +56,7 @@ func (n *Node) newGroup() *group.Group {
 // done at once it goes on in the background, and meanwhile the node answers as one that is cut off.
 func (n *Node) joinGroup() error {
 	n.Keyspace.Withhold(true)
+	n.Rebuilds.Pace = n.Group.Pace
 	n.config.Logger.Info("listening to the group", "address", n.GroupAddr())
 	if err := n.Group.Start(n.stopping, newEvictingListener(n.groupListener, n.connections.group)); err != nil {
 		return err

@@ -17,7 +17,7 @@ type installer interface {
 
 func (j *job) installer() installer {
 	if j.jobs.inGroup() {
-		return &groupInstaller{do: j.do, spool: j.jobs.keyspace.Spool, yield: j.jobs.yield, rebuild: j.rebuild}
+		return &groupInstaller{do: j.do, spool: j.jobs.keyspace.Spool, yield: j.jobs.yield, pace: j.jobs.Pace, rebuild: j.rebuild}
 	}
 	return &loneInstaller{do: j.do, rebuild: j.rebuild}
 }

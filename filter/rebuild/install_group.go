@@ -18,6 +18,7 @@ type groupInstaller struct {
 	do      func(filter.Mutation) (int64, error)
 	spool   func() (filter.Spool, error)
 	yield   func()
+	pace    func()
 	rebuild filter.Rebuild
 
 	carried uint64 // how much of the journal the successor holds
@@ -79,6 +80,7 @@ func (g *groupInstaller) sendChunks(chunks []chunk, file filter.Spool) error {
 		if _, err := file.ReadAt(data, at); err != nil {
 			return err
 		}
+		g.pace()
 		if _, err := g.do(&filter.FillSuccessor{Rebuild: g.rebuild, Offset: c.offset, Bytes: data}); err != nil {
 			return err
 		}

@@ -78,6 +78,9 @@ func (o Options) Apply(settings filter.Settings) filter.Settings {
 
 // Jobs runs a keyspace's rebuilds, one at a time for each key. It is safe for concurrent use.
 type Jobs struct {
+	// Pace waits for a group's slower members, before each piece of a new filter is sent. Set it before the first job.
+	Pace func()
+
 	keyspace *filter.Keyspace
 	logger   *slog.Logger
 	salt     func() uint64
@@ -99,6 +102,7 @@ type Jobs struct {
 func New(keyspace *filter.Keyspace, logger *slog.Logger, salt func() uint64) *Jobs {
 	js := &Jobs{
 		keyspace: keyspace, logger: logger, salt: salt, yielder: new(yield.Yielder),
+		Pace:     func() {},
 		running:  map[filter.Key]*job{},
 		outcomes: map[filter.Key]outcome{},
 		sources:  map[filter.Key]func(filter.Kind) error{},
