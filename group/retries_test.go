@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"testing"
 
@@ -80,9 +79,9 @@ func TestAWriteThatNoMajorityCanStoreIsAnsweredBeforeItsClientRetries(t *testing
 
 func TestAPipelineOfLookupsAndADeleteDeletesOnce(t *testing.T) {
 	t.Parallel()
-	for _, itemSize := range []int{1, 4 << 10} { // the pipeline arrives in one read, or in many
+	for _, lookups := range []int{1, 100} { // the server takes the pipeline in one read, or in several
 		for _, noticed := range []bool{false, true} {
-			t.Run(fmt.Sprintf("size=%d,noticed=%v", itemSize, noticed), func(t *testing.T) {
+			t.Run(fmt.Sprintf("lookups=%d,noticed=%v", lookups, noticed), func(t *testing.T) {
 				t.Parallel()
 				g := grouptest.Start(t, 1, 1)
 				voter, sidecar := g.Members[0], g.Members[1]
@@ -92,8 +91,8 @@ func TestAPipelineOfLookupsAndADeleteDeletesOnce(t *testing.T) {
 					g.Settle()
 				}
 				pipeline := retryingClient(t, sidecar, heal).Pipeline()
-				for i := range 100 {
-					pipeline.CFExists(t.Context(), "c", fmt.Sprint(i, strings.Repeat("y", itemSize)))
+				for i := range lookups {
+					pipeline.CFExists(t.Context(), "c", i)
 				}
 				deleted := pipeline.CFDel(t.Context(), "c", "x")
 
