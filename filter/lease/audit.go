@@ -14,22 +14,17 @@ const (
 
 // sampler picks the rejections of one key that are audited.
 type sampler struct {
-	every int    // the key's setting
-	asOf  uint64 // one more than the index at which the setting was read
-	seen  int    // rejections since the last pick
+	seen int // rejections since the last pick
 	// paidUntil is when the audits so far would have ended, had each taken an auditGap.
 	paidUntil time.Duration
 }
 
 // due counts a Check's rejections, unless one of them is to be picked. Then it leaves the counting to pick.
-func (s *sampler) due(c *Caller, g *guard, rejected int) bool {
-	if s.asOf != c.Index+1 {
-		s.every, s.asOf = c.Config(g.key).Audit, c.Index+1
-	}
-	if s.every == 0 {
+func (s *sampler) due(every, rejected int) bool {
+	if every == 0 {
 		return false
 	}
-	if s.seen+rejected >= s.every {
+	if s.seen+rejected >= every {
 		return true
 	}
 	s.seen += rejected
@@ -37,9 +32,9 @@ func (s *sampler) due(c *Caller, g *guard, rejected int) bool {
 }
 
 // pick counts one rejection, and reports whether it is to be audited.
-func (s *sampler) pick(now time.Duration) bool {
+func (s *sampler) pick(every int, now time.Duration) bool {
 	s.seen++
-	if s.seen < s.every {
+	if s.seen < every {
 		return false
 	}
 	s.seen = 0
@@ -47,14 +42,14 @@ func (s *sampler) pick(now time.Duration) bool {
 }
 
 // audit turns some of the verdicts on items that the filter rejected into Load.
-func (t *Table) audit(c *Caller, items [][]byte, passed []bool, verdicts []Verdict) {
+func (t *Table) audit(c *Caller, every int, items [][]byte, passed []bool, verdicts []Verdict) {
 	now := t.expire()
 	claim := t.newClaim(c, now)
 	g := claim.guard
 	claim.audit = true
 	claim.maxLoads = (claim.maxLoads + 1) / 2 // the rest is kept for rows that are known to be wanted
 	for i, item := range items {
-		if passed[i] || !g.sampler.pick(now) || t.entries[name{g, string(item)}] != nil {
+		if passed[i] || !g.sampler.pick(every, now) || t.entries[name{g, string(item)}] != nil {
 			continue
 		}
 		if recent, hash := t.acquittalOf(name{g, string(item)}); recent.hash == hash && now < recent.until {

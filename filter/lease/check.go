@@ -26,8 +26,6 @@ type Caller struct {
 	Key, Token []byte
 	// Config is called only if it is needed.
 	Config func(filter.Key) filter.GuardConfig
-	// Index is the keyspace's. While it stays the same, so does the configuration.
-	Index uint64
 	// IgnoreMarks makes Check drop a mark and lease its item. It is for a caller that may not have heard of every add.
 	IgnoreMarks bool
 	// Folds means that an add of an item may create its row in any spelling. It may turn true only with a Replaced.
@@ -62,10 +60,12 @@ func (t *Table) Check(c Caller, items [][]byte, passed []bool, verdicts []Verdic
 		t.schedule(now)
 	}
 	g.counts.reject(rejected)
-	auditDue := rejected > 0 && g.sampler.due(&c, g, rejected)
 	t.settle(g)
-	if auditDue {
-		t.audit(&c, items, passed, verdicts)
+	if rejected == 0 {
+		return
+	}
+	if every := c.Config(g.key).Audit; g.sampler.due(every, rejected) {
+		t.audit(&c, every, items, passed, verdicts)
 	}
 }
 

@@ -38,7 +38,7 @@ var DefaultLimits = Limits{Marks: 64 << 20, Leases: 64 << 20, Counts: 8 << 20}
 
 // What each record costs beside its text, with its share of maps and queues.
 const (
-	guardSize  = 440
+	guardSize  = 424
 	markSize   = 200
 	leaseSize  = 320
 	holderSize = 128

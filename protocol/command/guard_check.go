@@ -15,7 +15,7 @@ func guardCheck(s *Session, v filter.View, args [][]byte) error {
 	if len(args[1]) > MaxKeySize {
 		return errKeySize
 	}
-	caller := lease.Caller{DB: s.DB, Key: args[1], Token: args[2], Config: v.GuardConfig, Index: v.Index()}
+	caller := lease.Caller{DB: s.DB, Key: args[1], Token: args[2], Config: v.GuardConfig}
 	f, items := v.Get(s.DB, args[1]), args[3:]
 	caller.Folds = f.WillFold()
 	var passed []bool // nil unless the filter is to be believed
