@@ -64,7 +64,11 @@ func (ks *Keyspace) Apply(index uint64, entry *Entry, observe func(*Tx)) {
 func (tx *Tx) Next() Result {
 	tx.ks.worked(itemsPerKey)
 	m := tx.pending[0]
+	earlier := len(tx.written.keys)
 	tx.written.add(m)
+	if len(tx.ks.mirrors.byKey) > 0 {
+		tx.ks.mirrors.beforeMutation(m, tx.written.keys[earlier:], &tx.written.databases)
+	}
 	tx.pending, tx.applying = tx.pending[1:], true
 	tx.ks.memory.beginMutation(tx.entry.MemoryLimit)
 	// These two leave most of a new slab untouched, where the others fill what they allocate.
@@ -99,6 +103,7 @@ func (tx *Tx) put(key Key, f *Filter) {
 }
 
 func (tx *Tx) unname(f *Filter) {
+	tx.ks.mirrors.beforeKey(f.Key(), false)
 	tx.ks.unname(f)
 	tx.ks.listener.Changed(f.Key())
 	tx.ks.listener.Replaced(f.Key(), tx.Index())

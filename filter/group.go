@@ -41,7 +41,10 @@ func (ks *Keyspace) Member() uint64 { return ks.committer.member }
 func (v View) Blank() bool { return v.ks.blank || v.ks.Withheld() }
 
 // Withhold makes the keyspace count as blank, whatever it holds, until it is called with false.
-func (ks *Keyspace) Withhold(withheld bool) { ks.withheld.Store(withheld) }
+func (ks *Keyspace) Withhold(withheld bool) {
+	ks.withheld.Store(withheld)
+	ks.Rearrange(ks.mirrors.refresh)
+}
 
 // Withheld takes no lock.
 func (ks *Keyspace) Withheld() bool { return ks.withheld.Load() }
@@ -58,6 +61,7 @@ func (ks *Keyspace) Clear() {
 	defer ks.lock.Unlock()
 	ks.reset()
 	ks.blank = true
+	ks.mirrors.refresh(ks.view())
 }
 
 // Refill follows Clear. Readers go on while load restores the contents into another keyspace.
@@ -72,6 +76,7 @@ func (ks *Keyspace) Refill(load func(*Keyspace) error) error {
 	ks.takeFrom(&loaded.contents)
 	ks.lastID.Store(loaded.lastID.Load())
 	ks.blank = false
+	ks.mirrors.refresh(ks.view())
 	ks.listener.Flushed(0, Databases-1, ks.header.index)
 	return nil
 }

@@ -42,6 +42,7 @@ type Keyspace struct {
 	tx      Tx    // reused by each Apply
 	busy    *Busy // from an entry's first pause to its end
 	pacer   pacer
+	mirrors mirrorSet
 }
 
 // New returns an empty keyspace that changes through log.

@@ -207,6 +207,7 @@ func (tx *Tx) pause() {
 // before the next one, or else a stream of long entries could keep them out for ever.
 func (tx *Tx) end() {
 	ks, busy := tx.ks, tx.ks.busy
+	ks.mirrors.after(tx.View)
 	tx.written.forgetKeys()
 	tx.entry, tx.pending, tx.written, ks.busy = nil, nil, writeSet{keys: tx.written.keys}, nil
 	ks.lock.readers.Unlock()

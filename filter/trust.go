@@ -127,5 +127,6 @@ func (ks *Keyspace) noteRefusedAdds(refused *Entry, cause error) {
 		for _, m := range entry.Mutations {
 			m.apply(&Tx{View: View{ks: ks}})
 		}
+		ks.mirrors.refresh(ks.view())
 	}
 }

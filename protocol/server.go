@@ -43,6 +43,8 @@ type Options struct {
 	HandshakeTimeout time.Duration
 	// Shutdown asks for a stop. The connection that asked should be closed once it is complete.
 	Shutdown func(asker net.Conn)
+	// Sharer is nil if no memory can be shared.
+	Sharer Sharer
 }
 
 // Server answers clients. Until SetLoaded, commands that need data get LOADING.
@@ -82,7 +84,7 @@ func NewServer(node command.Options, options Options) *Server {
 func newTable() *command.Table {
 	return command.NewTable(command.Hosted{
 		Transactions: transactionCommands(),
-		Connection:   append(connectionCommands(), clientCommand()),
+		Connection:   append(connectionCommands(), clientCommand(), localCommand()),
 		Server:       []*command.Command{infoCommand(), shutdownCommand()},
 	})
 }
@@ -149,6 +151,9 @@ func (s *Server) admit(c *client) bool {
 
 func (s *Server) dismiss(c *client) {
 	c.session.Close()
+	if s.Sharer != nil {
+		s.Sharer.Leave(c.session.ID)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.clients, c.session.ID)

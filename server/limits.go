@@ -20,12 +20,16 @@ const (
 	metricsConnections = 16
 	// maxGroupConnections allows a few from each member of the largest group.
 	maxGroupConnections = 4096
+	// maxSharedFiles hold filters that clients on this host read directly, one file for each layer.
+	maxSharedFiles = 4096
 )
 
 // connectionLimits are the most connections of each kind at once.
 type connectionLimits struct {
 	clients int
 	group   int // from other members; as many descriptors again are kept for connections to them
+	// sharedFiles is the most descriptors for shared memory.
+	sharedFiles int
 }
 
 // shareDescriptors divides the process's limit on open files.
@@ -43,7 +47,10 @@ func (c Config) shareDescriptors(limit int) (connectionLimits, error) {
 		return shares, fmt.Errorf("the limit on open files is %d, and weir needs at least %d; raise it with ulimit -n, or LimitNOFILE in systemd",
 			limit, limit-spare+minSpare)
 	}
-	shares.clients = min(c.MaxClients, spare-2*shares.group)
+	if c.UnixSocket != "" {
+		shares.sharedFiles = min(spare/8, maxSharedFiles)
+	}
+	shares.clients = min(c.MaxClients, spare-2*shares.group-shares.sharedFiles)
 	return shares, nil
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/weir/weir/protocol"
 	"github.com/weir/weir/protocol/command"
 	"github.com/weir/weir/server/schedule"
+	"github.com/weir/weir/server/share"
 )
 
 // Config is what "weir serve" is told.
@@ -66,6 +67,7 @@ type Node struct {
 	Scheduler *schedule.Scheduler
 
 	config        Config
+	hub           *share.Hub
 	connections   connectionLimits
 	listeners     []net.Listener
 	groupListener net.Listener
@@ -103,6 +105,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.stopping, n.fail = context.WithCancelCause(ctx)
 	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
 	n.Rebuilds = rebuild.New(n.Keyspace, config.Logger, config.Salt)
+	n.hub = n.newHub()
 	parts := command.Options{
 		Keyspace: n.Keyspace,
 		Storage:  n.Store,
@@ -118,6 +121,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		MaxClients:      config.MaxClients,
 		MaxClientMemory: config.MaxClientMemory,
 		Shutdown:        n.shutdown,
+		Sharer:          n.hub,
 	}
 	if config.Group != nil {
 		n.Group = n.newGroup()
@@ -157,6 +161,7 @@ func (n *Node) stop() { n.fail(nil) }
 
 // Load recovers the data and opens it to clients.
 func (n *Node) Load() error {
+	n.hub.AwaitPredecessor()
 	began := time.Now()
 	load := n.loadAlone
 	if n.Group != nil {
@@ -207,6 +212,7 @@ func (n *Node) Close() error {
 	if n.Scheduler != nil {
 		n.Scheduler.Stop()
 	}
+	n.hub.Close()
 	n.Rebuilds.Close() // first, as the server waits for a COMMIT's reply
 	n.Server.Close()
 	if n.Group != nil {

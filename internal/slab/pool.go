@@ -20,6 +20,8 @@ type Pool struct {
 	Gradual bool
 	// OnStep, if set, is called by Step. It may let others read the pool's other filters before it returns.
 	OnStep func()
+	// Supply, if set, gives each new slab its bytes. Such a slab is only to be read, and never released.
+	Supply func(size int) []byte
 
 	used     int64
 	dirty    int64
@@ -44,6 +46,9 @@ func (p *Pool) New(size uint64) (*Slab, error) {
 		return nil, err
 	}
 	root := p.root()
+	if root != nil && root.Supply != nil {
+		return &Slab{Bytes: root.Supply(int(size)), pool: p}, nil
+	}
 	s := newSlab(p, int(size), root != nil && root.Gradual)
 	if root != nil && root.used/headroomInterval != (root.used-int64(size))/headroomInterval {
 		mustHaveHeadroom()
