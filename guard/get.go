@@ -28,6 +28,10 @@ func (g *Guard[K, V]) GetMany(ctx context.Context, ids []K) (map[K]V, error) {
 			failure = err
 			break
 		}
+		ids = g.withoutRejected(ids)
+		if len(ids) == 0 {
+			break
+		}
 		ids = g.takeCached(ctx, ids, values)
 		if len(ids) > 0 && ctx.Err() == nil {
 			var err error

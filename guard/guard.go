@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -42,6 +43,9 @@ type Config struct {
 	Weir   redis.UniversalClient
 	Cache  redis.UniversalClient // a single node or a cluster
 	Filter string                // the key in weir, of a Bloom or cuckoo filter
+
+	// Local, if set, is that key as package local opens it. It rejects absent ids before the cache is asked.
+	Local Rejecter
 
 	// Prefix starts each key in the cache. The default is "guard:FILTER:", with the
 	// name URL-escaped so that no id can reach another filter's keys.
@@ -93,6 +97,7 @@ type Guard[K ID, V any] struct {
 	weir       *weir[K]
 	cache      *cache[K]
 	localLoads chan struct{} // a semaphore
+	rejections atomic.Uint64 // by config.Local
 
 	lifetime context.Context // ends with Close
 	close    context.CancelFunc
