@@ -37,13 +37,19 @@ func (cmd *Command) JoinedItems(args [][]byte) int {
 	return items.Len()
 }
 
+// spareItems returns room for n items, after those that planned adds still need.
+func (s *Session) spareItems(n int) [][]byte {
+	s.items = slices.Grow(s.items, n)
+	return s.items[len(s.items):][:n:n]
+}
+
 func lookUpInBulk(s *Session, v filter.View, args [][]byte) error {
 	joined, err := splitItems(args)
 	if err != nil {
 		return err
 	}
 	f, found := v.Get(s.DB, args[1]), s.scratch(joined.Len())
-	chunk := make([][]byte, min(joined.Len(), bulkChunk))
+	chunk := s.spareItems(min(joined.Len(), bulkChunk))
 	for rest := found; len(rest) > 0 && err == nil; {
 		items := joined.Read(chunk)
 		err = probe(f, items, rest[:len(items)])
@@ -64,7 +70,9 @@ func planBulkAdd(kind filter.Kind) writeHandler {
 		if err != nil {
 			return nil, err
 		}
-		return s.newAdd(kind, args[1], joined.Read(make([][]byte, joined.Len()))), nil
+		items := joined.Read(s.spareItems(joined.Len()))
+		s.items = s.items[:len(s.items)+len(items)]
+		return s.newAdd(kind, args[1], items), nil
 	}
 }
 

@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"errors"
+	"unsafe"
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/dump"
@@ -36,6 +37,7 @@ type Session struct {
 	backup backupSession
 	dump   dump.Cursor
 	found  []bool
+	items  [][]byte // those of the bulk adds that have been planned, until Commit returns
 
 	// A pipeline tends to repeat one command, so the last is found without the table.
 	lastName    []byte
@@ -74,11 +76,13 @@ func (s *Session) Close() {
 }
 
 // Held is the bytes of memory in the session's buffers.
-func (s *Session) Held() int { return cap(s.Out.Bytes) + cap(s.found) }
+func (s *Session) Held() int {
+	return cap(s.Out.Bytes) + cap(s.found) + cap(s.items)*int(unsafe.Sizeof(s.items))
+}
 
 // Trim gives back the buffers that are not in use.
 func (s *Session) Trim() {
-	s.found = nil
+	s.found, s.items = nil, nil
 	if len(s.Out.Bytes) == 0 {
 		s.Out.Bytes = nil
 	}
@@ -142,6 +146,7 @@ func (s *Session) Plan(cmd *Command, args [][]byte) (filter.Mutation, error) {
 
 // Commit appends an entry to the log, unless the session has a Refusal.
 func (s *Session) Commit(entry *filter.Entry, observe func(*filter.Tx)) error {
+	defer func() { s.items = s.items[:0] }()
 	if s.Refusal != nil {
 		for _, mutation := range entry.Mutations {
 			if add, ok := mutation.(*filter.Add); ok {

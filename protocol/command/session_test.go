@@ -77,7 +77,7 @@ func TestLookupsDoNotAllocate(t *testing.T) {
 	for _, options := range []command.Options{{}, {GroupGate: &leaseGate{held: true}}} {
 		s := newEnv(t, options).NewSession(command.Writer)
 		call(s, "BF.ADD k a")
-		for _, line := range []string{"BF.EXISTS k b", "BF.MEXISTS k a b c"} {
+		for _, line := range []string{"BF.EXISTS k b", "BF.MEXISTS k a b c", "BF.BULKEXISTS k 3 , a,b,c"} {
 			args := bytes.Fields([]byte(line))
 			assert.Zero(t, testing.AllocsPerRun(100, func() {
 				s.Out.Bytes = s.Out.Bytes[:0]
