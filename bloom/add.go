@@ -60,6 +60,9 @@ func (f *Filter) addHashes(hashes []Hash, added []bool, rule growth) (done int, 
 	var b batch
 	for done < len(hashes) && err == nil {
 		start, end := done, done+copy(b.hashes[:], hashes[done:])
+		if len(f.newest().slab.Bytes) > farSize {
+			b.ahead = hashes[end:]
+		}
 		done, err = f.addBatch(&b, added[start:end], rule)
 		done += start
 	}

@@ -23,6 +23,8 @@ type batch struct {
 	seeds  [batchSize]uint32
 	// aimed means that the next round has been aimed at ahead of its turn.
 	aimed bool
+	// ahead are the hashes of the next batch of adds, whose lines may be loaded while this one's bits are set.
+	ahead []Hash
 
 	unfound, passing [batchSize]uint8
 }

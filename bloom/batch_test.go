@@ -17,8 +17,14 @@ func TestBatchedLookupsEqualSingleOnes(t *testing.T) {
 		"deep and strict": {Capacity: 100, ErrorRate: 1e-9, Expansion: 1, Salt: 3},
 	} {
 		f, items := mustHost(t, &slab.Pool{Limit: 1 << 30}, config), numbered("item", 20_000)
+		var hashes []Hash
 		for i := 0; i < len(items); i += 2 {
-			addAll(t, &f.Filter, items[i:i+1])
+			hashes = append(hashes, f.hash(items[i]))
+		}
+		_, err := f.AddHashes(hashes, make([]bool, len(hashes)))
+		require.NoError(t, err)
+		for i := 0; i < len(items); i += 2 {
+			require.True(t, f.Contains(items[i]), name)
 		}
 		for size := 0; size <= len(items); items, size = items[size:], size+1 {
 			want, got := make([]bool, size), make([]bool, size)

@@ -33,7 +33,7 @@ func locateBlocked(b *batch, size int, key uint64, from, to int)
 //go:noescape
 func siftBlockedAVX2(b *batch, bytes []byte, probes uint8, list []uint8) (passed int)
 
-// setBlockedAVX2 is setBlockedGo with a round's bits set in one step.
+// setBlockedAVX2 is setBlockedGo with a round's bits set in one step. It also starts loading the lines of b.ahead.
 //
 //go:noescape
 func setBlockedAVX2(b *batch, bytes []byte, firstKey uint64, rounds uint16, probes uint8, list []uint8, added []bool) (count int)

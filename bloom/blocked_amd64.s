@@ -151,6 +151,21 @@ item:
 	VPXOR   Y10, Y10, Y10        // the bits that were clear
 
 round:
+	CMPQ       CX, (batch_ahead+8)(DI)
+	JAE        set
+	MOVQ       CX, DX
+	SHLQ       $4, DX
+	ADDQ       batch_ahead(DI), DX
+	MOVQ       (DX), AX
+	MOVQ       8(DX), DX
+	XORQ       R10, AX
+	ADDQ       R10, DX
+	MULQ       DX
+	XORQ       DX, AX
+	MULQ       bytes_len+16(FP)
+	PREFETCHT0 (R8)(DX*1)                 // this round's line for an item of the next batch
+
+set:
 	MOVQ         batch_hashes(DI)(BX*8), AX
 	MOVQ         (batch_hashes+8)(DI)(BX*8), DX
 	XORQ         R10, AX
