@@ -14,7 +14,8 @@ GLOBL usedLanes<>(SB), RODATA|NOPTR, $64
 TEXT ·screenAVX2(SB), NOSPLIT, $0-64
 	MOVQ   b+0(FP), DI
 	MOVQ   targets_base+8(FP), R8
-	IMUL3Q $target__size, targets_len+16(FP), R9
+	MOVQ   targets_len+16(FP), R9
+	IMULQ  $target__size, R9
 	ADDQ   R8, R9
 	MOVQ   key+32(FP), R10
 	MOVQ   list_base+40(FP), SI
