@@ -26,6 +26,7 @@ type view struct {
 	header     *sharing.Header
 	generation uint64
 	clock      clock.Fast
+	awake      *clock.Awake
 	// margin is the most by which the server's clock can be ahead of this process's.
 	margin time.Duration
 
@@ -44,7 +45,7 @@ func newView(d sharing.Description, files []int) (*view, error) {
 	if len(files) != 1+len(d.Offsets) {
 		return nil, errors.New("descriptors were lost on the way; see ulimit -n")
 	}
-	v := &view{generation: d.Generation, readable: true, folds: d.Folds, hasUnfolded: d.HasUnfolded}
+	v := &view{generation: d.Generation, awake: clock.NewAwake(), readable: true, folds: d.Folds, hasUnfolded: d.HasUnfolded}
 	headers, err := v.mapFile(files[0], 0, sharing.HeadersSize)
 	if err == nil {
 		v.header = &sharing.Headers(headers)[d.Header]
@@ -146,13 +147,20 @@ func (v *view) sameGeneration() bool {
 func (v *view) absentStands(before reading) bool {
 	sharing.Fence()
 	undisturbed := before.writes%2 == 0 && v.header.Writes.Load() == before.writes
-	return v.sameGeneration() && undisturbed && v.clock.Before(before.currentUntil.Add(-v.margin))
+	alone, until := v.header.Alone.Load(), before.currentUntil.Add(-v.margin)
+	switch {
+	case !v.sameGeneration() || !undisturbed:
+		return false
+	case alone:
+		return v.awake.Before(until)
+	}
+	return v.clock.Before(until)
 }
 
 // served reports whether the server is still keeping this view's header.
 func (v *view) served() bool {
 	until := clock.Time(v.header.ServedUntil.Load())
-	return v.sameGeneration() && v.clock.Before(until)
+	return v.sameGeneration() && v.awake.Before(until)
 }
 
 // attempts is how often a probe is tried while writes disturb it. Most are over sooner than a round trip.

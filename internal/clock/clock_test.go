@@ -41,3 +41,17 @@ func BenchmarkFast(b *testing.B) {
 		fast.Before(Forever)
 	}
 }
+
+func TestAwakeNoticesASuspendSoon(t *testing.T) {
+	awake := NewAwake()
+	for awake.checkAt.Load() == 0 {
+		require.True(t, awake.Before(Now().Add(time.Hour)))
+	}
+	require.False(t, awake.Before(Now()))
+
+	awake.offset.Add(-int64(time.Hour))
+	for start := time.Now(); time.Since(start) < MaxOversight; {
+		awake.Before(0)
+	}
+	require.False(t, awake.Before(Now().Add(-time.Minute)))
+}

@@ -39,7 +39,10 @@ type Header struct {
 	ServedUntil atomic.Int64
 	// Trusted means that the filter is known to hold every id that exists.
 	Trusted atomic.Bool
-	_       [28]byte
+	// Alone means that only the next server on this host can outdate the copy. That server waits
+	// through a suspend as well, so CurrentUntil may be compared with a clock.Awake.
+	Alone atomic.Bool
+	_     [24]byte
 }
 
 // Headers views the mapping of their file.

@@ -96,7 +96,7 @@ func (m *mirror) renew() {
 	defer m.mu.Unlock()
 	if !m.retired {
 		end := clock.Now().Add(term)
-		m.header.CurrentUntil.Store(int64(min(end, m.gate(m.key))))
+		m.publish(end)
 		m.header.ServedUntil.Store(int64(end))
 	}
 }
@@ -105,9 +105,14 @@ func (m *mirror) renew() {
 func (m *mirror) shorten() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if until := int64(m.gate(m.key)); until < m.header.CurrentUntil.Load() {
-		m.header.CurrentUntil.Store(until)
-	}
+	m.publish(clock.Time(m.header.CurrentUntil.Load()))
+}
+
+// publish sets the header's time to the gate's, or to latest if that is earlier.
+func (m *mirror) publish(latest clock.Time) {
+	until := m.gate(m.key)
+	m.header.Alone.Store(until == clock.Forever)
+	m.header.CurrentUntil.Store(int64(min(until, latest)))
 }
 
 // retire ends every client's use of the header, which may then serve another key.

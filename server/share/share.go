@@ -28,7 +28,7 @@ import (
 
 // docs/local.md states the term.
 const (
-	// term is the longest that a header stays current without a renewal.
+	// term is the longest that a header stays current without a renewal. It must exceed [clock.MaxOversight].
 	term     = 250 * time.Millisecond
 	renewGap = 25 * time.Millisecond
 	// sweepGap is how long a key or a file may stay shared with no use. A client that opens
