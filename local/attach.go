@@ -62,6 +62,14 @@ func (f *Filter) keepAttached() {
 	}
 }
 
+// requestCheck has keepAttached look at the view soon.
+func (f *Filter) requestCheck() {
+	select {
+	case f.stale <- struct{}{}:
+	default:
+	}
+}
+
 // replaceView is given a view, or why there is none.
 func (f *Filter) replaceView(v *view, cause error) {
 	if v == nil {

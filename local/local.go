@@ -113,6 +113,10 @@ func (f *Filter) Rejects(id []byte) bool {
 	if v == nil {
 		return false
 	}
+	if !v.sameGeneration() {
+		f.requestCheck()
+		return false
+	}
 	before := v.begin()
 	return v.header.Trusted.Load() && v.readable && !v.probe(id) && v.absentStands(before)
 }
@@ -141,10 +145,7 @@ func (f *Filter) ask(ctx context.Context, items [][]byte, found []bool) error {
 	if f.lifetime.Err() != nil {
 		return ErrClosed
 	}
-	select {
-	case f.stale <- struct{}{}:
-	default:
-	}
+	f.requestCheck()
 	args := make([]any, len(items))
 	for i, item := range items {
 		args[i] = string(item)
