@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/testing/memlog"
 	"github.com/weir/weir/protocol/command"
 	"github.com/weir/weir/protocol/resp"
@@ -31,6 +32,8 @@ type fakeSource struct {
 }
 
 func (*fakeSource) Open(_ uint8, name []byte) bool { return name[0] != 'f' }
+
+func (*fakeSource) CurrentUntil(filter.Key) clock.Time { return 0 }
 
 func (f *fakeSource) Wait(_ context.Context, keys []filter.Key) []filter.Key {
 	f.fences = append(f.fences, keys)

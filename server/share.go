@@ -17,13 +17,8 @@ func (n *Node) newHub() *share.Hub {
 	if n.config.UnixSocket != "" {
 		markers = append(markers, n.config.UnixSocket+".shared")
 	}
-	return share.New(share.Options{Keyspace: n.Keyspace, CurrentUntil: n.currentUntil, Markers: markers, MaxFiles: n.connections.sharedFiles})
-}
-
-// currentUntil is the gate as a time: until then, this node's copy of a key may say "absent".
-func (n *Node) currentUntil(filter.Key) clock.Time {
-	if n.Group != nil {
-		return 0
-	}
-	return clock.Forever
+	return share.New(share.Options{
+		Keyspace: n.Keyspace, Markers: markers, MaxFiles: n.connections.sharedFiles,
+		CurrentUntil: func(key filter.Key) clock.Time { return n.Server.CurrentUntil(key) }, // The server is made after the hub.
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/clock"
 )
 
 // This node's copy of a filter may lag: behind an add that another member has
@@ -29,6 +30,8 @@ type GroupGate interface {
 	// Open reports whether that is certain at this moment, as it is under a lease.
 	// It may be called under the keyspace's lock, so it must not block.
 	Open() bool
+	// CurrentUntil is the time until which it is certain, or 0. See [Env.CurrentUntil].
+	CurrentUntil() clock.Time
 	// Wait returns once the member has every write that was acknowledged before the call, or fails.
 	// If needs is not nil, it may leave out the writes of which that is false.
 	Wait(needs func(*filter.Busy) bool) error
@@ -39,15 +42,33 @@ type SourceGate interface {
 	// Open reports whether that is certain at this moment, as it is for a key that follows
 	// nothing. It may be called under the keyspace's lock, so it must not block, or keep name.
 	Open(db uint8, name []byte) bool
+	// CurrentUntil is the time until which Open is true, or 0. See [Env.CurrentUntil].
+	CurrentUntil(filter.Key) clock.Time
 	// Wait returns once each key has been given every row that was committed
 	// before the call. It returns the keys of which it could not make sure.
 	Wait(ctx context.Context, keys []filter.Key) (inDoubt []filter.Key)
+}
+
+// CurrentUntil is the gate as a time: until then, this node's copy of a key may say "absent". It is for
+// clients that read shared memory, and is called again and again while there are some. A time that it has
+// returned cannot be taken back. It may be called under the keyspace's lock, so no gate may block in it.
+func (e *Env) CurrentUntil(key filter.Key) clock.Time {
+	until := clock.Forever
+	if e.GroupGate != nil {
+		until = e.GroupGate.CurrentUntil()
+	}
+	if e.SourceGate != nil {
+		until = min(until, e.SourceGate.CurrentUntil(key))
+	}
+	return until
 }
 
 // readIndex is the gate of a member that asks the leader every time.
 type readIndex struct{ group Group }
 
 func (readIndex) Open() bool { return false }
+
+func (readIndex) CurrentUntil() clock.Time { return 0 }
 
 func (r readIndex) Wait(needs func(*filter.Busy) bool) error { return r.group.ConfirmKeys(needs) }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/protocol/command"
 )
 
@@ -103,6 +104,8 @@ type lateGate struct {
 
 func (g *lateGate) Open() bool { return g.deliver == nil }
 
+func (*lateGate) CurrentUntil() clock.Time { return 0 }
+
 func (g *lateGate) Wait(func(*filter.Busy) bool) error {
 	if g.deliver != nil {
 		g.deliver()
@@ -114,6 +117,8 @@ func (g *lateGate) Wait(func(*filter.Busy) bool) error {
 type lateSource struct{ *lateGate }
 
 func (lateSource) Open(uint8, []byte) bool { return true }
+
+func (lateSource) CurrentUntil(filter.Key) clock.Time { return 0 }
 
 func (s lateSource) Wait(_ context.Context, keys []filter.Key) []filter.Key {
 	if s.lateGate.Wait(nil) != nil {

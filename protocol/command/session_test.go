@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/testing/memlog"
 	"github.com/weir/weir/protocol/command"
 )
@@ -52,6 +53,8 @@ type leaseGate struct {
 
 func (g *leaseGate) Open() bool { return g.held }
 
+func (*leaseGate) CurrentUntil() clock.Time { return 200 }
+
 func (g *leaseGate) Wait(func(*filter.Busy) bool) error {
 	g.waits++
 	return filter.ErrCutOff
@@ -85,4 +88,16 @@ func TestLookupsDoNotAllocate(t *testing.T) {
 			}), line)
 		}
 	}
+}
+
+// laggingSource is current for as long as a key's name is.
+type laggingSource struct{ command.SourceGate }
+
+func (laggingSource) CurrentUntil(key filter.Key) clock.Time { return clock.Time(100 * len(key.Name)) }
+
+func TestACopyIsCurrentUntilEitherGateCloses(t *testing.T) {
+	assert.Equal(t, clock.Forever, newEnv(t, command.Options{}).CurrentUntil(filter.Key{}))
+	env := newEnv(t, command.Options{GroupGate: &leaseGate{}, SourceGate: laggingSource{}})
+	assert.Equal(t, clock.Time(100), env.CurrentUntil(filter.Key{Name: "k"}))
+	assert.Equal(t, clock.Time(200), env.CurrentUntil(filter.Key{Name: "long"}))
 }
