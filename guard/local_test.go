@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"errors"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -37,7 +38,7 @@ func TestLocal(t *testing.T) {
 	w.do(w.weir, "GUARD.TRUST", "f")
 	w.until(func() bool { // The cache has that row, so it cannot have been asked.
 		_, err := p.Get(t.Context(), 7)
-		return err == ErrNotFound
+		return errors.Is(err, ErrNotFound)
 	})
 
 	require.NoError(t, p.Create(t.Context(), nil, 8))

@@ -2,6 +2,7 @@ package local
 
 import (
 	"bytes"
+	"errors"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -139,7 +140,7 @@ func TestABlankKeyspaceSaysNothing(t *testing.T) {
 	node.Keyspace.Clear()
 	require.False(t, saysAbsent(f, []byte("y")))
 	require.False(t, saysAbsent(missing, []byte("y")))
-	require.Eventually(t, func() bool { return missing.Shared() == errOpaque }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return errors.Is(missing.Shared(), errOpaque) }, patience, time.Millisecond)
 	require.False(t, saysAbsent(missing, []byte("y")))
 	require.NoError(t, node.Keyspace.Refill(func(*filter.Keyspace) error { return nil }))
 	awaitMemory(t, missing)
