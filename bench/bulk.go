@@ -72,10 +72,11 @@ func (c bulkGoRedis) lookUp(ctx context.Context, key string, items []string) (on
 // itemPool is the items that a client library's batches are cut from, of which
 // half are present. They are made beforehand, as an application has its ids already.
 func itemPool(f filter) []string {
-	pool := make([]string, 100_000)
+	pool := make([]string, 16_000) // With many more, the client's time goes to marking them in garbage collections.
 	for i := range pool {
-		pool[i] = load.Item(rand.Uint64N(2 * f.items))
+		pool[i] = load.Item(uint64(i%2)*f.items + rand.Uint64N(f.items))
 	}
+	rand.Shuffle(len(pool), func(i, j int) { pool[i], pool[j] = pool[j], pool[i] })
 	return pool
 }
 
