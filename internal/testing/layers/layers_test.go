@@ -30,6 +30,7 @@ var layers = [][]string{
 	{"persist"},
 	{"filter"},
 	{"source"},
+	{"local"},
 	{"bloom", "cuckoo", "guard"},
 	{"internal"},
 }
