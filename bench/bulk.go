@@ -107,7 +107,7 @@ func node(ctx context.Context) (*exec.Cmd, error) {
 	return cmd, err
 }
 
-// viaScript has a script look up one batch at a time. The script keeps the time, so its start does not count.
+// viaScript has a script look up batches. The script keeps the time, so its start does not count.
 type viaScript struct {
 	command scriptCommand
 	form    string

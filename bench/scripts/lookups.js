@@ -3,6 +3,7 @@ import { text } from "node:stream/consumers";
 import { createClient } from "redis";
 
 const [url, key, form, seconds, size] = process.argv.slice(1);
+const callers = 8; // As many as go-redis has.
 const client = await createClient({ url }).connect();
 const pool = (await text(process.stdin)).split("\n");
 
@@ -22,11 +23,15 @@ async function lookUp(ids) {
 async function run(duration) {
   const start = performance.now();
   let [items, ones] = [0, 0];
-  while (items === 0 || performance.now() - start < duration * 1e3) {
-    const first = Math.floor(Math.random() * (pool.length - Number(size)));
-    ones += await lookUp(pool.slice(first, first + Number(size)));
-    items += Number(size);
-  }
+  const call = async () => {
+    do {
+      const first = Math.floor(Math.random() * (pool.length - Number(size)));
+      const found = await lookUp(pool.slice(first, first + Number(size)));
+      ones += found;
+      items += Number(size);
+    } while (performance.now() - start < duration * 1e3);
+  };
+  await Promise.all(Array.from({ length: callers }, call));
   return `${items} ${ones} ${Math.round((performance.now() - start) * 1e6)}`;
 }
 
