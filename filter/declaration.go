@@ -27,13 +27,15 @@ type Declaration struct {
 	// Source is a digest of what the source reads.
 	Source string
 	// Live means that the source is read afresh by each rebuild, as an export is not.
-	Live bool
+	Live   bool
+	Follow Follow
 }
 
 func (d *Declaration) code(c *codec.Codec) {
 	d.Settings.code(c)
 	c.String(&d.Source)
 	c.Bool(&d.Live)
+	d.Follow.code(c)
 }
 
 // Declared is the state of a declared key. It belongs to the name, and outlasts a flush.
@@ -45,13 +47,15 @@ type Declared struct {
 	// Requested is the index of a RequestRebuild that no rebuild has followed, or 0.
 	Requested uint64
 
-	members map[uint64]Declaration
+	members  map[uint64]Declaration
+	follower uint64 // as in Followed
 }
 
 func (d *Declared) code(c *codec.Codec) {
 	d.Declaration.code(c)
 	codec.Int(c, &d.Invalidated)
 	codec.Int(c, &d.Requested)
+	codec.Int(c, &d.follower)
 	if c.Decoding() {
 		d.members = map[uint64]Declaration{}
 	}
@@ -118,6 +122,7 @@ func (m *Declare) apply(tx *Tx) Result {
 	if _, err := m.Declaration.Settings.Size(); err != nil {
 		return Result{Err: err}
 	}
+	defer tx.reviewFollower(m.Key)
 	d := tx.Declared(m.Key)
 	if d == nil {
 		m.applyFirst(tx)
@@ -172,7 +177,8 @@ func (tx *Tx) enforce(key Key, declaration Declaration) {
 	}
 }
 
-// Undeclare withdraws a member's declaration. After the last one the filter stays as it is, as an ordinary key.
+// Undeclare withdraws a member's declaration. After the last one the filter is an ordinary
+// key. It stays as it is, unless it followed a table, whose writers tell it of no row.
 type Undeclare struct {
 	Key    Key
 	Member uint64
@@ -192,9 +198,11 @@ func (m *Undeclare) apply(tx *Tx) Result {
 	if d == nil {
 		return Result{}
 	}
+	defer tx.reviewFollower(m.Key)
 	delete(d.members, m.Member)
 	switch {
 	case len(d.members) == 0:
+		tx.invalidateFollowed(m.Key)
 		delete(tx.ks.header.declared, m.Key)
 	case d.declaring(d.Source) == 0:
 		tx.enforce(m.Key, d.members[d.Members()[0]])

@@ -48,6 +48,7 @@ const (
 	opInvalidate
 	opHeartbeat
 	opFoldRebuild
+	opTakeOver
 )
 
 func newOf[T any, P interface {
@@ -89,6 +90,7 @@ var newMutation = [...]func() Mutation{
 	opInvalidate:     newOf[Invalidate],
 	opHeartbeat:      newOf[Heartbeat],
 	opFoldRebuild:    newOf[FoldRebuild],
+	opTakeOver:       newOf[TakeOver],
 }
 
 // Entry is a batch of mutations that is atomic to readers and across a crash.

@@ -76,6 +76,7 @@ func (ks *Keyspace) Refill(load func(*Keyspace) error) error {
 	ks.takeFrom(&loaded.contents)
 	ks.lastID.Store(loaded.lastID.Load())
 	ks.blank = false
+	ks.publishFollowing()
 	ks.mirrors.refresh(ks.view())
 	ks.listener.Flushed(0, Databases-1, ks.header.index)
 	return nil

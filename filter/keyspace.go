@@ -34,6 +34,7 @@ type Keyspace struct {
 	committer committer
 	lastID    atomic.Uint64 // given to a stored record or slab
 	withheld  atomic.Bool
+	following followingCell
 
 	lock contentsLock // guards all below
 	contents
@@ -50,6 +51,7 @@ func New(log Log, maxMemory int64, clock func() time.Time) *Keyspace {
 	ks := &Keyspace{log: log, listener: noListener{}, committer: committer{appender: log, clock: clock}}
 	ks.lock.init(ks.memory.pool.UndoSize)
 	ks.pacer.init()
+	ks.following.changed = make(chan struct{}, 1)
 	ks.memory.pool.OnStep = ks.stepInEntry
 	ks.deadlines.earlier = make(chan struct{}, 1)
 	ks.memory.limit.Store(maxMemory)

@@ -16,6 +16,7 @@ func (ks *Keyspace) RestoreHeader(data []byte) (index uint64, err error) {
 	for key := range ks.header.guards {
 		ks.memory.overhead += guardCharge(key)
 	}
+	ks.publishFollowing()
 	return ks.header.index, err
 }
 

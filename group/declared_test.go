@@ -21,7 +21,7 @@ func TestADeclarationHoldsOnMembersWithAnotherFileOrNone(t *testing.T) {
 	file := func(id string) []schedule.Filter {
 		text := fmt.Sprintf("[[filter]]\nkey = 'ids'\nsettle = '0s'\nexec = 'echo %s | tee -a %s'\n", id, log)
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-		filters, err := schedule.Load(path)
+		filters, err := schedule.Load(path, schedule.FollowFlags{})
 		require.NoError(t, err)
 		return filters
 	}

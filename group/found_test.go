@@ -220,7 +220,7 @@ func TestAWaitingNodeWithDeclarationsServesAndThenDeclares(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "weir.toml")
 	require.NoError(t, os.WriteFile(path, []byte("[[filter]]\nkey = 'k'\nexec = 'false'\n"), 0o600))
-	filters, err := schedule.Load(path)
+	filters, err := schedule.Load(path, schedule.FollowFlags{})
 	require.NoError(t, err)
 	m := prepareAlike(t, 1).Members[0]
 	m.Config.Filters = filters

@@ -27,6 +27,7 @@ package group
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -100,6 +101,8 @@ type Config struct {
 	OnCutOff func()
 	// OnFailure is told when the node cannot go on, and should be closed.
 	OnFailure func(error)
+	// Answer replies to another member's [Group.Ask].
+	Answer func(ctx context.Context, question json.RawMessage) (reply any, _ error)
 }
 
 // Group is one node's part in a group. It wires the parts together, and is safe for concurrent use.
@@ -108,6 +111,7 @@ type Group struct {
 	me     *localNode
 	life   *lifecycle
 	client wire.Client
+	asker  wire.Client // keeps its connections
 	links  wire.Links
 	log    *backgroundLog
 
@@ -145,6 +149,7 @@ func New(config Config) *Group {
 		nearlyFull:   func() bool { return g.disk.NearlyFull() },
 		clock:        config.Clock,
 	})
+	g.asker = g.client.KeepingConnections()
 	g.links = wire.Links{Client: g.client, Locate: g.loop.locate, Prepare: g.fillEntries, Lost: g.loop.reportLost}
 	g.bootstrap = &bootstrap{
 		me: g.me, life: g.life, client: g.client, logger: config.Logger,
@@ -195,6 +200,7 @@ func (g *Group) Close() {
 	g.loop.stop(persist.ErrClosed)
 	g.life.workers.Wait()
 	g.links.Wait()
+	g.asker.Close()
 	g.log.flush()
 }
 

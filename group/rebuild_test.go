@@ -103,7 +103,7 @@ func declare(t *testing.T, command string) (_ *grouptest.Group, runs func() int)
 	g := grouptest.New(t, 0)
 	g.Configure = func(c *server.Config) {
 		var err error
-		c.Filters, err = schedule.Load(path)
+		c.Filters, err = schedule.Load(path, schedule.FollowFlags{})
 		require.NoError(t, err)
 	}
 	g.Grow(3, 2)

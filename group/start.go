@@ -111,6 +111,7 @@ func (g *Group) serve(listener net.Listener) {
 		Handlers: map[string]wire.Handler{
 			statusPath: g.answerStatus,
 			pacePath:   g.answerPace,
+			askPath:    g.answerAsk,
 			helloPath:  g.registrar.answerHello,
 			snapshotPath: func(_ context.Context, route wire.Route, body io.Reader) (any, error) {
 				return nil, g.receiver.receive(route.Address, body)

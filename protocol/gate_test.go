@@ -31,6 +31,10 @@ type fakeSource struct {
 	fences [][]filter.Key
 }
 
+func (*fakeSource) Follows() bool { return true }
+
+func (*fakeSource) Doubt(filter.Key) command.Doubt { return command.Doubt{} }
+
 func (*fakeSource) Open(_ uint8, name []byte) bool { return name[0] != 'f' }
 
 func (*fakeSource) CurrentUntil(filter.Key) clock.Time { return 0 }

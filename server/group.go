@@ -10,7 +10,6 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group"
-	"github.com/weir/weir/server/schedule"
 )
 
 // GroupConfig makes a node a member of a group.
@@ -47,7 +46,7 @@ func advertised(given string, bound *net.TCPAddr) (string, error) {
 func (n *Node) newGroup() *group.Group {
 	return group.New(group.Config{
 		Options: n.config.Group.Options, Store: n.Store, Keyspace: n.Keyspace, Logger: n.config.Logger, Version: n.config.Version,
-		OnCutOff: func() { n.Server.CutOff() }, OnFailure: func(err error) { n.fail(failure{err}) },
+		OnCutOff: func() { n.Server.CutOff() }, OnFailure: func(err error) { n.fail(failure{err}) }, Answer: n.gate.Answer,
 	})
 }
 
@@ -94,18 +93,6 @@ func (n *Node) retrySchedule() error {
 		}
 	}
 	return nil
-}
-
-func (n *Node) startSchedule() (err error) {
-	server := schedule.Server{Keyspace: n.Keyspace, Jobs: n.Rebuilds, Logger: n.config.Logger, Defaults: n.Server.NewSettings}
-	if n.Group != nil {
-		server.Left = n.Group.Left
-	}
-	n.Scheduler, err = schedule.Start(server, n.config.Filters)
-	if err == nil {
-		n.Keyspace.Withhold(false)
-	}
-	return err
 }
 
 // InitGroup founds a group, and returns once the node serves clients. See [group.Group.Init].

@@ -8,8 +8,11 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"os"
+	"os/signal"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -22,6 +25,7 @@ import (
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
 	"github.com/weir/weir/protocol/command"
+	"github.com/weir/weir/server/fence"
 	"github.com/weir/weir/server/schedule"
 	"github.com/weir/weir/server/share"
 )
@@ -49,6 +53,8 @@ type Config struct {
 	Logger      *slog.Logger
 	// Filters are kept built from their sources.
 	Filters []schedule.Filter
+	// Reread, if set, returns them afresh for [Node.Reload].
+	Reread func() ([]schedule.Filter, error)
 	// Group is nil for a lone server.
 	Group *GroupConfig
 	// FS and Salt replace the real file system and random salts, in tests.
@@ -63,16 +69,16 @@ type Node struct {
 	Server   *protocol.Server
 	Rebuilds *rebuild.Jobs
 	Group    *group.Group // nil on a lone server
-	// Scheduler is nil until Load, and on a member for as long as its keyspace is withheld.
-	Scheduler *schedule.Scheduler
 
 	config        Config
+	declared      declared
+	gate          *fence.Gate
 	hub           *share.Hub
 	connections   connectionLimits
 	listeners     []net.Listener
 	groupListener net.Listener
 	chores        sync.WaitGroup
-	declaring     sync.WaitGroup // a member that has yet to start its Scheduler
+	declaring     sync.WaitGroup // a member that has yet to start its scheduler
 	askers        chan net.Conn  // the connection that sent SHUTDOWN
 	fail          context.CancelCauseFunc
 	stopping      context.Context
@@ -105,13 +111,15 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.stopping, n.fail = context.WithCancelCause(ctx)
 	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
 	n.Rebuilds = rebuild.New(n.Keyspace, config.Logger, config.Salt)
+	n.gate, n.declared.filters = fence.New(n.Keyspace), config.Filters
 	n.hub = n.newHub()
 	parts := command.Options{
-		Keyspace: n.Keyspace,
-		Storage:  n.Store,
-		Rebuilds: n.Rebuilds,
-		Salt:     config.Salt,
-		Facts:    n.facts(),
+		Keyspace:   n.Keyspace,
+		Storage:    n.Store,
+		Rebuilds:   n.Rebuilds,
+		SourceGate: n.gate,
+		Salt:       config.Salt,
+		Facts:      n.facts(),
 	}
 	options := protocol.Options{
 		Logger:          config.Logger,
@@ -209,9 +217,7 @@ func (n *Node) Close() error {
 		n.stopMetrics()
 	}
 	n.declaring.Wait()
-	if n.Scheduler != nil {
-		n.Scheduler.Stop()
-	}
+	n.declared.stop()
 	n.hub.Close()
 	n.Rebuilds.Close() // first, as the server waits for a COMMIT's reply
 	n.Server.Close()
@@ -230,15 +236,18 @@ func (n *Node) Close() error {
 	return err
 }
 
-// Run serves, as the process's one job, until ctx ends or a client sends SHUTDOWN.
+// Run serves, as the process's one job, until ctx ends or a client sends SHUTDOWN. SIGHUP reloads the configuration file.
 func Run(ctx context.Context, config Config) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	n, err := Start(ctx, config)
 	if err != nil {
 		return err
 	}
 	go memory.Govern(n.stopping, n.Keyspace.UsedMemory)
 	if err = n.Load(); err == nil || errors.Is(err, context.Canceled) {
-		<-n.stopping.Done()
+		n.reloadUntilStopped(hangups)
 		config.Logger.Info("stopping")
 		err = n.Failure()
 	}

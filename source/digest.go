@@ -20,11 +20,15 @@ func (s *Source) IsLive() bool { return !s.isExport }
 func (s *Source) Digest() string {
 	spec := s.spec
 	command := urlPasswordOption.ReplaceAllString(urlPassword.ReplaceAllString(spec.Exec, "$1$3"), "$1")
-	place := digest(s.place(), strings.TrimSpace(command), strconv.FormatBool(spec.Lines))
+	place := digest(s.Place(), strings.TrimSpace(command), strconv.FormatBool(spec.Lines))
+	if spec.Follow != "" {
+		return place + "/" + digest("follow", spec.Follow)
+	}
 	return place + "/" + digest(strings.TrimSpace(spec.Query), spec.Column, spec.Match, spec.StripPrefix, spec.Set)
 }
 
-func (s *Source) place() string {
+// Place is the same for the sources that read one file or database. It holds no login.
+func (s *Source) Place() string {
 	_, place, isURL := strings.Cut(s.name, "://") // the name has neither login nor options
 	if !isURL {
 		return filepath.Clean(s.spec.From)

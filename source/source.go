@@ -42,6 +42,9 @@ type Spec struct {
 	Column string // the keys' column in a table, in JSON Lines or in a query's result
 	Lines  bool   // every line is one key, whatever it looks like
 	Query  string // the SQL that selects the keys
+	// Follow names a column whose change stream brings the rows of later writes, so that
+	// only earlier writers are waited for. Its query comes from [Source.WithQuery].
+	Follow string
 
 	Match       string // a Redis glob pattern
 	StripPrefix string // removed from each Redis key name or member
@@ -50,10 +53,8 @@ type Spec struct {
 	// IsCurrent is the user's word that the source has every item added before the
 	// job began, where that cannot be checked: an export, a replica, a limited login.
 	IsCurrent bool
-	// IsFollowed means that a change stream brings the rows of later writes, so only earlier writers are waited for.
-	IsFollowed bool
-	Settle     time.Duration // the pause before a live source is read; zero means DefaultSettle
-	MaxWait    time.Duration // the longest wait for open transactions; zero means DefaultMaxWait
+	Settle    time.Duration // the pause before a live source is read; zero means DefaultSettle
+	MaxWait   time.Duration // the longest wait for open transactions; zero means DefaultMaxWait
 
 	// Secrets are masked in what a failed command printed. URLs' passwords, and those
 	// that weir reads from its environment, are masked without being listed here.
@@ -98,7 +99,9 @@ func New(spec Spec) (*Source, error) {
 	if err := s.choose(); err != nil {
 		return nil, err
 	}
-	s.spec.Settle = cmp.Or(spec.Settle, DefaultSettle)
+	if spec.Follow == "" { // no application adds a followed row before its commit
+		s.spec.Settle = cmp.Or(spec.Settle, DefaultSettle)
+	}
 	s.spec.MaxWait = cmp.Or(spec.MaxWait, DefaultMaxWait)
 	return s, nil
 }
@@ -145,7 +148,11 @@ func (s *Source) choose() (err error) {
 
 func (spec Spec) checkOptions(k kind) error {
 	switch {
-	case k == sqlKind && strings.TrimSpace(spec.Query) == "":
+	case k != sqlKind && spec.Follow != "":
+		return errors.New("--follow needs --from with a postgres:// or mysql:// URL")
+	case spec.Follow != "" && (spec.Query+spec.Column != "" || spec.IsCurrent):
+		return errors.New("follow reads a whole column from the primary, so it takes no query, column or source-is-current")
+	case k == sqlKind && spec.Follow == "" && strings.TrimSpace(spec.Query) == "":
 		return errors.New("a database needs --query, such as 'SELECT id FROM orders'")
 	case k != sqlKind && spec.Query != "":
 		return errors.New("--query needs --from with a postgres:// or mysql:// URL")
@@ -166,7 +173,7 @@ func (spec Spec) textOptions() text.Options {
 func (spec Spec) sqlSpec() sql.Spec {
 	return sql.Spec{
 		URL: spec.From, Query: spec.Query, Column: spec.Column,
-		IsCurrent: spec.IsCurrent, IsFollowed: spec.IsFollowed, Settle: spec.Settle, MaxWait: spec.MaxWait,
+		IsCurrent: spec.IsCurrent, IsFollowed: spec.Follow != "", Settle: spec.Settle, MaxWait: spec.MaxWait,
 	}
 }
 
@@ -184,6 +191,25 @@ func (s *Source) WithFolder(fold func() error) *Source {
 	folding := *s
 	folding.fold = fold
 	return &folding
+}
+
+// WithQuery returns a followed source that reads its column with that query.
+func (s *Source) WithQuery(query string) *Source {
+	scanning := *s
+	scanning.spec.Query = query
+	return &scanning
+}
+
+// Try reads as far as the first batch, without settling, to see whether the source works.
+func (s *Source) Try(ctx context.Context) error {
+	errEnough := errors.New("a batch has arrived")
+	hasty := *s
+	hasty.spec.Settle = 0
+	_, err := hasty.Read(ctx, func([][]byte) error { return errEnough }, nil)
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
 }
 
 // String names the source. It holds no password.

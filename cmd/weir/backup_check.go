@@ -3,9 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
@@ -18,23 +20,48 @@ import (
 func checkCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "check",
-		Usage: "verify a stopped server's data, and list its filters",
-		Description: `Changes nothing. It loads the filters, so it needs as much memory as the server does.
-The exit status is 0 for sound data. Otherwise the error names the damage.
+		Usage: "try the declared filters' sources, or verify a stopped server's data",
+		Description: `Changes nothing, and exits with 0 if all is well.
 
-Example:
+With --config or --follow, it tries each source, and prints the SQL or setting that is missing.
+With --dir, it lists the filters or names the damage. That needs as much memory as the server does.
+
+Examples:
+   weir check --config weir.toml
+   weir check --from postgres://weir@db/shop --follow orders.id
    weir check --dir weir-data`,
 		ArgValidator: onlyFlags,
-		Flags:        []cli.Flag{storageFlag("`DIRECTORY` of the data")},
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			report, err := persist.Check(ctx, storageOptions(cmd))
-			if err != nil {
-				return err
-			}
-			defer report.Keyspace.Close()
-			return printCheck(cmd.Root().Writer, cmd.String("dir"), report)
-		},
+		Flags:        append(declarationFlags(), textFlag("dir", "", "`DIRECTORY` of the data")),
+		Action:       runCheck,
 	}
+}
+
+// runCheck goes by the command line first, as a server's environment may set both WEIR_DIR and WEIR_CONFIG.
+func runCheck(ctx context.Context, cmd *cli.Command) error {
+	isTyped := func(flag string) bool {
+		return slices.ContainsFunc(cmd.Root().Args().Slice(), func(arg string) bool {
+			name, _, _ := strings.Cut(arg, "=")
+			return name == "--"+flag || name == "-"+flag
+		})
+	}
+	if isTyped("config") || isTyped("follow") || cmd.String("dir") == "" {
+		filters, err := declaredFilters(cmd)
+		if err == nil && len(filters) == 0 {
+			err = usageError(ctx, cmd, errors.New("nothing to check: give --config with a filter in it, --follow or --dir"), true)
+		}
+		if err == nil {
+			err = checkDeclared(ctx, cmd.Root().Writer, filters)
+		}
+		if err != nil || !isTyped("dir") {
+			return err
+		}
+	}
+	report, err := persist.Check(ctx, storageOptions(cmd))
+	if err != nil {
+		return err
+	}
+	defer report.Keyspace.Close()
+	return printCheck(cmd.Root().Writer, cmd.String("dir"), report)
 }
 
 func printCheck(out io.Writer, dir string, report persist.Report) error {

@@ -25,13 +25,12 @@ func serveCommand() *cli.Command {
 			textFlag("bind", "127.0.0.1", "`ADDRESSES` to listen on, separated by commas or spaces"),
 			textFlag("unixsocket", "", "also listen on a Unix socket at `PATH`"),
 			textFlag("dir", "weir-data", "`DIRECTORY` for the data"),
-			textFlag("config", "", "TOML `FILE` that declares filters to build, and to rebuild on a schedule"),
 			textFlag("maxmemory", "", "most memory for filters, a `SIZE` such as 2gb (default: about 70% of the machine's or container's)"),
 			textFlag("maxmemory-clients", "", "most memory for all connections' buffers, a `SIZE` (default: an eighth of the machine's, from 96mb to 1gb)"),
 			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
 			textFlag("metrics-addr", "", "serve Prometheus metrics, /healthz and /readyz at `HOST:PORT`"),
 			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`; lowered to fit the limit on open files", Sources: env("maxclients"), Config: decimal},
-		}, slices.Concat(accessFlags(), groupFlags())...),
+		}, slices.Concat(declarationFlags(), accessFlags(), groupFlags())...),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			config, err := serveConfig(cmd)
 			if err != nil {
@@ -73,8 +72,12 @@ func serveConfig(cmd *cli.Command) (server.Config, error) {
 	if err == nil {
 		err = configureGroup(cmd, &config)
 	}
-	if path := cmd.String("config"); err == nil && path != "" {
-		config.Filters, err = schedule.Load(path, config.Password, config.ReadPassword)
+	declared := func() ([]schedule.Filter, error) { return declaredFilters(cmd, config.Password, config.ReadPassword) }
+	if err == nil {
+		config.Filters, err = declared()
+	}
+	if cmd.String("config") != "" {
+		config.Reread = declared
 	}
 	return config, err
 }

@@ -58,6 +58,9 @@ type statusRow struct {
 	Rebuilding         bool       `json:"rebuilding"`
 	RebuildItems       int64      `json:"rebuild_items"`
 	RebuildError       string     `json:"rebuild_error"`
+	Followed           bool       `json:"followed"`
+	Doubt              string     `json:"doubt"`
+	DoubtDetail        string     `json:"doubt_detail"`
 	Flags              []string   `json:"flags"`
 
 	key string
@@ -141,6 +144,7 @@ func newStatusRow(db int, fields map[any]any) *statusRow {
 		InitialCapacity: number("initial_capacity"), Memory: number("memory"), Lookups: number("lookups"), Rejected: number("rejected"),
 		EstimatedErrorRate: replyAs[float64](fields["estimated_error_rate"]), Flags: []string{}, Fold: replyAs[bool](fields["fold"]),
 		Rebuilding: replyAs[bool](fields["rebuilding"]), RebuildItems: number("rebuild_items"), RebuildError: text("rebuild_error"),
+		Followed: replyAs[bool](fields["followed"]), Doubt: text("doubt"), DoubtDetail: text("doubt_detail"),
 	}
 	if !utf8.ValidString(row.key) {
 		row.Name, row.NameBytes = command.DisplayName(row.key), []byte(row.key)

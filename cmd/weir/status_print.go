@@ -41,6 +41,7 @@ var flagAdvice = [command.ProblemCount]string{
 	command.RebuildOverdue: "its scheduled rebuild is more than an hour late. Check the server's log.",
 	command.MissedItems:    "its last rebuild found items that the filter lacked. Look for a writer that skips its adds.",
 	command.SourcesDiffer:  "the members of the group declare different sources for it. Give them all the same file.",
+	command.InDoubt:        `may lack rows of the table that it follows, so it answers "maybe" to everything.`,
 }
 
 // statusPageRows are aligned together, as a tabwriter holds every cell until it is flushed.
@@ -71,6 +72,9 @@ func printStatusTable(out io.Writer, rows []*statusRow) error {
 		}
 	}
 	for _, row := range rows {
+		if row.Doubt != "" {
+			fmt.Fprintf(buffer, "  %s in database %d: %s: %s\n", row.shortName(), row.DB, escapeControls(row.Doubt), escapeControls(row.DoubtDetail))
+		}
 		if row.RebuildError != "" {
 			fmt.Fprintf(buffer, "  %s in database %d: %q\n", row.shortName(), row.DB, row.RebuildError)
 		}
@@ -82,6 +86,9 @@ func (row *statusRow) cells() []string {
 	kind, rebuild, flags := row.Kind, "never", "-"
 	if row.Fold {
 		kind += ",fold"
+	}
+	if row.Followed {
+		kind += ",follow"
 	}
 	if row.LastRebuild != nil {
 		rebuild = humanize.Time(*row.LastRebuild)

@@ -57,6 +57,9 @@ type job struct {
 }
 
 func (js *Jobs) begin(id ID, options Options, defaults filter.Settings) (*job, error) {
+	if followed, is := js.keyspace.Following().Keys()[id.Key]; is && followed.Source != options.Source {
+		return nil, filter.ErrFollowed
+	}
 	if err := js.checkOptions(id.Key, options, defaults); err != nil {
 		return nil, err
 	}

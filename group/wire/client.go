@@ -74,6 +74,16 @@ func NewClient(credentials Credentials, dial Dial) Client {
 	}}
 }
 
+// KeepingConnections returns a client for frequent requests. Each needs a short deadline, which also drops a dead connection.
+func (c Client) KeepingConnections() Client {
+	transport := c.transport.Clone()
+	transport.DisableKeepAlives, transport.IdleConnTimeout = false, stallTimeout/2 // before the server closes it
+	return Client{transport}
+}
+
+// Close closes the connections that were kept.
+func (c Client) Close() { c.transport.CloseIdleConnections() }
+
 func (c Credentials) handshake(ctx context.Context, socket net.Conn) (net.Conn, error) {
 	conn := tls.Client(socket, c.tls)
 	if err := conn.HandshakeContext(ctx); err != nil {

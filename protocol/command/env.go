@@ -38,7 +38,7 @@ type Options struct {
 	Group Group
 	// GroupGate, if nil on a member, is the group's read-index.
 	GroupGate GroupGate
-	// SourceGate is nil unless some filter follows a database.
+	// SourceGate may be nil where no filter can follow a database.
 	SourceGate SourceGate
 	// Salt draws each new filter's salt.
 	Salt func() uint64

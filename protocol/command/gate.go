@@ -39,6 +39,8 @@ type GroupGate interface {
 
 // SourceGate knows whether a filter has every row of the database that it follows.
 type SourceGate interface {
+	// Follows reports whether any key follows one. Its answer stands while a view is open.
+	Follows() bool
 	// Open reports whether that is certain at this moment, as it is for a key that follows
 	// nothing. It may be called under the keyspace's lock, so it must not block, or keep name.
 	Open(db uint8, name []byte) bool
@@ -47,6 +49,14 @@ type SourceGate interface {
 	// Wait returns once each key has been given every row that was committed
 	// before the call. It returns the keys of which it could not make sure.
 	Wait(ctx context.Context, keys []filter.Key) (inDoubt []filter.Key)
+	// Doubt says why a key cannot say "absent" at present. It must not block.
+	Doubt(filter.Key) Doubt
+}
+
+// Doubt is why a filter may lack rows of the table that it follows. It is zero if there is none.
+type Doubt struct {
+	// Reason is one of a few fixed words, and Detail a sentence.
+	Reason, Detail string
 }
 
 // CurrentUntil is the gate as a time: until then, this node's copy of a key may say "absent". It is for
@@ -82,8 +92,6 @@ var errSourceInDoubt = errors.New("the filter may lack rows of its source")
 type Gate struct {
 	group  GroupGate
 	source SourceGate
-	// exists is false on a lone server that follows nothing, whose copy is always current.
-	exists bool
 	// acceptsStale is set by READONLY. It waives the group's gate only.
 	acceptsStale bool
 
@@ -91,9 +99,14 @@ type Gate struct {
 	groupWaited, sourceWaited bool
 	// unconfirmed means that nobody knows whether the batch's writes applied.
 	unconfirmed bool
-	// keys are those that the source is to be asked about, and afterwards those that are in doubt.
+	// keys are those that the source is to be asked about, and afterwards those that it vouched for.
 	keys map[filter.Key]struct{}
 }
+
+// exists is false on a lone server that follows nothing, whose copy is always current.
+func (g *Gate) exists() bool { return g.group != nil || g.follows() }
+
+func (g *Gate) follows() bool { return g.source != nil && g.source.Follows() }
 
 // Reset ends a batch. What the gate said holds for no command that arrives later.
 func (g *Gate) Reset() {
@@ -114,7 +127,7 @@ func (g *Gate) Settled() bool {
 }
 
 // NeedsKeys reports whether the next wait depends on calls to Expect.
-func (g *Gate) NeedsKeys() bool { return g.source != nil && !g.sourceWaited }
+func (g *Gate) NeedsKeys() bool { return !g.sourceWaited && g.follows() }
 
 // Expect names a command that the next wait is for. Every command that the batch has yet to run must be named.
 func (g *Gate) Expect(cmd *Command, db uint8, args [][]byte) {
@@ -158,15 +171,19 @@ func (g *Gate) WaitForSource(ctx context.Context) {
 	if len(g.keys) == 0 {
 		return
 	}
-	inDoubt := g.source.Wait(ctx, slices.Collect(maps.Keys(g.keys)))
-	clear(g.keys)
-	for _, key := range inDoubt {
-		g.keys[key] = struct{}{}
+	for _, inDoubt := range g.source.Wait(ctx, slices.Collect(maps.Keys(g.keys))) {
+		delete(g.keys, inDoubt)
 	}
 }
 
 // EnterLog is the other half. The batch's entry is being applied, and so follows every write that was acknowledged before.
-func (g *Gate) EnterLog() { g.groupWaited = true }
+// It is too late to wait for a key that has only just begun to follow a table.
+func (g *Gate) EnterLog() {
+	if !g.sourceWaited {
+		g.keys = nil
+	}
+	g.groupWaited, g.sourceWaited = true, true
+}
 
 // AskGroup returns nil if the view has every write that the group had
 // acknowledged when the batch arrived, and otherwise [ErrMustWait] or [filter.ErrCutOff].
@@ -184,13 +201,14 @@ func (g *Gate) AskGroup(v filter.View) error {
 
 // ask returns nil if a key may say "absent". Otherwise it returns as AskGroup does, or errSourceInDoubt.
 func (g *Gate) ask(v filter.View, db uint8, name []byte) error {
-	if g.NeedsKeys() && !g.source.Open(db, name) {
+	isCurrent := !g.follows() || g.sourceWaited && g.has(db, name) || g.source.Open(db, name)
+	if !isCurrent && !g.sourceWaited {
 		return ErrMustWait
 	}
 	if err := g.AskGroup(v); err != nil {
 		return err
 	}
-	if g.sourceWaited && g.has(db, name) {
+	if !isCurrent {
 		return errSourceInDoubt
 	}
 	return nil

@@ -26,7 +26,7 @@ func guardCheck(s *Session, v filter.View, args [][]byte) error {
 		}
 	}
 	rejected := countFalse(passed)
-	if s.Gate.exists {
+	if s.Gate.exists() {
 		// A mark says "absent" as a filter does, so neither counts unless the gate has been passed.
 		caller.IgnoreMarks = true
 		if rejected > 0 || s.env.leases.Marked(s.DB, args[1], items) {

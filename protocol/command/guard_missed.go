@@ -50,7 +50,7 @@ func (s *Session) reportFound(v filter.View, caller lease.Caller, items [][]byte
 	for i := range suspects {
 		suspects[i].Item = bytes.Clone(suspects[i].Item)
 	}
-	if s.Gate.exists {
+	if s.Gate.exists() {
 		s.env.inquire(q.countAndPursue)
 	} else if q.count() {
 		s.env.inquire(q.pursue)

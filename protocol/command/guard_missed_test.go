@@ -116,6 +116,10 @@ func (g *lateGate) Wait(func(*filter.Busy) bool) error {
 // lateSource is always open, as a table is that may lag.
 type lateSource struct{ *lateGate }
 
+func (lateSource) Follows() bool { return true }
+
+func (lateSource) Doubt(filter.Key) command.Doubt { return command.Doubt{} }
+
 func (lateSource) Open(uint8, []byte) bool { return true }
 
 func (lateSource) CurrentUntil(filter.Key) clock.Time { return 0 }

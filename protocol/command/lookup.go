@@ -47,7 +47,7 @@ func probe(f *filter.Filter, items [][]byte, found []bool) error {
 // passGate returns nil if the outcome of a probe may be told to the client. While
 // the key's source is in doubt, it first turns every answer into "maybe".
 func (s *Session) passGate(v filter.View, name []byte, found []bool, probeErr error) error {
-	if !s.Gate.exists || probeErr == nil && !slices.Contains(found, false) {
+	if !s.Gate.exists() || probeErr == nil && !slices.Contains(found, false) {
 		return nil
 	}
 	doubt := s.Gate.ask(v, s.DB, name)

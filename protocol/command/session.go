@@ -48,7 +48,7 @@ type Session struct {
 func (e *Env) NewSession(role Role) *Session {
 	return &Session{
 		Role: role, Connection: noConnection{}, env: e,
-		Gate: Gate{group: e.GroupGate, source: e.SourceGate, exists: e.GroupGate != nil || e.SourceGate != nil},
+		Gate: Gate{group: e.GroupGate, source: e.SourceGate},
 	}
 }
 
@@ -173,7 +173,7 @@ func (s *Session) Run(cmd *Command, v filter.View, args [][]byte) error {
 	if s.Tracking.On {
 		s.track(cmd, args)
 	}
-	if s.Gate.exists && cmd.readsFilters && cmd.Flags&LooksUp == 0 {
+	if cmd.readsFilters && cmd.Flags&LooksUp == 0 {
 		if err := s.Gate.AskGroup(v); err != nil {
 			return err
 		}
@@ -250,7 +250,7 @@ func (s *Session) callWrite(cmd *Command, args [][]byte) error {
 
 // Confirm is the group's gate for a command that runs under no lock. It waits if it must.
 func (s *Session) Confirm() (err error) {
-	if !s.Gate.exists {
+	if !s.Gate.exists() {
 		return nil
 	}
 	defer s.Gate.Reset()

@@ -29,13 +29,15 @@ const (
 	MissedItems
 	// SourcesDiffer filters are declared with different sources by the members of a group.
 	SourcesDiffer
+	// InDoubt filters follow a table, and answer "maybe" as they may lack some of its rows.
+	InDoubt
 	// ProblemCount is the number of problems above.
 	ProblemCount
 )
 
 func (p Problem) String() string {
 	return [ProblemCount]string{
-		"outgrown", "full", "unbuilt", "half-loaded", "rebuild-failing", "rebuild-overdue", "missed-items", "sources-differ",
+		"outgrown", "full", "unbuilt", "half-loaded", "rebuild-failing", "rebuild-overdue", "missed-items", "sources-differ", "in-doubt",
 	}[p]
 }
 
@@ -52,8 +54,10 @@ type FilterStatus struct {
 	Trusted            bool
 	Problems           [ProblemCount]bool
 	// Rebuilt is the last rebuild that succeeded, or zero.
-	Rebuilt filter.Rebuilt
-	Job     rebuild.Status
+	Rebuilt  filter.Rebuilt
+	Job      rebuild.Status
+	Followed bool
+	Doubt    Doubt
 }
 
 // DisplayName is a key's name as it stands if it is plain text, and otherwise quoted. No two names look alike.
@@ -71,6 +75,10 @@ func (e *Env) glance(f *filter.Filter) FilterStatus {
 	status.Trusted = f.Trusted()
 	status.Rebuilt, _ = f.Rebuilt()
 	status.Job = e.Rebuilds.Status(status.Key)
+	_, status.Followed = e.Keyspace.Following().Keys()[status.Key]
+	if status.Followed {
+		status.Doubt = e.SourceGate.Doubt(status.Key)
+	}
 	grows := status.Settings.Expansion > 0
 	status.Problems = [ProblemCount]bool{
 		Outgrown:       grows && status.Items > status.Settings.Capacity,
@@ -81,6 +89,7 @@ func (e *Env) glance(f *filter.Filter) FilterStatus {
 		RebuildOverdue: status.Job.Overdue,
 		MissedItems:    status.Rebuilt.Missed > 0,
 		SourcesDiffer:  status.Job.Disputed,
+		InDoubt:        status.Doubt.Reason != "",
 	}
 	return status
 }
@@ -184,6 +193,9 @@ func (s *Session) writeFilterStatus(f FilterStatus) {
 		resp.Field{Name: "rebuild_items", Value: f.Job.Items},
 		resp.Field{Name: "rebuild_error", Value: f.Job.LastError},
 		resp.Field{Name: "fold", Value: f.Settings.Fold},
+		resp.Field{Name: "followed", Value: f.Followed},
+		resp.Field{Name: "doubt", Value: f.Doubt.Reason},
+		resp.Field{Name: "doubt_detail", Value: f.Doubt.Detail},
 		resp.Field{Name: "problems", Value: func() { s.Out.Strings(problems...) }},
 	)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/protocol"
 	"github.com/weir/weir/protocol/command"
+	"github.com/weir/weir/server/fence"
 )
 
 // detailedFilters is how many filters get series of their own.
@@ -56,8 +57,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		s.gauge("memory_used_bytes", "Memory that counts against the limit.", float64(c.server.Keyspace.UsedMemory()))
 		census := c.server.Census(detailedFilters)
 		s.census(census)
+		for key := range c.server.Keyspace.Following().Keys() {
+			s.of(key).doubt(c.server.SourceGate.Doubt(key))
+		}
 		for _, f := range census.Largest {
-			s := s.with(prometheus.Labels{"db": strconv.Itoa(int(f.Key.DB)), "filter": nameLabel(f.Key.Name), "kind": f.Settings.Kind.String()})
+			s := s.of(f.Key).with(prometheus.Labels{"kind": f.Settings.Kind.String()})
 			s.filter(f)
 			s.guard(f.Trusted, c.server.GuardStats(f.Key))
 		}
@@ -127,6 +131,13 @@ func (s series) filter(f command.FilterStatus) {
 	}
 }
 
+func (s series) doubt(doubt command.Doubt) {
+	for _, reason := range fence.Reasons {
+		s.with(prometheus.Labels{"reason": reason}).
+			gauge("follow_in_doubt", `Whether a filter that follows a table answers "maybe" for this reason.`, oneIf(reason == doubt.Reason))
+	}
+}
+
 func (s series) guard(trusted bool, stats lease.Stats) {
 	if stats == (lease.Stats{}) { // most filters guard nothing
 		return
@@ -161,6 +172,10 @@ type series struct {
 func (s series) with(more prometheus.Labels) series {
 	maps.Copy(more, s.labels)
 	return series{s.out, more}
+}
+
+func (s series) of(key filter.Key) series {
+	return s.with(prometheus.Labels{"db": strconv.Itoa(int(key.DB)), "filter": nameLabel(key.Name)})
 }
 
 func (s series) gauge(name, help string, value float64) {

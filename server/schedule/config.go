@@ -29,6 +29,7 @@ type Filter struct {
 	Force    bool
 	Source   *source.Source
 	Schedule cron.Schedule // nil to rebuild only on request
+	Follow   *Follow       // nil unless it follows a table
 
 	// table is what the filter was made from, with its variables expanded.
 	table declaration
@@ -57,6 +58,9 @@ type declaration struct {
 	Settle                                duration
 	MaxWait                               duration `toml:"max-wait"`
 	IsCurrent                             bool     `toml:"source-is-current"`
+
+	Follow, Publication string
+	MaxLag              duration `toml:"max-lag"`
 }
 
 // duration needs a unit, where the decoder would take a bare number for nanoseconds. It is zero only if absent.
@@ -71,13 +75,17 @@ func (d *duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Load reads a configuration file. The secrets are the server's own, to be masked in what a failed command printed.
-func Load(path string, secrets ...string) ([]Filter, error) {
+// Load returns the filters that a configuration file and flags declare. The path may be empty.
+// The secrets are the server's own, to be masked in what a failed command printed.
+func Load(path string, flags FollowFlags, secrets ...string) ([]Filter, error) {
+	if path == "" {
+		return parse("", flags, os.LookupEnv, secrets...)
+	}
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	filters, err := parse(string(text), os.LookupEnv, secrets...)
+	filters, err := parse(string(text), flags, os.LookupEnv, secrets...)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -86,7 +94,7 @@ func Load(path string, secrets ...string) ([]Filter, error) {
 
 type environment func(name string) (value string, isSet bool)
 
-func parse(text string, env environment, secrets ...string) ([]Filter, error) {
+func parse(text string, flags FollowFlags, env environment, secrets ...string) ([]Filter, error) {
 	var file struct{ Filter []declaration }
 	meta, err := toml.Decode(text, &file)
 	if err != nil {
@@ -95,12 +103,14 @@ func parse(text string, env environment, secrets ...string) ([]Filter, error) {
 	if unknown := meta.Undecoded(); len(unknown) > 0 {
 		return nil, fmt.Errorf("unknown key %s", unknown[0])
 	}
-	for _, d := range file.Filter { // a command inherits the variables of every other source
+	declarations := append(file.Filter, flags.declarations()...)
+	for _, d := range declarations { // a command inherits the variables of every other source
 		secrets = slices.Concat(secrets, loginSecrets(d.From, env))
 	}
 	var filters []Filter
 	declared := map[filter.Key]bool{}
-	for i, d := range file.Filter {
+	for i, d := range declarations {
+		d.Key = cmp.Or(d.Key, d.Follow)
 		f, err := d.filter(env, secrets)
 		if err == nil && declared[f.Key] {
 			err = errors.New("the key is declared twice")
@@ -110,7 +120,7 @@ func parse(text string, env environment, secrets ...string) ([]Filter, error) {
 		}
 		filters, declared[f.Key] = append(filters, f), true
 	}
-	return filters, nil
+	return filters, checkSharedStreams(filters)
 }
 
 func (d declaration) filter(env environment, secrets []string) (Filter, error) {
@@ -133,10 +143,11 @@ func (d declaration) filter(env environment, secrets []string) (Filter, error) {
 	}
 	f.Options.Capacity, f.Options.Fold = uint64(d.Capacity), d.Fold
 	_, sizeErr := filter.Settings{Kind: kind, Capacity: max(f.Options.Capacity, 1), ErrorRate: cmp.Or(f.Options.ErrorRate, 0.01)}.Size()
-	var scheduleErr, sourceErr error
+	var scheduleErr, sourceErr, followErr error
 	f.Schedule, scheduleErr = d.schedule()
 	f.Source, sourceErr = d.source(env, secrets)
-	return f, cmp.Or(sizeErr, scheduleErr, sourceErr)
+	f.Follow, followErr = d.follow(env, kind)
+	return f, cmp.Or(sizeErr, scheduleErr, sourceErr, followErr)
 }
 
 func (d declaration) schedule() (cron.Schedule, error) {
@@ -174,7 +185,7 @@ func (d declaration) source(env environment, secrets []string) (*source.Source, 
 		return nil, errors.New("the server cannot read its standard input; give a path or a URL")
 	}
 	return source.New(source.Spec{
-		From: from, Exec: d.Exec, Query: d.Query, Column: d.Column, Lines: d.Lines,
+		From: from, Exec: d.Exec, Query: d.Query, Follow: d.Follow, Column: d.Column, Lines: d.Lines,
 		Match: d.Match, StripPrefix: d.StripPrefix, Set: d.Set, Secrets: secrets,
 		IsCurrent: d.IsCurrent, Settle: time.Duration(d.Settle), MaxWait: time.Duration(d.MaxWait),
 	})

@@ -44,14 +44,14 @@ func TestCommandErrorsMaskOtherSourcesPasswords(t *testing.T) {
 		[[filter]]
 		key = "users"
 		exec = "echo '`+secret+`, s3cret, own, db:5432' >&2; false"
-		settle = "0s"`, testEnvironment, "own")
+		settle = "0s"`, FollowFlags{}, testEnvironment, "own")
 	require.NoError(t, err)
 	_, err = filters[2].Source.Read(t.Context(), nil, nil)
 	assert.ErrorContains(t, err, `"***, ***, ***, db:5432"`)
 }
 
 func TestParse(t *testing.T) {
-	filters, err := parse(example, testEnvironment)
+	filters, err := parse(example, FollowFlags{}, testEnvironment)
 	require.NoError(t, err)
 	require.Len(t, filters, 2)
 	noon := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -102,7 +102,7 @@ func TestBadFiles(t *testing.T) {
 		valid + "error = 1e-20\nkind = 'cuckoo'": "too low",
 		valid + "capacity = -1":                  "negative",
 	} {
-		_, err := parse(text, testEnvironment)
+		_, err := parse(text, FollowFlags{}, testEnvironment)
 		if assert.ErrorContains(t, err, message, text) {
 			assert.NotContains(t, err.Error(), "s3cret")
 		}
@@ -112,7 +112,7 @@ func TestBadFiles(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(example)
 	f.Fuzz(func(t *testing.T, text string) {
-		filters, _ := parse(text, testEnvironment)
+		filters, _ := parse(text, FollowFlags{}, testEnvironment)
 		for _, declared := range filters {
 			require.NotNil(t, declared.Source)
 			require.Less(t, int(declared.Key.DB), filter.Databases)

@@ -47,7 +47,11 @@ func (s *Scheduler) commit(mutations []filter.Mutation) error {
 func (s *Scheduler) declaration(f Filter) filter.Declaration {
 	settings := f.Options.Apply(s.Defaults(f.Kind))
 	settings.Capacity = min(settings.Capacity, standInCapacity)
-	return filter.Declaration{Settings: settings, Source: f.Source.Digest(), Live: f.Source.IsLive()}
+	declaration := filter.Declaration{Settings: settings, Source: f.Source.Digest(), Live: f.Source.IsLive()}
+	if f.Follow != nil {
+		declaration.Follow = filter.Follow{Database: f.Source.Place(), MaxLag: f.Follow.MaxLag}
+	}
+	return declaration
 }
 
 // missingFilters creates the declared filters that are missing, which is all that a group can do until it is upgraded.

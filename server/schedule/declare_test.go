@@ -121,7 +121,7 @@ func TestReplace(t *testing.T) {
 	onStage(t, func(t *testing.T, s *stage) {
 		s.start("")
 		replace := func(settings string) {
-			filters, err := parse(fmt.Sprintf("[[filter]]\nkey = 'orders'\nfrom = %q\n%s", s.path, settings), testEnvironment)
+			filters, err := parse(fmt.Sprintf("[[filter]]\nkey = 'orders'\nfrom = %q\n%s", s.path, settings), FollowFlags{}, testEnvironment)
 			require.NoError(t, err)
 			require.NoError(t, s.scheduler.Replace(filters))
 			synctest.Wait()

@@ -21,9 +21,10 @@ type keeper struct {
 	invalidated, requested uint64
 }
 
-func (s *Scheduler) startKeeper(f Filter) *keeper {
-	ctx, cancel := context.WithCancelCause(s.ctx)
-	k := &keeper{runner: runner{Server: s.Server, Filter: f, slots: s.slots}, requests: make(chan chan<- error), cancel: cancel}
+// startKeeper takes a table only for a filter that follows one.
+func (s *Scheduler) startKeeper(ctx context.Context, f Filter, table *tableUpkeep) *keeper {
+	ctx, cancel := context.WithCancelCause(ctx)
+	k := &keeper{runner: runner{Server: s.Server, Filter: f, slots: s.slots, table: table}, requests: make(chan chan<- error), cancel: cancel}
 	s.Jobs.SetSource(f.Key, func(kind filter.Kind) error { return k.request(ctx, kind) })
 	k.running.Go(func() { k.keep(ctx) })
 	k.running.Go(func() { k.report(ctx) })
@@ -61,7 +62,11 @@ func (k *keeper) request(ctx context.Context, kind filter.Kind) error {
 }
 
 func (k *keeper) keep(ctx context.Context) {
-	for checks := time.Tick(checkEvery); ctx.Err() == nil; {
+	every := checkEvery
+	if k.table != nil {
+		every = followerCheckEvery
+	}
+	for checks := time.Tick(every); ctx.Err() == nil; {
 		k.check(ctx)
 		select {
 		case began := <-k.requests:
@@ -73,12 +78,15 @@ func (k *keeper) keep(ctx context.Context) {
 }
 
 func (k *keeper) check(ctx context.Context) {
+	if k.table != nil {
+		k.checkTable()
+	}
 	state := k.look()
 	if state.invalidated != k.invalidated { // earlier failures say nothing of the next attempt
 		k.invalidated, k.backoff = state.invalidated, 0
 	}
 	switch {
-	case state.superseded:
+	case state.superseded, k.table != nil && !k.table.isReady(state):
 	case state.requested > k.requested:
 		k.requested = state.requested
 		k.run(ctx, make(chan error, 1), state.last.Time+1)
@@ -92,7 +100,7 @@ func (k *keeper) isDue(state keyState) bool {
 	switch {
 	case k.failing(state):
 		return now.Sub(k.failedAt) >= k.backoff || k.scheduledBetween(k.failedAt, now)
-	case state.unbuilt, state.last.Time == 0:
+	case state.unbuilt, state.last.Time == 0, k.table != nil && k.table.needsScan(state):
 		return true
 	}
 	return k.scheduledBetween(state.lastBegan(), now)

@@ -16,6 +16,7 @@ type runner struct {
 	Server
 	Filter
 	slots chan struct{} // the scheduler's
+	table *tableUpkeep  // nil unless the filter follows one
 
 	backoff     time.Duration // zero unless the last attempt failed
 	failedAt    time.Time
@@ -27,6 +28,8 @@ type keyState struct {
 	// last is the rebuild that made the filter, or zero.
 	last    filter.Rebuilt
 	unbuilt bool
+	// capacity is what the filter was built for.
+	items, capacity uint64
 	// claimed means that a member of the group is rebuilding it, and lastClaimed is when one last began to.
 	claimed     bool
 	lastClaimed int64
@@ -43,6 +46,7 @@ func (r *runner) look() (state keyState) {
 		if f.Is(r.Kind) {
 			state.last, _ = f.Rebuilt()
 			state.unbuilt = f.State() == filter.Unbuilt
+			state.items, state.capacity = f.Count(), f.Settings().Capacity
 		}
 		_, state.claimed = f.Claim()
 		state.lastClaimed = f.LastClaimed()
@@ -76,7 +80,12 @@ func (r *runner) try(ctx context.Context, state keyState) {
 
 // run makes one attempt, and tells began whether its job began. See [rebuild.Options] for unlessSince.
 func (r *runner) run(ctx context.Context, began chan<- error, unlessSince int64) {
-	_, err := feed.Run(ctx, newLocalJob(r, began, unlessSince), r.Source, nil)
+	var err error
+	if r.table == nil {
+		_, err = feed.Run(ctx, newLocalJob(r, began, unlessSince), r.Source, nil)
+	} else {
+		err = r.scanTable(ctx, began)
+	}
 	switch {
 	case err == nil:
 		r.backoff = 0

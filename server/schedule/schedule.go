@@ -3,6 +3,7 @@
 //	file -> Scheduler -> filter.Declare, in the log -> Apply makes incomplete filters unbuilt
 //	            |
 //	            +-> a keeper for each key: is a rebuild due? -> runner: one attempt, then backoff
+//	            +-> a follower for each database: its stream -> a keeper for each of its tables
 //
 // It stores nothing itself. When a filter is due follows from its state and its record
 // of its last rebuild, so a restart postpones nothing, and a manual rebuild counts.
@@ -13,7 +14,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/filter"
@@ -45,6 +48,9 @@ type Server struct {
 	Defaults func(filter.Kind) filter.Settings
 	// Left reports whether another member has left the group. It is nil on a lone server.
 	Left func(member uint64) bool
+	// Failing says why the fences for a followed key have failed of late, and for how long.
+	Failing   func(filter.Key) (reason string, _ time.Duration)
+	IsSidecar bool
 }
 
 // Scheduler keeps one node's declarations in the keyspace, and their filters built.
@@ -58,6 +64,8 @@ type Scheduler struct {
 	mu      sync.Mutex
 	filters []Filter
 	keepers map[filter.Key]*keeper
+	// followers are by database. Fences read the map without the lock, so it is replaced and never changed.
+	followers atomic.Pointer[map[string]*follower]
 }
 
 // Start declares the filters, and then rebuilds them in the background until Stop.
@@ -65,6 +73,7 @@ type Scheduler struct {
 func Start(server Server, filters []Filter) (*Scheduler, error) {
 	s := &Scheduler{Server: server, slots: make(chan struct{}, maxAtOnce)}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	s.followers.Store(new(map[string]*follower))
 	if err := s.Replace(filters); err != nil {
 		s.Stop()
 		return nil, err
@@ -103,13 +112,32 @@ func (s *Scheduler) Replace(filters []Filter) error {
 			k.stop(errRedeclared)
 		}
 	}
+	s.replaceFollowers(byDatabase(filters))
 	for _, f := range filters {
-		if kept[f.Key] == nil {
-			kept[f.Key] = s.startKeeper(f)
+		if kept[f.Key] == nil && f.Follow == nil {
+			kept[f.Key] = s.startKeeper(s.ctx, f, nil)
 		}
 	}
 	s.filters, s.keepers = filters, kept
 	return nil
+}
+
+// replaceFollowers keeps a database's stream only if all its filters are as they were.
+func (s *Scheduler) replaceFollowers(databases map[string][]Filter) {
+	followers := map[string]*follower{}
+	for database, f := range *s.followers.Load() {
+		if slices.EqualFunc(f.filters, databases[database], Filter.sameAs) {
+			followers[database] = f
+		} else {
+			f.stop(errRedeclared)
+		}
+	}
+	for database, filters := range databases {
+		if followers[database] == nil {
+			followers[database] = s.startFollower(filters)
+		}
+	}
+	s.followers.Store(&followers)
 }
 
 // keepDeclared logs what falls due later: heartbeats, the end of departed

@@ -66,7 +66,7 @@ func onStage(t *testing.T, test func(*testing.T, *stage)) {
 func (s *stage) export(text string) { require.NoError(s.t, os.WriteFile(s.path, []byte(text), 0o600)) }
 
 func (s *stage) start(settings string) (stop func()) {
-	filters, err := parse(fmt.Sprintf("[[filter]]\nkey = 'orders'\nfrom = %q\n%s", s.path, settings), testEnvironment)
+	filters, err := parse(fmt.Sprintf("[[filter]]\nkey = 'orders'\nfrom = %q\n%s", s.path, settings), FollowFlags{}, testEnvironment)
 	require.NoError(s.t, err)
 	s.scheduler, err = Start(s.Server, filters)
 	require.NoError(s.t, err)

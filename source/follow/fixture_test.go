@@ -93,8 +93,8 @@ func (d database) spec(t *testing.T, columns ...string) follow.Spec {
 
 func (d database) check(t *testing.T, column string) error {
 	t.Helper()
-	columns, server := follow.Check(t.Context(), d.spec(t, column))
-	return errors.Join(server, columns[0])
+	tables, server := follow.Check(t.Context(), d.spec(t, column))
+	return errors.Join(server, tables[0].Problem())
 }
 
 var fixes = regexp.MustCompile(`(?m)\b(ALTER|BEGIN|CREATE|GRANT|SET)\b.*;`)
@@ -140,9 +140,9 @@ func (f follower) load(t *testing.T, table int) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		scan, ok := f.Tables[table].Scan()
 		require.True(c, ok, "%v", f.Tables[table].Doubt())
-		rows, err := source.New(source.Spec{From: f.url, Query: scan.Query, IsFollowed: true, Settle: source.Exactly(0)})
+		rows, err := source.New(source.Spec{From: f.url, Follow: f.Tables[table].Name})
 		require.NoError(c, err)
-		_, err = rows.Read(t.Context(), func(items [][]byte) error { return f.sink.Add(table, items) }, nil)
+		_, err = rows.WithQuery(scan.Query).Read(t.Context(), func(items [][]byte) error { return f.sink.Add(table, items) }, nil)
 		require.NoError(c, err)
 		scan.Done()
 		passage, err := f.Fence(t.Context())

@@ -129,16 +129,13 @@ func newDatabase(spec Spec) (database, error) {
 	}
 }
 
-// Check tries a spec without starting a stream. It returns what is wrong with
-// each column, or nil for one that can be followed, and what is wrong with the server.
-func Check(ctx context.Context, spec Spec) (columns []error, server error) {
-	tables := newTables(spec.Columns, func() {})
+// Check tries a spec without starting a stream. It returns the tables, each with
+// a [Table.Scan] or a [Table.Problem], and what is wrong with the server.
+func Check(ctx context.Context, spec Spec) (tables []*Table, server error) {
+	tables = newTables(spec.Columns, func() {})
 	db, err := newDatabase(spec)
 	if err == nil {
 		err = db.survey(ctx, tables)
 	}
-	for _, t := range tables {
-		columns = append(columns, t.problem)
-	}
-	return columns, err
+	return tables, err
 }

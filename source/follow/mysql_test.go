@@ -70,7 +70,7 @@ func (f follower) requireScanned(t *testing.T) {
 	for i, table := range f.Tables {
 		f.requireKeys(t, i)
 		scan, _ := table.Scan()
-		items, _, err := sourcetest.ReadAll(t, source.Spec{From: f.url, Query: scan.Query, IsFollowed: true})
+		items, _, err := sourcetest.ReadAll(t, source.Spec{From: f.url, Query: scan.Query})
 		require.NoError(t, err)
 		require.NotEmpty(t, items)
 		want := map[string]bool{}

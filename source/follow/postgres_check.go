@@ -333,14 +333,14 @@ func (i pgInspector) checkPublication(table pgTable, relations []pgRelation) err
 
 // safely puts first what a table needs before its updates are published. Without a replica identity, its UPDATEs would fail.
 func safely(relations []pgRelation, cause, fix string) error {
-	var first string
+	var first []string
 	for _, r := range relations {
 		if r.Kind == pgOrdinaryTable && !r.HasIdentity {
-			first += "ALTER TABLE " + r.Name + " REPLICA IDENTITY FULL; "
+			first = append(first, "ALTER TABLE "+r.Name+" REPLICA IDENTITY FULL;")
 		}
 	}
-	if first != "" {
+	if first != nil {
 		cause += ", and a published table needs a primary key or another replica identity"
 	}
-	return &Problem{Cause: cause, Fix: first + fix}
+	return &Problem{Cause: cause, Fix: strings.Join(append(first, fix), " ")}
 }

@@ -8,8 +8,12 @@ import (
 	"sync/atomic"
 )
 
-// ErrLoading means that a table is sound, and waits for a scan to end.
-var ErrLoading = errors.New("the table is being loaded")
+// A table's doubt wraps one of these.
+var (
+	ErrLoading   = errors.New("the table is being loaded")
+	ErrReloading = errors.New("the table is being loaded again")
+	ErrUnfit     = errors.New("the table cannot be followed")
+)
 
 // A layout is what an inspection learned of a table. It holds until the table is next in doubt.
 type layout struct {
@@ -95,11 +99,18 @@ func (t *Table) Doubt() error {
 	case t.loaded:
 		return nil
 	case t.problem != nil:
-		return t.problem
+		return fmt.Errorf("%w: %w", ErrUnfit, t.problem)
 	case t.cause != nil:
-		return fmt.Errorf("%w again, because %w", ErrLoading, t.cause)
+		return fmt.Errorf("%w, because %w", ErrReloading, t.cause)
 	}
 	return ErrLoading
+}
+
+// Problem is why the table failed its last inspection, or nil.
+func (t *Table) Problem() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.problem
 }
 
 // Scan is one reading of a whole table.
