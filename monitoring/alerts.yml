@@ -60,6 +60,13 @@ groups:
         annotations:
           summary: "The last rebuild of {{ $value }} filters at {{ $labels.instance }} found items that they lacked."
           description: "Those rows read as absent until then. Look for a writer that skips its adds. `weir status --flagged` names the filters."
+      - alert: WeirFollowInDoubt
+        expr: sum without (reason) (weir_follow_in_doubt) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.filter }} at {{ $labels.instance }} cannot be sure of its table, so unknown ids reach the database."
+          description: "`weir status --flagged` says why."
       - alert: WeirSourcesDiffer
         expr: weir_filters_flagged{problem="sources-differ"} > 0
         for: 30m
