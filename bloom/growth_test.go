@@ -24,3 +24,22 @@ func TestAnExpansionOfOneTurnsToDoubling(t *testing.T) {
 		}
 	}
 }
+
+func TestMaxCapacityIsWhatAFilterGrowsTo(t *testing.T) {
+	for _, expansion := range []int{1, 2, 5} {
+		config := Config{Capacity: 10, ErrorRate: 0.01, Expansion: expansion}
+		for _, newFilter := range []func() *Filter{
+			func() *Filter { return mustNew(t, config) },
+			func() *Filter { return emptyImported(t, 10, 0.01, uint32(expansion)) },
+		} {
+			empty, grown := newFilter(), newFilter()
+			addAll(t, grown, numbered("item:", 5000))
+			require.Equal(t, grown.Capacity(), empty.MaxCapacity(grown.Size()))
+			require.Less(t, empty.MaxCapacity(grown.Size()-1), grown.Capacity())
+			require.Equal(t, grown.Capacity(), grown.MaxCapacity(0))
+		}
+		planned, err := config.MaxCapacity(1 << 20)
+		require.NoError(t, err)
+		require.Equal(t, mustNew(t, config).MaxCapacity(1<<20), planned)
+	}
+}

@@ -162,21 +162,16 @@ func (f *Filter) redisBloomHeader() []byte {
 	return header
 }
 
-// growImported adds the layer that RedisBloom would, down to its shortened constants.
-func (f *Filter) growImported(capacity uint64) error {
-	rate := float64(f.layerRate(len(f.layers())-1) / 2)
+// importedShape sizes a layer as RedisBloom would, down to its shortened constants.
+func importedShape(capacity uint64, rate float64) (shape, originLayer, error) {
 	if rate == 0 {
-		return ErrFull
+		return shape{}, originLayer{}, ErrFull
 	}
 	bitsPerItem := -logarithm(rate) / 0.480453013918201
 	size := math.Ceil(max(math.Floor(float64(capacity)*bitsPerItem), 1)/64) * 8
 	if size > slab.MaxSize {
-		return ErrNoMemory
+		return shape{}, originLayer{}, ErrNoMemory
 	}
 	rounds := uint16(math.Ceil(0.693147180559945 * bitsPerItem))
-	if err := f.push(shape{geometry{capacity: capacity, rounds: rounds, probes: 1}, uint64(size)}); err != nil {
-		return err
-	}
-	f.origin().layers = append(f.origin().layers, originLayer{rate, bitsPerItem})
-	return nil
+	return shape{geometry{capacity: capacity, rounds: rounds, probes: 1}, uint64(size)}, originLayer{rate, bitsPerItem}, nil
 }

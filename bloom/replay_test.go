@@ -45,7 +45,9 @@ func TestImportedLayerSizesAreFrozen(t *testing.T) {
 	for range 5000 {
 		f := emptyImported(t, 1, 0.01, 2)
 		f.origin().layers[0] = originLayer{errorRate: randomRate(random, 1070), bitsPerItem: 1}
-		require.NoError(t, f.growImported(1+random.Uint64()%50))
+		f.expansion = int(1 + random.Uint64()%50) // and so the new layer's capacity
+		require.NoError(t, f.grow(neverDouble))
+		f.expansion = 2
 		states = f.AppendState(states)
 	}
 	assert.Equal(t, "7b12de5dff7f3de1", digest(states))

@@ -22,8 +22,8 @@ func bloomCommands() []*Command {
 		Summary: "Adds items. The reply ends with an error at the first one refused.",
 		Write:   planAdd(filter.Bloom, false), Reply: replyBloomAdds,
 	}, {
-		Usage:   "BF.INSERT key [CAPACITY capacity] [ERROR error-rate] [EXPANSION expansion] [NOCREATE] [NONSCALING] [FOLD] ITEMS item...",
-		Summary: "Adds items, creating the filter with the given options if need be.",
+		Usage:   "BF.INSERT key [CAPACITY capacity] [ERROR error-rate] [EXPANSION expansion] [NOCREATE] [NONSCALING] [FOLD] [SEED seed] [TIGHTENING ratio] [VALIDATESCALETO capacity] [ITEMS item...]",
+		Summary: "Adds items, creating the filter with the given options if need be. The last three options are [Valkey's](differences.md#valkeys-options).",
 		Write:   planBloomInsert, Reply: replyBloomAdds,
 	}, {
 		Usage:   "BF.EXISTS key item",
@@ -46,8 +46,8 @@ func bloomCommands() []*Command {
 		Summary: "Counts the adds that answered 1.",
 		Read:    bloomCard,
 	}, {
-		Usage:   "BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR|FOLD]",
-		Summary: "Describes a Bloom filter, or gives one field. `ERROR` and `FOLD` are given only when asked for.",
+		Usage:   "BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR|FOLD|TIGHTENING|MAXSCALEDCAPACITY]",
+		Summary: "Describes a Bloom filter, or gives one field. Those after `EXPANSION` are given only when asked for.",
 		Read:    describe(filter.Bloom, bloomInfo),
 	}, {
 		Usage:   "BF.DEBUG key",
@@ -93,6 +93,7 @@ func planBloomReserve(s *Session, args [][]byte) (filter.Mutation, error) {
 
 func planBloomInsert(s *Session, args [][]byte) (filter.Mutation, error) {
 	add, nonScaling := s.newAdd(filter.Bloom, args[1], nil), false
+	var valkey valkeyOptions
 	err := parseInsert(add, args[2:], func(rest *Words) error {
 		switch value := []byte(nil); {
 		case rest.Flag("nonscaling"):
@@ -105,10 +106,13 @@ func planBloomInsert(s *Session, args [][]byte) (filter.Mutation, error) {
 		case rest.Valued("expansion", &value):
 			return ParseIn(&add.Settings.Expansion, value, expansions, "Bad expansion", "Bad expansion")
 		}
-		return errUnknownArgument
+		return valkey.parse(rest, &add.Settings)
 	})
 	if nonScaling {
 		add.Settings.Expansion = 0
+	}
+	if err == nil {
+		err = valkey.check(add.Settings, s.env.Keyspace.MaxMemory())
 	}
 	return add, err
 }
@@ -154,8 +158,14 @@ func bloomInfo(s *Session, f *filter.Filter, args [][]byte) error {
 		{Name: "Fold", Value: settings.Fold},
 	}
 	if len(args) == 2 {
-		s.writeInfo(fields[:len(fields)-2]...) // some clients reject a field that they do not know
+		s.writeInfo(fields[:slices.Index(selectors, "error")]...) // some clients reject a field that they do not know
 		return nil
+	}
+	if settings.Expansion != 0 {
+		selectors = append(selectors, "tightening", "maxscaledcapacity")
+		fields = append(fields,
+			resp.Field{Name: "Tightening ratio", Value: defaultTightening},
+			resp.Field{Name: "Max scaled capacity", Value: f.Bloom().MaxCapacity(s.env.Keyspace.MaxMemory())})
 	}
 	switch i := slices.IndexFunc(selectors, func(selector string) bool { return Is(args[2], selector) }); {
 	case i < 0:

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/weir/weir/filter"
@@ -50,17 +51,25 @@ func hasFold(options [][]byte) bool {
 	return slices.ContainsFunc(options, func(word []byte) bool { return Is(word, "fold") })
 }
 
-// parseInsert reads the options of an INSERT up to its ITEMS. Option takes one
-// that only this kind of filter has, or returns errUnknownArgument.
+// parseInsert reads the options of an INSERT up to its ITEMS, which only BF.INSERT may leave
+// out. Option takes one that only this kind of filter has, or returns errUnknownArgument.
 func parseInsert(add *filter.Add, rest Words, option func(*Words) error) error {
 	for !rest.Flag("items") {
-		if rest.Flag("nocreate") {
+		var err error
+		switch {
+		case len(rest) == 0 && add.Settings.Kind != filter.Cuckoo:
+			return nil
+		case rest.Flag("nocreate"):
 			add.NoCreate = true
-		} else if rest.Flag("fold") {
+		case rest.Flag("fold"):
 			add.Settings.Fold = true
-		} else if len(rest) < 2 {
+		default:
+			err = option(&rest)
+		}
+		if errors.Is(err, errUnknownArgument) && len(rest) < 2 {
 			return errWrongArity
-		} else if err := option(&rest); err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
