@@ -58,6 +58,7 @@ type Env struct {
 	ctx       context.Context
 	leases    *lease.Table
 	inquiries errgroup.Group
+	alarms    alarms
 	dumps     dump.Cursors
 	loaded    atomic.Bool
 	defaults  atomic.Pointer[defaults]

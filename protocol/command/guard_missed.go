@@ -112,8 +112,12 @@ func (q *inquiry) pursue(ctx context.Context) {
 	}
 	const shown = 128
 	item := q.suspects[0].Item
-	logger.Warn("an audit found a row that the filter lacked, so the filter is not trusted until it is rebuilt",
-		"item", string(item[:min(len(item), shown)]))
+	logger = logger.With("item", string(item[:min(len(item), shown)]))
+	if endsTrust := len(entry.Mutations) > 1; endsTrust {
+		logger.Warn("an audit found a row that the filter lacked, so the filter is not trusted until it is rebuilt")
+	} else {
+		logger.Warn("an audit found a row that the filter lacked, and added it; is the id spelt as in the table?")
+	}
 }
 
 func (q *inquiry) repairs(v filter.View, f *filter.Filter) []filter.Mutation {
@@ -123,6 +127,8 @@ func (q *inquiry) repairs(v filter.View, f *filter.Filter) []filter.Mutation {
 	}
 	switch {
 	case !f.Trusted(): // it may have been withdrawn for a bulk load, which a rebuild must not overtake
+		return []filter.Mutation{add}
+	case !q.env.alarms.raise(v, q.key, add.Items[0]):
 		return []filter.Mutation{add}
 	case v.Declared(q.key) != nil:
 		return []filter.Mutation{add, &filter.Invalidate{Key: q.key}}

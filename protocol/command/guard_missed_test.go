@@ -50,6 +50,23 @@ func (r auditRig) expectOutcome(trusted, missed int) {
 	assert.Contains(r.t, info, "missed\r\n:"+strconv.Itoa(missed)+"\r\n")
 }
 
+// rebuildFrom leaves one row in the filter. It takes a group's steps, which need no disk.
+func (r auditRig) rebuildFrom(row string) {
+	r.t.Helper()
+	keyspace, key := r.Env().Keyspace, r.Key([]byte("k"))
+	do := func(m filter.Mutation) int64 {
+		n, err := keyspace.Do(m)
+		require.NoError(r.t, err)
+		return n
+	}
+	began := do(&filter.ClaimRebuild{BeginRebuild: filter.BeginRebuild{Key: key}})
+	successor := &filter.BeginSuccessor{Rebuild: filter.Rebuild{Key: key, Began: uint64(began)}}
+	keyspace.Read(func(v filter.View) { successor.Header = v.At(key).DumpHeader() })
+	do(successor)
+	call(r.Session, "BF.ADD k "+row)
+	do(&filter.Install{Rebuild: successor.Rebuild})
+}
+
 func TestAuditOutcomes(t *testing.T) {
 	const found, pause = "GUARD.DONE k t FOUND row", "pause"
 	for name, test := range map[string]struct {
@@ -94,6 +111,34 @@ func TestAuditAddsTheRowThatItFinds(t *testing.T) {
 			r.expect(family+".MEXISTS k row stranger", "*2\r\n:1\r\n:0\r\n")
 		})
 	}
+}
+
+func TestFalseAlarmsBackOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newAuditRig(t, command.Options{}, "BF")
+		missed := 0
+		audit := func(item string, trusted int) {
+			t.Helper()
+			r.expect("GUARD.CHECK k t "+item, replyLoad)
+			r.expect("GUARD.DONE k t FOUND "+item, ":1\r\n")
+			missed++
+			r.expectOutcome(trusted, missed)
+			r.expect("BF.EXISTS k "+item, ":1\r\n")
+		}
+		audit("07", 0)
+		for _, quietTime := range []time.Duration{10 * time.Minute, 20 * time.Minute} {
+			r.rebuildFrom("7")
+			audit("07", 1)
+			time.Sleep(quietTime - time.Minute)
+			audit("007", 1)
+			time.Sleep(time.Minute)
+			audit("0007", 0)
+		}
+		r.rebuildFrom("0007") // so that alarm was true
+		audit("8", 0)
+		r.rebuildFrom("8")
+		audit("9", 0)
+	})
 }
 
 // lateGate stands for a group or a stream that has yet to deliver something.
