@@ -268,9 +268,15 @@ func TestAVoterAtANewAddressIsNotReadyWhileTheDeadOneCounts(t *testing.T) {
 	dead.Crash(0)
 	g.Grow(1, 0)
 	m := g.Members[3]
-	since := m.Group.Ticks()
-	g.Await("it has had time to look", func() bool { return m.Group.Ticks() > since+60 })
-	require.False(t, m.Group.Status().Ready)
+	expectNotReady := func() {
+		since := m.Group.Ticks()
+		g.Await("it has had time to look", func() bool { return m.Group.Ticks() > since+60 && m.Group.Status().Current })
+		require.False(t, m.Group.Status().Ready)
+	}
+	expectNotReady()
+	m.Stop()
+	m.Start()
+	expectNotReady()
 	m.Dial().Expect("WEIR.GROUP REMOVE "+dead.Name, done)
 	awaitReady(g, m)
 }

@@ -25,6 +25,17 @@ func (l *loop) isReady() bool {
 	return me.Sidecar || me.votes && !l.isNewVoter && !slices.ContainsFunc(l.state.members, isPredecessor)
 }
 
+// mayBeReplacing reports whether a voter that is starting must wait as a new one. It may have got its vote before
+// a restart. It is then the latest to have joined, and while the member that it replaces counts, the voters are even in number.
+func mayBeReplacing(s *state, id uint64) bool {
+	me := s.find(id)
+	if me == nil || !me.votes {
+		return true
+	}
+	isLater := func(m member) bool { return m.votes && m.joined > me.joined }
+	return len(s.configuration().GetVoters())%2 == 0 && !slices.ContainsFunc(s.members, isLater)
+}
+
 // awaitSpareVoter ends a new voter's wait.
 func (g *Group) awaitSpareVoter(ctx context.Context) error {
 	for g.life.sleep(ctx, askEvery) {

@@ -88,8 +88,7 @@ func (g *Group) checkOnlyVoter(ctx context.Context) (err error) {
 func (g *Group) takePart() {
 	var isNewVoter bool
 	g.loop.drive(func() {
-		me := g.loop.state.find(g.me.id)
-		isNewVoter = !g.me.sidecar && (me == nil || !me.votes)
+		isNewVoter = !g.me.sidecar && mayBeReplacing(g.loop.state, g.me.id)
 		g.loop.isNewVoter = isNewVoter
 	})
 	if isNewVoter {
