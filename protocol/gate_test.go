@@ -217,3 +217,13 @@ func TestNothingAppliesAfterAnErrorThatClientsRetry(t *testing.T) {
 		})
 	}
 }
+
+// A member takes part in its group a moment before it has made its declarations.
+func TestNothingAppliesBesideALookupThatIsWithheld(t *testing.T) {
+	server := newBareServer(t, command.Options{Group: &fakeGroup{}})
+	require.Equal(t, ":1", runBatch(t, newSocketless(server), "CF.ADD k a"))
+	server.Keyspace.Withhold(true)
+	assert.Equal(t, "-CLUSTERDOWN -CLUSTERDOWN", runBatch(t, newSocketless(server), "CF.EXISTS k b", "CF.DEL k a"))
+	server.Keyspace.Withhold(false)
+	assert.Equal(t, ":1", runBatch(t, newSocketless(server), "CF.COUNT k a"))
+}

@@ -147,6 +147,9 @@ func (s *Session) Plan(cmd *Command, args [][]byte) (filter.Mutation, error) {
 // Commit appends an entry to the log, unless the session has a Refusal.
 func (s *Session) Commit(entry *filter.Entry, observe func(*filter.Tx)) error {
 	defer func() { s.items = s.items[:0] }()
+	if s.env.Keyspace.Withheld() { // a lookup in the entry would get CLUSTERDOWN, while the writes after it applied
+		s.Refusal = filter.ErrCutOff
+	}
 	if s.Refusal != nil {
 		for _, mutation := range entry.Mutations {
 			if add, ok := mutation.(*filter.Add); ok {
