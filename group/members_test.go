@@ -78,6 +78,7 @@ func TestAWriteAppliesOnceAlthoughItsNodeIsDroppedMeanwhile(t *testing.T) {
 	g.Heal()
 	c.Receive()
 	g.Settle()
+	c = sidecar.Dial() // the first may still count as in the pipeline that failed
 	c.Expect("CF.ADD c y", ":1")
 	c.Expect("CF.COUNT c x", ":1")
 }

@@ -88,6 +88,7 @@ func TestARebuildEndsWithItsMember(t *testing.T) {
 	} {
 		g.Settle()
 		sidecar.Dial().Expect("BF.REBUILD k BEGIN job", `+"OK"`)
+		require.NoError(t, voter.Group.Confirm()) // the sidecar may apply an entry first
 		require.Len(t, voter.Keyspace.Claims(), 1)
 		end()
 		g.Await("the claim ends", func() bool { return len(voter.Keyspace.Claims()) == 0 })
