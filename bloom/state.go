@@ -55,14 +55,14 @@ func (f *Filter) AppendState(dst []byte) []byte {
 }
 
 // decodeState reads and checks a record, and allocates none of its layers.
-func decodeState(record []byte) (*state, error) {
-	s := new(state)
+func decodeState(record []byte) (state, error) {
+	var s state
 	err := codec.Decode(record, s.fields)
 	if err == nil {
 		err = s.validate()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading a Bloom filter's state: %w", err)
+		return state{}, fmt.Errorf("reading a Bloom filter's state: %w", err)
 	}
 	return s, nil
 }

@@ -3,17 +3,17 @@ package filter
 import (
 	"slices"
 
+	"github.com/weir/weir/internal/pile"
 	"github.com/weir/weir/internal/slab"
 )
 
 // A changeSet is what the next snapshot must write and delete, beside the dirty
 // pages, which the slabs track themselves. Its zero value is empty.
 type changeSet struct {
-	filters  []*Filter // whose records changed; some may have been freed since
-	alive    int64     // how many of those have not
-	removed  []uint64  // the ids of stored records to delete
-	released []slab.Extent
-	garbage  int64 // at least the stored bytes of the released slabs
+	filters  []*Filter         // whose records changed; some may have been freed since
+	alive    int64             // how many of those have not
+	removed  pile.Pile[uint64] // the ids of stored records to delete
+	released slab.Released
 }
 
 // add notes that a filter's record has changed.
@@ -31,19 +31,8 @@ func (c *changeSet) remove(f *Filter) {
 		c.alive--
 	}
 	if f.id != 0 {
-		c.removed = append(c.removed, f.id)
+		c.removed.Add(f.id)
 	}
-}
-
-// release notes stored slabs that have been freed.
-func (c *changeSet) release(extents []slab.Extent) {
-	for _, extent := range extents {
-		c.garbage += int64(extent.Size)
-	}
-	if len(extents) > len(c.released) { // Their order is free, and copying a million would hold up lookups.
-		c.released, extents = extents, c.released
-	}
-	c.released = append(c.released, extents...)
 }
 
 // take empties the set, and returns what it held, without the freed filters.
@@ -57,11 +46,11 @@ func (c *changeSet) take() changeSet {
 	return taken
 }
 
-// putBack returns what a failed snapshot had taken. It leaves out the garbage,
+// putBack returns what a failed snapshot had taken. It leaves out the size of the released slabs,
 // which would otherwise call for another snapshot at once.
 func (c *changeSet) putBack(taken changeSet) {
-	c.removed = append(c.removed, taken.removed...)
-	c.released = append(c.released, taken.released...)
+	c.removed.Join(taken.removed)
+	c.released.Extents.Join(taken.released.Extents)
 	for _, f := range taken.filters {
 		c.add(f)
 	}

@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"slices"
+
+	"github.com/weir/weir/internal/prefetch"
 )
 
 // index finds filters by name, in a third of the memory that a map would take.
@@ -49,12 +51,25 @@ func (x *index) add(f *Filter) {
 	if last == 0 {
 		x.seed = maphash.MakeSeed()
 	} else {
-		parent := &x.chains[last-1<<(bits.Len(last)-1)]
-		split := *parent
-		*parent = nil
+		splitAt := last - 1<<(bits.Len(last)-1)
+		split := x.chains[splitAt]
+		x.chains[splitAt] = nil
 		x.link(split)
+		x.prefetchSplits(splitAt)
 	}
 	x.link(f)
+}
+
+// prefetchSplits starts loading the filters, and then the names, that the next splits will hash.
+func (x *index) prefetchSplits(latest uint) {
+	if next := x.chains[latest:]; len(next) > 2 {
+		for f := next[1]; f != nil; f = f.next {
+			prefetch.At(f.nameData)
+		}
+		if next[2] != nil {
+			prefetch.Object(next[2])
+		}
+	}
 }
 
 func (x *index) remove(f *Filter) {
@@ -62,11 +77,11 @@ func (x *index) remove(f *Filter) {
 	x.link(pop(&x.chains))
 }
 
-// link puts each filter of a loose chain in its place.
+// link puts each filter of a loose chain at the head of its own.
 func (x *index) link(f *Filter) {
 	for f != nil {
-		rest := f.next
-		*x.place(f.name()), f.next = f, nil
+		rest, head := f.next, x.chain(f.name())
+		*head, f.next = f, *head
 		f = rest
 	}
 }

@@ -97,7 +97,7 @@ func TestChangeSetListsLivingFiltersOnce(t *testing.T) {
 	changes.add(kept) // while the snapshot is being written
 	changes.putBack(taken)
 	require.Equal(t, []*Filter{kept}, changes.filters)
-	require.Equal(t, []uint64{7}, changes.removed)
+	require.Equal(t, []uint64{7}, changes.removed.Slice())
 }
 
 func TestStagingReservesMemoryUntilAdoption(t *testing.T) {

@@ -67,9 +67,10 @@ func (e *encoder) encode(f *Filter, slabs []*slab.Slab, staged bool) []byte {
 	return slices.Clip(bytes)
 }
 
-func decodeRecord(data []byte) (*record, error) {
-	r := &record{Filter: new(Filter)}
-	return r, codec.Decode(data, r.code)
+func decodeRecord(data []byte) (record, error) {
+	r := record{Filter: new(Filter)}
+	err := codec.Decode(data, r.code)
+	return r, err
 }
 
 // allocate gives a decoded filter its slabs, zeroed.

@@ -38,8 +38,8 @@ func (ks *Keyspace) Backlog() (dirty, garbage int64) {
 	const recordSize = 100
 	ks.lock.writers.Lock()
 	defer ks.lock.writers.Unlock()
-	ks.changes.release(ks.memory.pool.TakeReleased())
-	return ks.memory.pool.Dirty() + ks.changes.alive*recordSize, ks.changes.garbage
+	ks.changes.released.Join(ks.memory.pool.TakeReleased())
+	return ks.memory.pool.Dirty() + ks.changes.alive*recordSize, ks.changes.released.Size
 }
 
 // Save passes the snapshot to the log's Store. Readers and writers go on meanwhile.
@@ -53,15 +53,15 @@ func (s *Snapshot) Save() error {
 func (ks *Keyspace) Freeze() *Snapshot {
 	ks.lock.writers.Lock()
 	defer ks.lock.writers.Unlock()
-	ks.changes.release(ks.memory.pool.TakeReleased())
+	ks.changes.released.Join(ks.memory.pool.TakeReleased())
 	changes := ks.changes.take()
 	s := &Snapshot{
 		Index:    ks.header.index,
 		Header:   codec.Append(nil, ks.header.code),
-		Records:  make([]Record, 0, len(changes.filters)+len(changes.removed)), // so that a log can sort both in place
+		Records:  make([]Record, 0, len(changes.filters)),
 		Images:   make([]slab.Image, 0, countSlabs(changes.filters)),
-		Removed:  changes.removed,
-		Released: changes.released,
+		Removed:  changes.removed.Slice(),
+		Released: changes.released.Extents.Slice(),
 		ks:       ks,
 		lock:     &ks.lock.writers,
 		changes:  changes,

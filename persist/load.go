@@ -70,9 +70,10 @@ func loadSnapshot(ctx context.Context, db *pebble.DB, keyspace *filter.Keyspace)
 	if err != nil {
 		return 0, err
 	}
+	var slabs []*slab.Slab
 	err = scan(ctx, db, bounds(recordPrefix), func(key, value []byte) error {
 		// Restore holds the keyspace's lock, so the pages are read after it. No client can look yet.
-		var slabs []*slab.Slab
+		slabs = slabs[:0]
 		err := keyspace.Restore(filter.Record{ID: lastNumber(key), Bytes: value}, func(part *slab.Slab) error {
 			slabs = append(slabs, part)
 			return nil
@@ -88,7 +89,11 @@ func loadSnapshot(ctx context.Context, db *pebble.DB, keyspace *filter.Keyspace)
 // loadPages copies the stored pages of a slab into it.
 func loadPages(ctx context.Context, part *slab.Slab, pages *pebble.Iterator) error {
 	prefix := key(pagePrefix, part.ID)
-	for pages.SeekGE(prefix); ctx.Err() == nil && pages.Valid() && bytes.HasPrefix(pages.Key(), prefix); pages.Next() {
+	// Slabs are mostly stored in the order of their records, so the last one's pages end where these begin.
+	if !pages.Valid() || !bytes.HasPrefix(pages.Key(), prefix) {
+		pages.SeekGE(bytes.Clone(prefix)) // The copy lets prefix stay on the stack.
+	}
+	for ; ctx.Err() == nil && pages.Valid() && bytes.HasPrefix(pages.Key(), prefix); pages.Next() {
 		value, err := current(pages)
 		if err != nil {
 			return err

@@ -43,6 +43,7 @@ func (v *volume) pebbleOptions(fs vfs.FS) *pebble.Options {
 	options.Experimental.FileCacheShards = 1 // Each shard would keep a table open, and by default each core has one.
 	for level := range options.TargetFileSizes {
 		options.TargetFileSizes[level] = v.budget.Unit()
+		options.Levels[level].BlockSize = 32 << 10 // Tables are read from end to end, and each block costs a system call.
 	}
 	// Filter bits are random, and the log is soon deleted.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })

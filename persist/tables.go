@@ -100,17 +100,16 @@ func (t *tableWriter) compare(a, b uint64) int {
 }
 
 func (t *tableWriter) writeRecords(snapshot *filter.Snapshot) {
-	records := snapshot.Records
-	for _, id := range snapshot.Removed {
-		records = append(records, filter.Record{ID: id})
-		t.step()
-	}
+	records, removed := snapshot.Records, snapshot.Removed
 	slices.SortFunc(records, func(a, b filter.Record) int { return t.compare(a.ID, b.ID) })
-	for _, r := range records {
-		if r.Bytes == nil {
-			t.write(func(w *sstable.Writer) error { return w.Delete(key(recordPrefix, r.ID)) })
+	slices.SortFunc(removed, t.compare)
+	for t.err == nil && len(records)+len(removed) > 0 {
+		if len(records) == 0 || len(removed) > 0 && removed[0] < records[0].ID {
+			t.write(func(w *sstable.Writer) error { return w.Delete(key(recordPrefix, removed[0])) })
+			removed = removed[1:]
 		} else {
-			t.set(key(recordPrefix, r.ID), append(newValue(t.value), r.Bytes...))
+			t.set(key(recordPrefix, records[0].ID), append(newValue(t.value), records[0].Bytes...))
+			records = records[1:]
 		}
 		t.finishIfFull()
 	}

@@ -245,8 +245,11 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	go memory.Govern(n.stopping, n.Keyspace.UsedMemory)
-	if err = n.Load(); err == nil || errors.Is(err, context.Canceled) {
+	loaded := make(chan struct{})
+	go memory.Govern(n.stopping, n.Keyspace, loaded)
+	err = n.Load()
+	close(loaded)
+	if err == nil || errors.Is(err, context.Canceled) {
 		n.reloadUntilStopped(hangups)
 		config.Logger.Info("stopping")
 		err = n.Failure()

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync"
 )
 
 // ErrMalformed means that the bytes are not a whole record.
@@ -27,17 +28,29 @@ type Codec struct {
 	afterUnusedSection int
 }
 
+// codecs spares each record an allocation: what is passed to a function value cannot stay on the stack.
+var codecs = sync.Pool{New: func() any { return new(Codec) }}
+
+// run takes the codec through the fields, which must not keep it.
+func (c *Codec) run(fields func(*Codec)) {
+	borrowed := codecs.Get().(*Codec)
+	*borrowed = *c
+	fields(borrowed)
+	*c, *borrowed = *borrowed, Codec{}
+	codecs.Put(borrowed)
+}
+
 // Append encodes a record at the end of dst.
 func Append(dst []byte, fields func(*Codec)) []byte {
 	c := Codec{buf: dst}
-	fields(&c)
+	c.run(fields)
 	return c.buf
 }
 
 // Decode fills a record from all of data. Byte fields point into data.
 func Decode(data []byte, fields func(*Codec)) error {
 	c := Codec{buf: data, decoding: true}
-	fields(&c)
+	c.run(fields)
 	if len(c.buf) > 0 {
 		c.failUnexpected()
 	}

@@ -23,41 +23,67 @@ const (
 	watchInterval = time.Second
 )
 
-// Govern keeps the process's memory close to what it uses, until ctx ends. Used
-// returns the filters' size. Run one in a process. It leaves the collector to
-// an operator who has set GOGC or GOMEMLIMIT.
-func Govern(ctx context.Context, used func() int64) {
+// Filters says how many bytes the filters take, and how many they may.
+type Filters interface {
+	UsedMemory() int64
+	MaxMemory() int64
+}
+
+// Govern keeps the process's memory close to what it uses, until ctx ends. Run one
+// in a process. It leaves the collector to an operator who has set GOGC or GOMEMLIMIT.
+//
+// Until loaded is closed, garbage may borrow from the memory that the filters leave
+// unused. Otherwise a start with a million filters would go through them all thirty times.
+func Govern(ctx context.Context, filters Filters, loaded <-chan struct{}) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	pace(ctx, 0)
+	pace(ctx, func() int64 { return spare(filters, loaded) }, 0)
+	select {
+	case <-ctx.Done():
+		return
+	case <-loaded:
+		debug.FreeOSMemory()
+	}
 	var w watch
 	for ticks := time.Tick(watchInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-			if w.releaseDue(used(), readMetrics("/gc/heap/allocs:bytes")) {
+			if w.releaseDue(filters.UsedMemory(), readMetrics("/gc/heap/allocs:bytes")) {
 				debug.FreeOSMemory()
 			}
 		}
 	}
 }
 
+// spare is what garbage may borrow. It leaves half for the filters that load before the next collection.
+func spare(filters Filters, loaded <-chan struct{}) int64 {
+	select {
+	case <-loaded:
+		return 0
+	default:
+		return max(0, filters.MaxMemory()-filters.UsedMemory()) / 2
+	}
+}
+
 // pace sets the collector's percentage now, and again after each collection.
-func pace(ctx context.Context, previous int) {
+func pace(ctx context.Context, spare func() int64, previous int) {
 	if ctx.Err() != nil {
 		return
 	}
-	percent := percentFor(readMetrics("/gc/heap/live:bytes", "/gc/scan/stack:bytes", "/gc/scan/globals:bytes"))
+	percent := percentFor(readMetrics("/gc/heap/live:bytes", "/gc/scan/stack:bytes", "/gc/scan/globals:bytes"), spare())
 	if percent != previous { // setting it stops the world
 		debug.SetGCPercent(percent)
 	}
 	// An object with a pointer is never batched with others, so the next collection frees it.
-	runtime.AddCleanup(new(*byte), func(percent int) { pace(ctx, percent) }, percent)
+	runtime.AddCleanup(new(*byte), func(percent int) { pace(ctx, spare, percent) }, percent)
 }
 
-func percentFor(live int64) int { return garbagePercent + int(100*slack/max(live, leastHeap)) }
+func percentFor(live, spare int64) int {
+	return garbagePercent + int(100*(slack+min(spare, live))/max(live, leastHeap))
+}
 
 // readMetrics returns the sum of the runtime's counts of those names.
 func readMetrics(names ...string) (sum int64) {

@@ -12,10 +12,29 @@ import (
 
 func TestGarbageAllowed(t *testing.T) {
 	for live := int64(leastHeap); live < 1<<40; live += live / 3 {
-		garbage := live * int64(percentFor(live)) / 100
+		garbage := live * int64(percentFor(live, 0)) / 100
 		require.LessOrEqual(t, garbage, live/20+slack)
 		require.GreaterOrEqual(t, garbage, live/20)
 	}
+}
+
+type usage struct{ used, most int64 }
+
+func (u usage) UsedMemory() int64 { return u.used }
+func (u usage) MaxMemory() int64  { return u.most }
+
+func TestGarbageBorrowsUnusedMemoryOnlyWhileLoading(t *testing.T) {
+	const live = 1 << 30
+	loaded := make(chan struct{})
+	borrowedPercent := func(limit int64) int {
+		return percentFor(live, spare(usage{live, limit}, loaded)) - percentFor(live, 0)
+	}
+	require.Equal(t, 100, borrowedPercent(100*live))
+	require.Equal(t, 50, borrowedPercent(2*live))
+	require.Zero(t, borrowedPercent(live))
+	require.Zero(t, borrowedPercent(live/2))
+	close(loaded)
+	require.Zero(t, borrowedPercent(100*live))
 }
 
 func TestPaceFollowsTheHeap(t *testing.T) {
@@ -26,7 +45,7 @@ func TestPaceFollowsTheHeap(t *testing.T) {
 		runtime.GC()
 		return readMetrics("/gc/gogc:percent")
 	}
-	pace(ctx, 0)
+	pace(ctx, func() int64 { return 0 }, 0)
 	large := make([]byte, 10*slack)
 	require.Eventually(t, func() bool { return percentAfterCollection() <= garbagePercent+10 }, time.Minute, time.Millisecond)
 	runtime.KeepAlive(large)
@@ -38,7 +57,7 @@ func TestExplicitSettingsAreLeftAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, value)
 			before := readMetrics("/gc/gogc:percent")
-			Govern(t.Context(), nil)
+			Govern(t.Context(), nil, nil)
 			require.Equal(t, before, readMetrics("/gc/gogc:percent"))
 		})
 	}

@@ -1,6 +1,10 @@
 package slab
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/weir/weir/internal/pile"
+)
 
 // MaxSize is the most bytes in one slab.
 const MaxSize = 1 << 40
@@ -27,7 +31,7 @@ type Pool struct {
 	dirty    int64
 	undoSize int64
 	undo     map[pageRef]*undoLog
-	released []Extent
+	released Released
 	merged   *Pool
 }
 
@@ -35,6 +39,18 @@ type Pool struct {
 type Extent struct {
 	ID   uint64
 	Size int
+}
+
+// Released lists stored slabs that have been released.
+type Released struct {
+	Extents pile.Pile[Extent]
+	Size    int64 // of them all
+}
+
+// Join adds the slabs of other, which must not be used again.
+func (r *Released) Join(other Released) {
+	r.Extents.Join(other.Extents)
+	r.Size += other.Size
 }
 
 // New returns size zeroed bytes.
@@ -92,9 +108,9 @@ func (p *Pool) Dirty() int64 { return p.dirty }
 func (p *Pool) UndoSize() int64 { return p.undoSize }
 
 // TakeReleased returns the stored slabs that were released since the last call.
-func (p *Pool) TakeReleased() []Extent {
+func (p *Pool) TakeReleased() Released {
 	released := p.released
-	p.released = nil
+	p.released = Released{}
 	return released
 }
 
@@ -103,7 +119,7 @@ func (p *Pool) TakeReleased() []Extent {
 func (p *Pool) Merge(other *Pool) {
 	p.used += other.used
 	p.dirty += other.dirty
-	p.released = append(p.released, other.released...)
+	p.released.Join(other.released)
 	*other = Pool{merged: p}
 }
 

@@ -141,7 +141,8 @@ func (s *Slab) Release() {
 		s.markClean(page)
 	}
 	if s.ID != 0 {
-		pool.released = append(pool.released, Extent{s.ID, len(s.Bytes)})
+		pool.released.Extents.Add(Extent{s.ID, len(s.Bytes)})
+		pool.released.Size += int64(len(s.Bytes))
 	}
 	s.released = true
 	s.freeIfUnused()
