@@ -68,6 +68,9 @@ func (l *lacked) excuse(added *spool) error {
 			delete(l.hashes, hash)
 		}
 	}
+	if len(l.hashes) == 0 { // a bulk load, whose rows past maxRemembered will have been late like the first
+		l.count = 0
+	}
 	return nil
 }
 

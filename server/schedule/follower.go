@@ -122,7 +122,7 @@ func (f *follower) serve(stream *follow.Stream, filters []Filter) error {
 	f.Logger.Info("following the database", "from", filters[0].Source.String(), "tables", len(filters))
 	f.state.Store(&streamState{stream: stream, filters: filters})
 	for i, declared := range filters {
-		k := f.startKeeper(stream.Context(), declared, newTableUpkeep(stream.Tables[i]))
+		k := f.startKeeper(stream.Context(), declared, newTableUpkeep(stream, i))
 		defer k.stop(nil)
 	}
 	<-stream.Context().Done()

@@ -60,7 +60,11 @@ func (j localJob) Fold(context.Context) error { return j.Jobs.Fold(j.id) }
 func (j localJob) KeepAlive(ctx context.Context) error { return j.Add(ctx, 0, nil) }
 
 func (j localJob) Commit(_ context.Context, read source.Summary) error {
-	return j.Jobs.Commit(j.id, uint64(read.Items), rebuild.CommitOptions{Force: j.Force, Forms: uint64(read.ExtraForms)})
+	return j.commit(read, j.Force)
+}
+
+func (j localJob) commit(read source.Summary, force bool) error {
+	return j.Jobs.Commit(j.id, uint64(read.Items), rebuild.CommitOptions{Force: force, Forms: uint64(read.ExtraForms)})
 }
 
 func (j localJob) Abort(_ context.Context, cause error) error { return j.Jobs.Abort(j.id, cause) }

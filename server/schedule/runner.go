@@ -97,7 +97,11 @@ func (r *runner) run(ctx context.Context, began chan<- error, unlessSince int64)
 }
 
 func (r *runner) backOff() {
-	r.backoff, r.failedAt = min(max(2*r.backoff, firstRetry), lastRetry), time.Now()
+	longest := lastRetry
+	if r.table != nil && r.table.Doubt() != nil { // meanwhile it rejects nothing
+		longest = longestReload
+	}
+	r.backoff, r.failedAt = min(max(2*r.backoff, firstRetry), longest), time.Now()
 }
 
 // failing reports whether an attempt has failed since the last rebuild.

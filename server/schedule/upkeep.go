@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weir/weir/source"
 	"github.com/weir/weir/source/feed"
 	"github.com/weir/weir/source/follow"
 )
@@ -48,12 +49,13 @@ func (p *pacer) isOver() bool { return time.Since(p.last) >= p.pause }
 // it is reloaded after each doubt, and refitted when its table has grown or shrunk.
 type tableUpkeep struct {
 	*follow.Table
+	stream          *follow.Stream
 	reloads, refits pacer
 	logged          string // the last problem with the table
 }
 
-func newTableUpkeep(table *follow.Table) *tableUpkeep {
-	return &tableUpkeep{Table: table, reloads: pacer{longest: longestReload}, refits: pacer{longest: longestRefit}}
+func newTableUpkeep(stream *follow.Stream, table int) *tableUpkeep {
+	return &tableUpkeep{Table: stream.Tables[table], stream: stream, reloads: pacer{longest: longestReload}, refits: pacer{longest: longestRefit}}
 }
 
 // isReady reports whether a scan could begin, and is not too soon after the last.
@@ -82,11 +84,23 @@ func (r *runner) scanTable(ctx context.Context, began chan<- error) error {
 		began <- err
 		return err
 	}
-	_, err := feed.Run(ctx, newLocalJob(r, began, 0), r.Source.WithQuery(scan.Query), nil)
+	_, err := feed.Run(ctx, scanJob{newLocalJob(r, began, 0)}, r.Source.WithQuery(scan.Query), nil)
 	if err == nil {
 		scan.Done()
 	}
 	return err
+}
+
+// scanJob is the rebuild of a followed filter.
+type scanJob struct{ localJob }
+
+// Commit first lets the stream bring the rows that the scan saw, or they would count as missed.
+// It accepts any size, as no person chose the query, and a table may well be emptied.
+func (j scanJob) Commit(ctx context.Context, read source.Summary) error {
+	if _, err := j.table.stream.Fence(ctx); err != nil {
+		return err
+	}
+	return j.commit(read, true)
 }
 
 // checkTable acts on a doubt that has come since the last check.
