@@ -18,9 +18,13 @@ func (f *Filter) addHash(h Hash, rule growth) (bool, error) {
 
 func (l *layer) full() bool { return l.items >= l.capacity }
 
-// fullLayers is those that take no more items.
+// fullLayers is those that take no more items, and whose items need not be added again.
 func (f *Filter) fullLayers() []layer {
-	return f.layers()[:len(f.layers())-oneIf(!f.newest().full())]
+	full := f.layers()[:len(f.layers())-oneIf(!f.newest().full())]
+	if w := f.window(); w != nil {
+		return full[w.closed:]
+	}
+	return full
 }
 
 // AddAll adds items in order, and sets added[i] to what Add(items[i]) would

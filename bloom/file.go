@@ -12,6 +12,9 @@ var magic = filterfile.Magic([]byte("weir.bf\n"))
 // WriteTo saves the filter in a versioned, checksummed form that [Read] loads on
 // any processor. It only reads the filter, so lookups may go on beside it.
 func (f *Filter) WriteTo(w io.Writer) (int64, error) {
+	if f.window() != nil {
+		return 0, ErrWindow
+	}
 	return filterfile.Write(w, magic, f.AppendState(nil), f.slabs())
 }
 
@@ -46,6 +49,9 @@ func FromRedisBloom(header []byte, data io.Reader) (*Filter, error) {
 
 // load makes the filter on the Go heap, and reads its bits from data.
 func (s *state) load(data io.Reader) (*Filter, error) {
+	if s.window != nil {
+		return nil, ErrWindow
+	}
 	size, err := totalSize(s.shapes)
 	if err != nil {
 		return nil, err

@@ -72,11 +72,12 @@ type Filter struct {
 	salt      uint64
 }
 
-// stack is what a filter needs once it has grown, or if it was imported.
+// stack is what a filter needs once it has grown, or if it was imported or has a window.
 // Without it a filter is one cache line.
 type stack struct {
 	layers []layer
 	origin *origin // nil unless imported
+	window *window
 }
 
 func (f *Filter) layers() []layer {
@@ -147,7 +148,7 @@ func (f *Filter) build(pool *slab.Pool, config Config, origin *origin, shapes ..
 		errorRate: config.ErrorRate, expansion: config.Expansion, salt: config.Salt,
 	}
 	if origin != nil {
-		f.stack = &stack{f.first[:], origin}
+		f.stack = &stack{layers: f.first[:], origin: origin}
 	}
 	for _, next := range shapes[1:] {
 		_ = f.push(next)
@@ -169,6 +170,7 @@ func (f *Filter) slabs() []*slab.Slab {
 }
 
 func (f *Filter) release() {
+	_ = f.newest().slab.Pool().Charge(-f.window().charge()) // giving back cannot fail
 	for _, l := range f.layers() {
 		l.slab.Release()
 	}

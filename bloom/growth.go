@@ -19,6 +19,9 @@ const (
 
 // grow adds a layer, or changes nothing.
 func (f *Filter) grow(rule growth) error {
+	if f.window() != nil {
+		return f.openLayer()
+	}
 	depth := len(f.layers())
 	next, imported, err := f.layerAfter(depth, f.newest().capacity, f.layerRate(depth-1), rule)
 	if err == nil {
@@ -82,7 +85,7 @@ func (f *Filter) capacityAbove(depth int, capacity uint64, rate float64, room in
 func (f *Filter) push(s shape) error {
 	memory, err := f.newest().slab.Pool().New(s.size)
 	if err == nil {
-		f.stack = &stack{append(f.layers(), layer{memory, s.geometry}), f.origin()}
+		f.stack = &stack{append(f.layers(), layer{memory, s.geometry}), f.origin(), f.window()}
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 // against a limit and stored page by page. Other programs have no use for it, and
 // it may change in any release.
 //
-// The zero value is ready for one call of Create, Restore or Import.
+// The zero value is ready for one call of Create, CreateWindow, Restore or Import.
 type Hosted struct{ Filter }
 
 // Create makes an empty filter whose memory comes from pool.
@@ -24,6 +24,9 @@ func (h *Hosted) Restore(pool *slab.Pool, record []byte) error {
 	s, err := decodeState(record)
 	if err != nil {
 		return err
+	}
+	if s.window != nil {
+		return h.buildWindow(pool, s)
 	}
 	return h.build(pool, s.config, s.origin, s.shapes...)
 }
@@ -56,6 +59,9 @@ func (h *Hosted) AddHashesDoubling(hashes []Hash, added []bool) (done int, err e
 
 // PrefetchHeader starts loading what [Filter.Prefetch] must read first.
 func (h *Hosted) PrefetchHeader() { prefetch.At(unsafe.Pointer(h.newest().slab)) }
+
+// Size is the bytes that the filter has taken from its pool.
+func (h *Hosted) Size() int64 { return h.Filter.Size() + h.window().charge() }
 
 // Slabs returns the memory of each layer, oldest first.
 func (h *Hosted) Slabs() []*slab.Slab { return h.slabs() }

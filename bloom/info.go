@@ -12,16 +12,23 @@ type LayerInfo struct {
 
 // Config is what the filter was created with.
 func (f *Filter) Config() Config {
-	return Config{Capacity: f.layers()[0].capacity, ErrorRate: f.errorRate, Expansion: f.expansion, Salt: f.salt}
+	c := Config{Capacity: f.layers()[0].capacity, ErrorRate: f.errorRate, Expansion: f.expansion, Salt: f.salt}
+	if w := f.window(); w != nil {
+		c.Capacity = w.capacity
+	}
+	return c
 }
 
 // Count is the number of items added, less those that looked present already.
 func (f *Filter) Count() uint64 {
-	return f.sum(func(l layer) uint64 { return l.items })
+	return f.sum(func(l layer) uint64 { return l.items }) - f.window().renewed()
 }
 
 // Capacity is the number of items that today's layers can hold.
 func (f *Filter) Capacity() uint64 {
+	if w := f.window(); w != nil {
+		return w.capacity
+	}
 	return f.sum(func(l layer) uint64 { return l.capacity })
 }
 
@@ -52,6 +59,9 @@ func (f *Filter) Layers() []LayerInfo {
 func (f *Filter) layerRate(i int) float64 {
 	if f.Imported() {
 		return f.origin().layers[i].errorRate
+	}
+	if w := f.window(); w != nil && i < len(w.terms) {
+		return shareRate(f.errorRate, w.terms[i].share)
 	}
 	return layerRate(f.errorRate, f.expansion, i)
 }

@@ -23,6 +23,7 @@ type state struct {
 	config Config // the capacity is in shapes[0]
 	shapes []shape
 	origin *origin
+	window *window
 }
 
 func (s *state) fields(c *codec.Codec) {
@@ -42,12 +43,18 @@ func (s *state) fields(c *codec.Codec) {
 		codec.Int(c, &l.probes)
 	})
 	codec.Optional(c, &s.origin, (*origin).fields)
+	if c.Section("window", s.window != nil) {
+		if c.Decoding() {
+			s.window = new(window)
+		}
+		s.window.fields(c)
+	}
 }
 
 // AppendState appends a record of the settings, sizes and counts, without the bits.
 // To save a whole filter, use [Filter.WriteTo].
 func (f *Filter) AppendState(dst []byte) []byte {
-	s := state{config: f.Config(), shapes: make([]shape, len(f.layers())), origin: f.origin()}
+	s := state{config: f.Config(), shapes: make([]shape, len(f.layers())), origin: f.origin(), window: f.window()}
 	for i, l := range f.layers() {
 		s.shapes[i] = shape{l.geometry, l.size()}
 	}
@@ -86,6 +93,9 @@ func (s *state) validate() error {
 		if !l.valid(s.origin != nil) {
 			return fmt.Errorf("layer %d has impossible sizes", i)
 		}
+	}
+	if s.window != nil {
+		return s.window.validate(s)
 	}
 	if s.origin != nil {
 		return s.origin.validate(s)

@@ -26,6 +26,7 @@ type Tx struct {
 	Cancelled bool
 
 	entry    *Entry
+	steady   steadyTime
 	pending  []Mutation
 	applying bool // stays true if a mutation panics
 	written  writeSet
@@ -45,6 +46,7 @@ func (ks *Keyspace) Apply(index uint64, entry *Entry, observe func(*Tx)) {
 	defer tx.end()
 	ks.pacer.restart()
 	tx.removeExpired()
+	tx.turnWindows()
 	tx.Cancelled = tx.Changed(entry.Watches)
 	if tx.Cancelled {
 		tx.pending = nil

@@ -8,6 +8,7 @@ type contents struct {
 	header    header
 	catalog   catalog
 	deadlines deadlines
+	turns     turns
 	claims    claimedKeys
 	memory    memoryAccount
 	changes   changeSet
@@ -21,10 +22,12 @@ func (c *contents) put(key Key, f *Filter) {
 	if replaced != nil {
 		c.memory.overhead -= replaced.keyCharge()
 		c.deadlines.remove(replaced)
+		c.turns.remove(replaced)
 		c.destroy(replaced)
 	}
 	c.memory.overhead += f.keyCharge()
 	c.deadlines.add(f)
+	c.turns.update(f)
 	c.equalGrowth.note(f)
 }
 
@@ -37,6 +40,7 @@ func (c *contents) unname(f *Filter) {
 func (c *contents) noteUnnamed(f *Filter) {
 	c.memory.overhead -= f.keyCharge()
 	c.deadlines.remove(f)
+	c.turns.remove(f)
 	*c.header.removal(f.Key()) = c.header.index
 }
 
@@ -74,6 +78,7 @@ func (c *contents) reset() {
 func (c *contents) takeFrom(other *contents) {
 	c.header, c.catalog, c.claims = other.header, other.catalog, other.claims
 	c.deadlines.takeFrom(&other.deadlines)
+	c.turns.takeFrom(&other.turns)
 	c.equalGrowth.takeFrom(&other.equalGrowth)
 	c.memory.pool.Merge(&other.memory.pool)
 	c.memory.overhead = other.memory.overhead

@@ -2,6 +2,7 @@ package filter
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -121,6 +122,9 @@ func (m *Declare) code(c *codec.Codec) {
 func (m *Declare) apply(tx *Tx) Result {
 	if _, err := m.Declaration.Settings.Size(); err != nil {
 		return Result{Err: err}
+	}
+	if tx.At(m.Key).Window() != 0 {
+		return Result{Err: fmt.Errorf("%.64q: %w", m.Key.Name, errDeclareWindow)}
 	}
 	defer tx.reviewFollower(m.Key)
 	d := tx.Declared(m.Key)

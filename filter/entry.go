@@ -98,6 +98,8 @@ type Entry struct {
 	// Time, in Unix milliseconds, and MemoryLimit are set by Commit.
 	Time        int64
 	MemoryLimit int64
+	// Steady is the time for filters with windows, or 0. Commit or a group's leader sets it. See steady.go.
+	Steady int64
 	// If a watched key has changed, no mutation applies.
 	Watches   []Watch
 	Mutations []Mutation
@@ -154,6 +156,9 @@ func (e *Entry) code(c *codec.Codec) {
 		if e.Rules > NewestLevel {
 			c.FailUnknown("level", uint64(e.Rules))
 		}
+	}
+	if c.Section("steady", e.Steady != 0) {
+		codec.Int(c, &e.Steady)
 	}
 }
 

@@ -94,7 +94,7 @@ func (tx *Tx) removeExpired() {
 	}
 }
 
-// RunExpiry commits an empty entry whenever a deadline passes, until ctx ends.
+// RunExpiry commits an empty entry whenever a deadline passes or a window is due to turn, until ctx ends.
 func (ks *Keyspace) RunExpiry(ctx context.Context) {
 	const (
 		retry = time.Second
@@ -119,7 +119,7 @@ func (ks *Keyspace) RunExpiry(ctx context.Context) {
 	}
 }
 
-// ExpireDue removes the filters whose deadlines have passed.
+// ExpireDue removes the filters whose deadlines have passed, and turns windows that are due.
 func (ks *Keyspace) ExpireDue() error {
 	if left, exists := ks.firstDeadline(); exists && left <= 0 {
 		return ks.Commit(&Entry{}, nil)
@@ -131,6 +131,9 @@ func (ks *Keyspace) firstDeadline() (millisLeft int64, exists bool) {
 	ks.Read(func(v View) {
 		if f := ks.deadlines.first(); f != nil {
 			millisLeft, exists = v.TimeToLive(f), true
+		}
+		if left, turns := ks.untilTurn(); turns && (!exists || left < millisLeft) {
+			millisLeft, exists = left, true
 		}
 	})
 	return millisLeft, exists

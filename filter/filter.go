@@ -76,6 +76,8 @@ type extras struct {
 	// lastClaimed is when a member of a group last began to rebuild it. It is not stored.
 	lastClaimed int64
 	folding     Folding
+	// turnSlot is one more than its place among the turns, or 0. It is not stored.
+	turnSlot int32
 }
 
 func (f *Filter) ensureExtras() *extras {

@@ -77,6 +77,7 @@ func (ks *Keyspace) Refill(load func(*Keyspace) error) error {
 	ks.lastID.Store(loaded.lastID.Load())
 	ks.blank = false
 	ks.publishFollowing()
+	ks.steady.note(ks.header.steady)
 	ks.mirrors.refresh(ks.view())
 	ks.listener.Flushed(0, Databases-1, ks.header.index)
 	return nil

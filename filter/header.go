@@ -19,6 +19,8 @@ type header struct {
 
 	declared  map[Key]*Declared
 	heartbeat int64 // the time of the last Heartbeat, or of the first declaration
+
+	steady steadyTime // of the last entry that had one
 }
 
 func (h *header) removal(key Key) *uint64 {
@@ -55,6 +57,10 @@ func (h *header) code(c *codec.Codec) {
 	})
 	if c.Section("declared", len(h.declared) > 0) {
 		h.codeDeclared(c)
+	}
+	if c.Section("steady-time", h.steady != steadyTime{}) {
+		codec.Int(c, &h.steady.now)
+		codec.Int(c, &h.steady.skew)
 	}
 }
 

@@ -87,6 +87,10 @@ func (m *Add) apply(tx *Tx) Result {
 		tx.distrust(f)
 		return Result{Err: err}
 	}
+	if f.Window() != 0 {
+		f.Bloom().Advance(tx.steady.now, tx.steady.skew)
+		defer tx.ks.turns.update(f)
+	}
 	result := m.addTo(tx, f, forBody)
 	if m.IfAbsent && f.folds() && slices.Contains(result.Changed, false) {
 		f.extras.folding.hasShared = true

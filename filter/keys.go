@@ -46,6 +46,8 @@ func (m *Transfer) check(tx *Tx, f *Filter) error {
 		return nil
 	case f.state == Loading:
 		return ErrLoading
+	case f.Window() != 0:
+		return errDeclareWindow
 	default:
 		return f.Check(d.Settings.Kind)
 	}

@@ -34,6 +34,7 @@ type Keyspace struct {
 	committer committer
 	lastID    atomic.Uint64 // given to a stored record or slab
 	withheld  atomic.Bool
+	steady    steadyClock
 	following followingCell
 
 	lock contentsLock // guards all below
@@ -54,6 +55,8 @@ func New(log Log, maxMemory int64, clock func() time.Time) *Keyspace {
 	ks.following.changed = make(chan struct{}, 1)
 	ks.memory.pool.OnStep = ks.stepInEntry
 	ks.deadlines.earlier = make(chan struct{}, 1)
+	ks.turns.onEarlier = ks.deadlines.signalEarlier
+	ks.steady.init(clock)
 	ks.memory.limit.Store(maxMemory)
 	ks.staging = newStagingArea(&ks.memory)
 	return ks
@@ -80,6 +83,9 @@ func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
 	}
 	if ks.involvesRebuild(entry.Mutations) && ks.Level() >= SecondLevel {
 		entry.Rules = max(entry.Rules, SecondLevel)
+	}
+	if !ks.committer.inGroup() {
+		entry.Steady = ks.SteadyTime()
 	}
 	err := ks.committer.commit(entry, observe)
 	if err != nil {

@@ -42,17 +42,28 @@ var kinds = [...]kindSpec{
 		name:   "bloom",
 		level:  ReleasedLevel,
 		charge: bloomCharge,
-		size:   func(s Settings) (uint64, error) { return s.bloom().Size() },
+		size: func(s Settings) (uint64, error) {
+			if s.Window != 0 {
+				return s.bloom().WindowSize()
+			}
+			return s.bloom().Size()
+		},
 		create: func(pool *slab.Pool, s Settings) (body, error) {
 			h := new(bloom.Hosted)
+			if s.Window != 0 {
+				return h, h.CreateWindow(pool, s.bloom(), s.Window)
+			}
 			return h, h.Create(pool, s.bloom())
 		},
 		settings: func(f *Filter) Settings {
 			c := f.Bloom().Config()
-			return Settings{Kind: Bloom, Capacity: c.Capacity, ErrorRate: c.ErrorRate, Expansion: c.Expansion, Salt: c.Salt}
+			return Settings{Kind: Bloom, Capacity: c.Capacity, ErrorRate: c.ErrorRate, Expansion: c.Expansion, Salt: c.Salt, Window: f.Window()}
 		},
 		blank: func() body { return new(bloom.Hosted) },
 		addHashes: func(f *Filter, _ *Add, rules Level, hashes []murmur.Hash, added []bool) (int, error) {
+			if f.Window() != 0 {
+				return f.Bloom().Renew(hashes, added)
+			}
 			if rules >= doublingLevel {
 				return f.Bloom().AddHashesDoubling(hashes, added)
 			}

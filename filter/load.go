@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weir/weir/bloom"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/slab"
 )
@@ -72,7 +73,12 @@ type LoadHeader struct {
 
 func (*LoadHeader) op() op { return opLoadHeader }
 
-func (m *LoadHeader) level() Level { return max(kinds[m.Kind].level, m.Folding.level()) }
+func (m *LoadHeader) level() Level {
+	if m.Kind == Bloom && m.Dump != 0 && bloom.HasWindow(m.Header) {
+		return SecondLevel
+	}
+	return max(kinds[m.Kind].level, m.Folding.level())
+}
 
 func (m *LoadHeader) code(c *codec.Codec) {
 	m.Key.code(c)
@@ -96,6 +102,7 @@ func (m *LoadHeader) apply(tx *Tx) Result {
 	}
 	f := &Filter{body: body, kind: m.Kind, state: Loading, addedTo: true}
 	f.setFolding(m.Folding)
+	tx.adoptWindow(f)
 	f.ensureExtras().load = &load{dump: m.Dump, missing: []span{{0, f.DumpSize()}}}
 	tx.put(m.Key, f)
 	return Result{}
@@ -152,6 +159,7 @@ func (m *LoadChunk) store(tx *Tx, f *Filter) error {
 	s.Write(offset, m.Bytes)
 	if len(f.extras.load.missing) == 0 {
 		f.state, f.extras.load = Ready, nil
+		tx.ks.turns.update(f)
 	}
 	tx.wrote(f)
 	return nil

@@ -159,6 +159,9 @@ func (m *BeginRebuild) code(c *codec.Codec) {
 
 func (m *BeginRebuild) apply(tx *Tx) Result {
 	f := tx.At(m.Key)
+	if f.Window() != 0 {
+		return Result{Err: errRebuildWindow}
+	}
 	err := f.Check(m.Settings.Kind)
 	if f == nil {
 		f, err = tx.create(m.Key, m.Settings)

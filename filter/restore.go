@@ -17,6 +17,7 @@ func (ks *Keyspace) RestoreHeader(data []byte) (index uint64, err error) {
 		ks.memory.overhead += guardCharge(key)
 	}
 	ks.publishFollowing()
+	ks.steady.note(ks.header.steady)
 	return ks.header.index, err
 }
 

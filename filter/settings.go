@@ -1,6 +1,8 @@
 package filter
 
 import (
+	"time"
+
 	"github.com/weir/weir/bloom"
 	"github.com/weir/weir/cuckoo"
 	"github.com/weir/weir/internal/codec"
@@ -18,6 +20,8 @@ type Settings struct {
 	Salt          uint64
 	// Fold makes the filter ignore letter case, accents and trailing spaces.
 	Fold bool
+	// Window, if not 0, is how long a Bloom filter keeps an item after its last add.
+	Window time.Duration
 
 	// shortFingerprints marks a cuckoo filter's settings that the first release
 	// logged without an error rate. They must replay with its 16-bit fingerprints.
@@ -35,6 +39,9 @@ func (s *Settings) code(c *codec.Codec) {
 	c.Word(&s.Salt)
 	if c.Section("fold", s.Fold) && c.Decoding() {
 		s.Fold = true
+	}
+	if c.Section("window", s.Window != 0) {
+		codec.Int(c, &s.Window)
 	}
 	if c.Decoding() {
 		s.setStoredErrorRate(rate)
@@ -67,7 +74,12 @@ func (f *Filter) Settings() Settings {
 }
 
 // level is the lowest at which an entry may carry the settings. A section added to them raises it here.
-func (s *Settings) level() Level { return max(kinds[s.Kind].level, Folding{on: s.Fold}.level()) }
+func (s *Settings) level() Level {
+	if s.Window != 0 {
+		return SecondLevel
+	}
+	return max(kinds[s.Kind].level, Folding{on: s.Fold}.level())
+}
 
 func (s Settings) bloom() bloom.Config {
 	return bloom.Config{Capacity: s.Capacity, ErrorRate: s.ErrorRate, Expansion: s.Expansion, Salt: s.Salt}
@@ -80,7 +92,7 @@ func (s Settings) cuckoo() cuckoo.Config {
 	}
 }
 
-// Size is the bytes that a new filter takes, or why there can be no such filter.
+// Size is the bytes that a new filter takes, or why there can be no such filter. With a window, it takes them at a steady rate.
 func (s Settings) Size() (uint64, error) { return kinds[s.Kind].size(s) }
 
 func (s Settings) create(pool *slab.Pool) (*Filter, error) {

@@ -20,6 +20,8 @@ func (m *Trust) apply(tx *Tx) Result {
 		return Result{Err: ErrLoading}
 	case f.state == Unbuilt:
 		return Result{Err: ErrUnbuilt}
+	case f.Window() != 0:
+		return Result{Err: errTrustWindow}
 	default:
 		f.trusted = true
 		tx.ks.changes.add(f)

@@ -72,6 +72,14 @@ func (p *Pool) New(size uint64) (*Slab, error) {
 	return s, nil
 }
 
+// NewUnlimited is New for a few bytes that take the place of others, and so must not be refused.
+func (p *Pool) NewUnlimited(size uint64) *Slab {
+	if root := p.root(); root != nil {
+		root.used += int64(size)
+	}
+	return newSlab(p, int(size), false)
+}
+
 // Charge counts memory held outside slabs. A negative size gives it back.
 func (p *Pool) Charge(size int64) error {
 	p = p.root()
