@@ -10,10 +10,12 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v3"
 
+	"github.com/weir/weir/bloom"
 	"github.com/weir/weir/cuckoo"
 	"github.com/weir/weir/filter"
 )
@@ -22,11 +24,12 @@ func sizeCommand() *cli.Command {
 	return &cli.Command{
 		Name:         "size",
 		Usage:        "print the memory that each kind of filter would need",
-		Description:  "Example:\n   weir size --items 100M --error 0.1%",
+		Description:  "Examples:\n   weir size --items 100M --error 0.1%\n   weir size --items 1M --error 0.1% --window 1h",
 		ArgValidator: onlyFlags,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "items", Required: true, Usage: "`NUMBER` of items, such as 100M, 1e8 or 100,000,000", Sources: env("items")},
 			textFlag("error", "0.01", "`RATE` of false positives, such as 0.001 or 0.1%"),
+			textFlag("window", "", "`TIME` for which to keep each item, such as 3600 or 1h; --items then counts those of one window"),
 		},
 		Action: func(_ context.Context, cmd *cli.Command) error {
 			items, err := parseItemCount(cmd.String("items"))
@@ -37,7 +40,11 @@ func sizeCommand() *cli.Command {
 			if err != nil {
 				return fmt.Errorf("--error: %w", err)
 			}
-			return printSizes(cmd.Root().Writer, items, rate)
+			window, err := parseWindow(cmd.String("window"))
+			if err != nil {
+				return fmt.Errorf("--window: %w", err)
+			}
+			return printSizes(cmd.Root().Writer, items, rate, window)
 		},
 	}
 }
@@ -68,20 +75,45 @@ func parseRate(text string) (float64, error) {
 	return rate, nil
 }
 
-func printSizes(out io.Writer, items uint64, rate float64) error {
+// parseWindow reads seconds or a duration. No text means no window.
+func parseWindow(text string) (time.Duration, error) {
+	if text == "" {
+		return 0, nil
+	}
+	window, err := time.ParseDuration(text)
+	if err != nil {
+		window, err = time.ParseDuration(text + "s")
+	}
+	if err != nil || window < time.Second || window > bloom.MaxWindow || window%time.Second != 0 {
+		return 0, fmt.Errorf("%.64q is not a whole number of seconds up to ten years, such as 3600 or 1h", text)
+	}
+	return window, nil
+}
+
+type sizeRow struct {
+	kind, command string
+	settings      filter.Settings
+}
+
+func sizeRows(items uint64, rate float64, window time.Duration) []sizeRow {
 	const loosestRate, leastCuckooCapacity = 0.25, 4 // as in the commands
 	rate, slots := min(rate, loosestRate), max(items, leastCuckooCapacity)
 	bf, cf := fmt.Sprint("BF.RESERVE key ", rate, " ", items), fmt.Sprint("CF.RESERVE key ", slots, " ERROR ", rate)
-	rows := []struct {
-		kind, command string
-		settings      filter.Settings
-	}{
+	if window != 0 {
+		settings := filter.Settings{Kind: filter.Bloom, Capacity: items, ErrorRate: rate, Expansion: 2, Window: window}
+		return []sizeRow{{"bloom, window", fmt.Sprint(bf, " WINDOW ", int64(window/time.Second)), settings}}
+	}
+	return []sizeRow{
 		{"bloom", bf, filter.Settings{Kind: filter.Bloom, Capacity: items, ErrorRate: rate, Expansion: 2}},
 		{"bloom, fixed size", bf + " NONSCALING", filter.Settings{Kind: filter.Bloom, Capacity: items, ErrorRate: rate}},
 		{"cuckoo", cf, filter.Settings{Kind: filter.Cuckoo, Capacity: slots, ErrorRate: rate, Expansion: cuckoo.DefaultExpansion}},
 		{"cuckoo, fixed size", cf + " EXPANSION 0", filter.Settings{Kind: filter.Cuckoo, Capacity: slots, ErrorRate: rate}},
 		{"cuckoo, 32-bit default", fmt.Sprint("CF.RESERVE key ", slots), filter.Settings{Kind: filter.Cuckoo, Capacity: slots}},
 	}
+}
+
+func printSizes(out io.Writer, items uint64, rate float64, window time.Duration) error {
+	rows := sizeRows(items, rate, window)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "KIND\tMEMORY\tBYTES\tBITS/ITEM\tCREATE WITH")
 	var refusals []error

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,6 +35,17 @@ func TestSizeReadsNumbersAsTheyAreTyped(t *testing.T) {
 	}
 }
 
+func TestSizeOfAWindow(t *testing.T) {
+	for _, window := range []string{"3600", "1h", "60m"} {
+		assert.Regexp(t, `bloom, window .* 2[34]\.\d\d +BF.RESERVE key 0.001 1000000 WINDOW 3600\n`,
+			mustOperate(t, "size", "--items", "1M", "--error", "0.1%", "--window", window))
+	}
+	for _, window := range []string{"0", "-1", "1.5", "10ms", "1d", "1e99"} {
+		_, err := operate(t, "size", "--items", "1M", "--window", window)
+		assert.ErrorContains(t, err, "whole number of seconds", window)
+	}
+}
+
 func FuzzSizeNumbers(f *testing.F) {
 	f.Add("1,500.5k")
 	f.Add("0.1%")
@@ -42,6 +54,9 @@ func FuzzSizeNumbers(f *testing.F) {
 			again, err := parseItemCount(fmt.Sprint(n))
 			require.NoError(t, err)
 			assert.Equal(t, n, again)
+		}
+		if window, err := parseWindow(text); err == nil {
+			assert.Zero(t, window%time.Second)
 		}
 		if rate, err := parseRate(text); err == nil {
 			assert.True(t, rate > 0 && rate < 1)

@@ -45,6 +45,7 @@ type statusRow struct {
 	NameBytes          []byte     `json:"name_base64,omitempty"` // if JSON cannot hold the name
 	Kind               string     `json:"kind"`
 	Fold               bool       `json:"fold"`
+	WindowSeconds      int64      `json:"window_seconds"`
 	Items              int64      `json:"items"`
 	Capacity           int64      `json:"capacity"`
 	InitialCapacity    int64      `json:"initial_capacity"`
@@ -144,7 +145,8 @@ func newStatusRow(db int, fields map[any]any) *statusRow {
 		InitialCapacity: number("initial_capacity"), Memory: number("memory"), Lookups: number("lookups"), Rejected: number("rejected"),
 		EstimatedErrorRate: replyAs[float64](fields["estimated_error_rate"]), Flags: []string{}, Fold: replyAs[bool](fields["fold"]),
 		Rebuilding: replyAs[bool](fields["rebuilding"]), RebuildItems: number("rebuild_items"), RebuildError: text("rebuild_error"),
-		Followed: replyAs[bool](fields["followed"]), Doubt: text("doubt"), DoubtDetail: text("doubt_detail"),
+		WindowSeconds: number("window_seconds"),
+		Followed:      replyAs[bool](fields["followed"]), Doubt: text("doubt"), DoubtDetail: text("doubt_detail"),
 	}
 	if !utf8.ValidString(row.key) {
 		row.Name, row.NameBytes = command.DisplayName(row.key), []byte(row.key)

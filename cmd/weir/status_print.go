@@ -33,7 +33,7 @@ func printStatusJSON(out io.Writer, rows []*statusRow) error {
 }
 
 var flagAdvice = [command.ProblemCount]string{
-	command.Outgrown:       "holds more items than it was created for, so lookups are slower. Rebuild it.",
+	command.Outgrown:       "holds more items than it was created for, so lookups are slower. Rebuild it, unless it has a window.",
 	command.Full:           "cannot grow, so adds fail or soon will. Rebuild it with a larger capacity.",
 	command.Unbuilt:        `answers "maybe" to everything until a rebuild completes.`,
 	command.HalfLoaded:     "lacks part of its dump, so lookups fail. Finish loading it, or delete it.",
@@ -86,6 +86,9 @@ func (row *statusRow) cells() []string {
 	kind, rebuild, flags := row.Kind, "never", "-"
 	if row.Fold {
 		kind += ",fold"
+	}
+	if row.WindowSeconds > 0 {
+		kind, rebuild = fmt.Sprintf("%s,window=%ds", kind, row.WindowSeconds), "-"
 	}
 	if row.Followed {
 		kind += ",follow"

@@ -31,6 +31,7 @@ type stamp struct {
 	revision filter.Revision // of a cuckoo filter
 	size     uint64
 	id       uint64 // of a native filter's dump
+	layers   *windowLayers
 }
 
 func (s stamp) isNative() bool { return s.id != 0 }

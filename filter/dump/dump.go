@@ -75,7 +75,7 @@ func (cs *Cursors) header(v filter.View, f *filter.Filter, at place, own *Cursor
 	case f.State() == filter.Loading:
 		return filter.ErrLoading
 	}
-	s := stamp{filter: weak.Make(f), size: f.DumpSize()}
+	s := stamp{filter: weak.Make(f), size: f.DumpSize(), layers: layersOf(f)}
 	if part.kind == filter.Cuckoo {
 		s.revision = v.Revision(f)
 	}
@@ -97,7 +97,7 @@ func (cs *Cursors) nextChunk(v filter.View, f *filter.Filter, at place, own *Cur
 			return 0, err
 		}
 		if offset := uint64(at.iterator - s.firstIterator()); offset < s.size {
-			rest := f.DumpBytes(offset)
+			rest := s.layers.bytes(f, offset)
 			part.position, part.payload = offset+1, rest[:min(len(rest), maxChunkSize)]
 		}
 		return len(part.payload), nil

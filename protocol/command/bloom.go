@@ -3,26 +3,28 @@ package command
 import (
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/weir/weir/bloom"
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/protocol/resp"
 )
 
 func bloomCommands() []*Command {
 	return []*Command{{
-		Usage:   "BF.RESERVE key error-rate capacity [EXPANSION expansion] [NONSCALING] [FOLD]",
-		Summary: "Creates a Bloom filter. Each new layer holds `expansion` times as much as the last. With `FOLD` it ignores letter case, accents and trailing spaces.",
+		Usage:   "BF.RESERVE key error-rate capacity [EXPANSION expansion] [NONSCALING] [FOLD] [WINDOW seconds]",
+		Summary: "Creates a Bloom filter. Each new layer holds `expansion` times as much as the last. With `FOLD` it ignores letter case, accents and trailing spaces. With `WINDOW` it [forgets](window.md) each item that long after its last add.",
 		Write:   planBloomReserve, Reply: replyOK,
 	}, {
 		Usage:   "BF.ADD key item",
-		Summary: "Adds an item, creating the filter if need be. Answers 0 if the item looked present already.",
+		Summary: "Adds an item, creating the filter if need be. Answers 0 if the item looked present already. A window renews it either way.",
 		Flags:   PerItem, Write: planAdd(filter.Bloom, false), Reply: replyEach,
 	}, {
 		Usage:   "BF.MADD key item...",
 		Summary: "Adds items. The reply ends with an error at the first one refused.",
 		Write:   planAdd(filter.Bloom, false), Reply: replyBloomAdds,
 	}, {
-		Usage:   "BF.INSERT key [CAPACITY capacity] [ERROR error-rate] [EXPANSION expansion] [NOCREATE] [NONSCALING] [FOLD] [SEED seed] [TIGHTENING ratio] [VALIDATESCALETO capacity] [ITEMS item...]",
+		Usage:   "BF.INSERT key [CAPACITY capacity] [ERROR error-rate] [EXPANSION expansion] [NOCREATE] [NONSCALING] [FOLD] [WINDOW seconds] [SEED seed] [TIGHTENING ratio] [VALIDATESCALETO capacity] [ITEMS item...]",
 		Summary: "Adds items, creating the filter with the given options if need be. The last three options are [Valkey's](differences.md#valkeys-options).",
 		Write:   planBloomInsert, Reply: replyBloomAdds,
 	}, {
@@ -43,10 +45,10 @@ func bloomCommands() []*Command {
 		Flags:   LooksUp, Read: lookUpInBulk,
 	}, {
 		Usage:   "BF.CARD key",
-		Summary: "Counts the adds that answered 1.",
+		Summary: "Counts the adds that answered 1, less the items that a window has forgotten.",
 		Read:    bloomCard,
 	}, {
-		Usage:   "BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR|FOLD|TIGHTENING|MAXSCALEDCAPACITY]",
+		Usage:   "BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR|FOLD|WINDOW|TIGHTENING|MAXSCALEDCAPACITY]",
 		Summary: "Describes a Bloom filter, or gives one field. Those after `EXPANSION` are given only when asked for.",
 		Read:    describe(filter.Bloom, bloomInfo),
 	}, {
@@ -58,7 +60,7 @@ func bloomCommands() []*Command {
 
 func planBloomReserve(s *Session, args [][]byte) (filter.Mutation, error) {
 	const mostInRedisBloom = 7
-	if len(args) > mostInRedisBloom && !hasFold(args[4:]) {
+	if len(args) > mostInRedisBloom && !hasOption(args[4:], "fold") && !hasOption(args[4:], "window") {
 		return nil, errWrongArity
 	}
 	m := &filter.Create{Key: s.Key(args[1]), Settings: s.env.NewSettings(filter.Bloom)}
@@ -67,7 +69,7 @@ func planBloomReserve(s *Session, args [][]byte) (filter.Mutation, error) {
 		err = ParseIn(&m.Settings.Capacity, args[3], bloomCapacities, "ERR bad capacity", "ERR capacity must be in the range %s")
 	}
 	var nonScaling bool
-	var expansion []byte
+	var expansion, window []byte
 	for rest := Words(args[4:]); err == nil && len(rest) > 0; {
 		switch {
 		case rest.Flag("nonscaling"):
@@ -76,6 +78,10 @@ func planBloomReserve(s *Session, args [][]byte) (filter.Mutation, error) {
 			m.Settings.Fold = true
 		case rest.Valued("expansion", &expansion):
 			err = ParseIn(&m.Settings.Expansion, expansion, expansions, "ERR bad expansion", "ERR expansion must be in the range %s")
+		case rest.Valued("window", &window):
+			err = parseWindow(&m.Settings.Window, window)
+		case rest.Flag("window"):
+			err = Error("ERR no window")
 		case rest.Flag("expansion"):
 			err = Error("ERR no expansion")
 		default:
@@ -105,6 +111,8 @@ func planBloomInsert(s *Session, args [][]byte) (filter.Mutation, error) {
 			return ParseIn(&add.Settings.Capacity, value, bloomCapacities, "Bad capacity", "Bad capacity")
 		case rest.Valued("expansion", &value):
 			return ParseIn(&add.Settings.Expansion, value, expansions, "Bad expansion", "Bad expansion")
+		case rest.Valued("window", &value):
+			return parseWindow(&add.Settings.Window, value)
 		}
 		return valkey.parse(rest, &add.Settings)
 	})
@@ -117,7 +125,15 @@ func planBloomInsert(s *Session, args [][]byte) (filter.Mutation, error) {
 	return add, err
 }
 
-// A Bloom filter that refuses one item changes for none after it, so the reply can stop there.
+func parseWindow(field *time.Duration, arg []byte) error {
+	var seconds int64
+	err := ParseIn(&seconds, arg, Interval{1, int64(bloom.MaxWindow / time.Second)},
+		"ERR bad window: give a whole number of seconds", "ERR window must be in the range %s seconds")
+	*field = time.Duration(seconds) * time.Second
+	return err
+}
+
+// A Bloom filter that refuses one item takes no new one after it, so the reply can stop there.
 func replyBloomAdds(s *Session, result filter.Result) error {
 	if result.Err != nil {
 		return result.Err
@@ -147,7 +163,11 @@ func bloomInfo(s *Session, f *filter.Filter, args [][]byte) error {
 	if settings.Expansion != 0 {
 		expansion = settings.Expansion
 	}
-	selectors := []string{"capacity", "size", "filters", "items", "expansion", "error", "fold"}
+	var window any
+	if settings.Window != 0 {
+		window = int64(settings.Window / time.Second)
+	}
+	selectors := []string{"capacity", "size", "filters", "items", "expansion", "error", "fold", "window"}
 	fields := []resp.Field{
 		{Name: "Capacity", Value: f.Capacity()},
 		{Name: "Size", Value: f.Memory()},
@@ -156,12 +176,13 @@ func bloomInfo(s *Session, f *filter.Filter, args [][]byte) error {
 		{Name: "Expansion rate", Value: expansion},
 		{Name: "Error rate", Value: settings.ErrorRate},
 		{Name: "Fold", Value: settings.Fold},
+		{Name: "Window", Value: window},
 	}
 	if len(args) == 2 {
 		s.writeInfo(fields[:slices.Index(selectors, "error")]...) // some clients reject a field that they do not know
 		return nil
 	}
-	if settings.Expansion != 0 {
+	if settings.Expansion != 0 && settings.Window == 0 {
 		selectors = append(selectors, "tightening", "maxscaledcapacity")
 		fields = append(fields,
 			resp.Field{Name: "Tightening ratio", Value: defaultTightening},

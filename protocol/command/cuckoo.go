@@ -78,7 +78,7 @@ func cuckooCommands() []*Command {
 }
 
 func planCuckooReserve(s *Session, args [][]byte) (filter.Mutation, error) {
-	if len(args)%2 == 0 && !hasFold(args[3:]) { // every other option has a value
+	if len(args)%2 == 0 && !hasOption(args[3:], "fold") { // every other option has a value
 		return nil, errWrongArity
 	}
 	m := &filter.Create{Key: s.Key(args[1]), Settings: s.env.NewSettings(filter.Cuckoo)}

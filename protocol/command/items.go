@@ -46,9 +46,9 @@ func planAdd(kind filter.Kind, ifAbsent bool) writeHandler {
 	}
 }
 
-// hasFold reports whether FOLD is among a RESERVE's options, which RedisBloom's rules on their number do not allow for.
-func hasFold(options [][]byte) bool {
-	return slices.ContainsFunc(options, func(word []byte) bool { return Is(word, "fold") })
+// hasOption looks among a RESERVE's options for one of weir's own, which RedisBloom's rules on their number do not allow for.
+func hasOption(options [][]byte, option string) bool {
+	return slices.ContainsFunc(options, func(word []byte) bool { return Is(word, option) })
 }
 
 // parseInsert reads the options of an INSERT up to its ITEMS, which only BF.INSERT may leave

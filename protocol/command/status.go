@@ -79,9 +79,12 @@ func (e *Env) glance(f *filter.Filter) FilterStatus {
 	if status.Followed {
 		status.Doubt = e.SourceGate.Doubt(status.Key)
 	}
-	grows := status.Settings.Expansion > 0
+	grows, expected := status.Settings.Expansion > 0, status.Settings.Capacity
+	if status.Settings.Window != 0 {
+		expected += expected / 4 // it keeps items for up to a quarter longer
+	}
 	status.Problems = [ProblemCount]bool{
-		Outgrown:       grows && status.Items > status.Settings.Capacity,
+		Outgrown:       grows && status.Items > expected,
 		Full:           !grows && status.Items >= status.Settings.Capacity,
 		Unbuilt:        f.State() == filter.Unbuilt,
 		HalfLoaded:     f.State() == filter.Loading,
@@ -193,6 +196,7 @@ func (s *Session) writeFilterStatus(f FilterStatus) {
 		resp.Field{Name: "rebuild_items", Value: f.Job.Items},
 		resp.Field{Name: "rebuild_error", Value: f.Job.LastError},
 		resp.Field{Name: "fold", Value: f.Settings.Fold},
+		resp.Field{Name: "window_seconds", Value: int64(f.Settings.Window.Seconds())},
 		resp.Field{Name: "followed", Value: f.Followed},
 		resp.Field{Name: "doubt", Value: f.Doubt.Reason},
 		resp.Field{Name: "doubt_detail", Value: f.Doubt.Detail},

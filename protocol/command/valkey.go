@@ -59,6 +59,8 @@ func (o *valkeyOptions) check(settings filter.Settings, memoryLimit int64) error
 		return Error("ERR TIGHTENING can only be 0.5: weir sets its layers' error rates itself, to keep the whole filter within ERROR")
 	case o.scaleTo == 0:
 		return nil
+	case settings.Window != 0:
+		return Error("ERR cannot use WINDOW and VALIDATESCALETO options together")
 	case !scales:
 		return Error("ERR cannot use NONSCALING and VALIDATESCALETO options together")
 	}
