@@ -26,7 +26,7 @@ func (h *Hosted) Restore(pool *slab.Pool, record []byte) error {
 		return err
 	}
 	if s.window != nil {
-		return h.buildWindow(pool, s)
+		return h.buildWindow(pool, &s)
 	}
 	return h.build(pool, s.config, s.origin, s.shapes...)
 }
