@@ -94,7 +94,8 @@ func TestLosingTheKeyEndsTheJob(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", whileCommitting), func(t *testing.T) {
 				s, source := startBloom(t), items("source", 10)
 				s.begin(source)
-				if s.onStaged = func() { lose(s) }; !whileCommitting {
+				s.onStaged = func() { lose(s) }
+				if !whileCommitting {
 					lose(s)
 				}
 				require.ErrorIs(t, s.commit(len(source)), filter.ErrRebuildEnded)

@@ -9,9 +9,7 @@ import (
 
 func TestRunsAtTheRateOfGosClock(t *testing.T) {
 	before := Now()
-	start := time.Now()
-	for time.Since(start) < time.Millisecond {
-	}
+	<-time.After(time.Millisecond)
 	require.GreaterOrEqual(t, Now().Sub(before), time.Millisecond)
 	require.Zero(t, testing.AllocsPerRun(10, func() { Now() }))
 }

@@ -62,7 +62,7 @@ func TestSplitGivesBackWhatWasJoinedOrFails(t *testing.T) {
 		items := make([]string, 1+random.IntN([]int{3, 700}[round/8%2]))
 		for i := range items {
 			for range random.IntN([]int{4, 30, 90}[round%3]) {
-				items[i] += string("ab\x80\x01-\x7f"[random.IntN(6):][:1])
+				items[i] += "ab\x80\x01-\x7f"[random.IntN(6):][:1]
 			}
 		}
 		j, err := Split([]byte(strings.Join(items, separator)), []byte(separator), len(items))

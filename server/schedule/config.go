@@ -103,7 +103,7 @@ func parse(text string, flags FollowFlags, env environment, secrets ...string) (
 	if unknown := meta.Undecoded(); len(unknown) > 0 {
 		return nil, fmt.Errorf("unknown key %s", unknown[0])
 	}
-	declarations := append(file.Filter, flags.declarations()...)
+	declarations := slices.Concat(file.Filter, flags.declarations())
 	for _, d := range declarations { // a command inherits the variables of every other source
 		secrets = slices.Concat(secrets, loginSecrets(d.From, env))
 	}
