@@ -68,6 +68,12 @@ func (tx *Tx) Next() Result {
 	m := tx.pending[0]
 	earlier := len(tx.written.keys)
 	tx.written.add(m)
+	if tx.entry.Routing != nil {
+		if err := tx.checkRouting(m, tx.written.keys[earlier:]); err != nil {
+			tx.pending = tx.pending[1:]
+			return Result{Err: err}
+		}
+	}
 	if len(tx.ks.mirrors.byKey) > 0 {
 		tx.ks.mirrors.beforeMutation(m, tx.written.keys[earlier:], &tx.written.databases)
 	}

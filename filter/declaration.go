@@ -208,6 +208,7 @@ func (m *Undeclare) apply(tx *Tx) Result {
 	case len(d.members) == 0:
 		tx.invalidateFollowed(m.Key)
 		delete(tx.ks.header.declared, m.Key)
+		tx.removeIfSlotIsAbsent(m.Key)
 	case d.declaring(d.Source) == 0:
 		tx.enforce(m.Key, d.members[d.Members()[0]])
 	}

@@ -49,6 +49,7 @@ const (
 	opHeartbeat
 	opFoldRebuild
 	opTakeOver
+	opChangeSlots
 )
 
 func newOf[T any, P interface {
@@ -91,6 +92,7 @@ var newMutation = [...]func() Mutation{
 	opHeartbeat:      newOf[Heartbeat],
 	opFoldRebuild:    newOf[FoldRebuild],
 	opTakeOver:       newOf[TakeOver],
+	opChangeSlots:    newOf[ChangeSlots],
 }
 
 // Entry is a batch of mutations that is atomic to readers and across a crash.
@@ -108,6 +110,8 @@ type Entry struct {
 	// only for an entry whose Rules are at least the level of that change. A planner
 	// sets it, up to [Keyspace.Level], where the change matters. Zero is the first release's.
 	Rules Level
+	// Routing is nil unless the entry is a client's in a cluster.
+	Routing *Routing
 	// Client waits for the entry, unless it is the server's own. It is not stored.
 	Client Client
 }
@@ -138,7 +142,7 @@ func DecodeEntry(data []byte) (*Entry, error) {
 func (e *Entry) Essential() bool {
 	return !slices.ContainsFunc(e.Mutations, func(m Mutation) bool {
 		return !slices.Contains([]op{
-			opDelete, opFlush, opEndRebuild, opDistrust, opDistrustAll, opDeclare, opUndeclare, opInvalidate, opHeartbeat,
+			opDelete, opFlush, opEndRebuild, opDistrust, opDistrustAll, opDeclare, opUndeclare, opInvalidate, opHeartbeat, opChangeSlots,
 		}, m.op())
 	})
 }
@@ -159,6 +163,9 @@ func (e *Entry) code(c *codec.Codec) {
 	}
 	if c.Section("steady", e.Steady != 0) {
 		codec.Int(c, &e.Steady)
+	}
+	if c.Section("routing", e.Routing != nil) {
+		codec.Optional(c, &e.Routing, func(r *Routing, c *codec.Codec) { codec.Int(c, &r.Move) })
 	}
 }
 

@@ -61,6 +61,7 @@ func (ks *Keyspace) Clear() {
 	defer ks.lock.Unlock()
 	ks.reset()
 	ks.blank = true
+	ks.publishSlots()
 	ks.mirrors.refresh(ks.view())
 }
 
@@ -76,6 +77,7 @@ func (ks *Keyspace) Refill(load func(*Keyspace) error) error {
 	ks.takeFrom(&loaded.contents)
 	ks.lastID.Store(loaded.lastID.Load())
 	ks.blank = false
+	ks.publishSlots()
 	ks.publishFollowing()
 	ks.steady.note(ks.header.steady)
 	ks.mirrors.refresh(ks.view())

@@ -21,6 +21,7 @@ type header struct {
 	heartbeat int64 // the time of the last Heartbeat, or of the first declaration
 
 	steady steadyTime // of the last entry that had one
+	slots  *SlotTable
 }
 
 func (h *header) removal(key Key) *uint64 {
@@ -61,6 +62,9 @@ func (h *header) code(c *codec.Codec) {
 	if c.Section("steady-time", h.steady != steadyTime{}) {
 		codec.Int(c, &h.steady.now)
 		codec.Int(c, &h.steady.skew)
+	}
+	if c.Section("slots", h.slots != nil) {
+		codeSlotTable(c, &h.slots)
 	}
 }
 

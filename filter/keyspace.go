@@ -35,6 +35,7 @@ type Keyspace struct {
 	lastID    atomic.Uint64 // given to a stored record or slab
 	withheld  atomic.Bool
 	steady    steadyClock
+	slots     atomic.Pointer[SlotTable] // the header's
 	following followingCell
 
 	lock contentsLock // guards all below

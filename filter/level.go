@@ -37,6 +37,9 @@ type leveled interface{ level() Level }
 // Level is the lowest level that can apply the entry.
 func (e *Entry) Level() Level {
 	level := max(ReleasedLevel, e.Rules)
+	if e.Routing != nil {
+		level = max(level, SecondLevel)
+	}
 	for _, m := range e.Mutations {
 		if m, ok := m.(leveled); ok {
 			level = max(level, m.level())

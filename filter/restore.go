@@ -13,6 +13,7 @@ func (ks *Keyspace) RestoreHeader(data []byte) (index uint64, err error) {
 	ks.lock.Lock()
 	defer ks.lock.Unlock()
 	err = codec.Decode(data, ks.header.code)
+	ks.publishSlots()
 	for key := range ks.header.guards {
 		ks.memory.overhead += guardCharge(key)
 	}

@@ -73,6 +73,7 @@ func (m *DistrustAll) apply(tx *Tx) Result {
 		}
 	}
 	tx.invalidateLive()
+	tx.abandonArrivals()
 	return Result{}
 }
 

@@ -99,3 +99,15 @@ func (s *Set) String() string {
 	}
 	return strings.Join(parts, ",")
 }
+
+// MarshalText gives the set's text.
+func (s *Set) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText is Parse.
+func (s *Set) UnmarshalText(text []byte) error {
+	parsed, err := Parse(string(text))
+	if err == nil {
+		*s = *parsed
+	}
+	return err
+}
