@@ -19,6 +19,7 @@ type applyObserver interface {
 	// proposalBegins returns the write that waits for each entry, or nil, if the proposal is this node's batch in flight.
 	proposalBegins(*proposal) []*write
 	changeApplied(index uint64, ch change, forRaft *raftpb.ConfChangeType)
+	// entryApplied answers those writes, in time.
 	entryApplied()
 	snapshotInstalled()
 	deliver([]*raftpb.Message)
@@ -117,7 +118,6 @@ func (a *applier) applyProposal(data []byte) error {
 		// This node's own writes need no decoding, and their callers are waiting.
 		if own != nil && own[i] != nil {
 			a.applyWrite(own[i].entry, p.time, own[i].observe)
-			own[i].done <- nil
 			continue
 		}
 		entry, err := filter.DecodeEntry(data)

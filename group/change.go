@@ -2,6 +2,7 @@ package group
 
 import (
 	"slices"
+	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -15,6 +16,7 @@ type change struct {
 	profile
 	// level is the group's new one, or that of the node to add. The first release's is left out.
 	level groupLevel
+	lease time.Duration // for setLease
 }
 
 // The numbers of actions are stored.
@@ -26,6 +28,7 @@ const (
 	dropMember                  // forgets it until it comes back
 	removeMember                // forgets it for good
 	raiseLevel                  // raises the group's level; the first release does not know it
+	setLease                    // sets the longest that a read lease may be; the first release does not know it
 )
 
 // outcome words a change of Raft's configuration for the log.
@@ -38,11 +41,14 @@ func (a action) outcome() string {
 
 func (ch *change) code(c *codec.Codec) {
 	codec.Int(c, &ch.action)
-	if ch.action > raiseLevel {
+	if ch.action > setLease {
 		c.FailUnknown("change of membership", uint64(ch.action))
 	}
 	ch.profile.code(c)
 	ch.level.code(c)
+	if ch.action == setLease {
+		codec.Int(c, &ch.lease)
+	}
 }
 
 func isChange(entry *raftpb.Entry) bool { return entry.GetType() == raftpb.EntryConfChange }
@@ -94,6 +100,8 @@ func (s *state) apply(ch change) *raftpb.ConfChangeType {
 		if ch.level.number() > s.level.number() {
 			s.level = ch.level
 		}
+	case setLease:
+		s.lease = ch.lease
 	}
 	return nil
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/weir/weir/internal/codec"
 )
 
+// foundingTerm is that of a new group's state. It has no leader.
+const foundingTerm = 1
+
 // Init founds a group of one with the node's filters. It fails unless the node is
 // waiting, and every node in --join answers that it has no group. See bootstrap.go.
 func (g *Group) Init(ctx context.Context) error {
@@ -27,8 +30,9 @@ func (g *Group) Init(ctx context.Context) error {
 		return err
 	}
 	founder := member{profile: g.me.profile(), votes: true}
+	level := groupLevel(g.me.build)
 	// The log starts after 0, so that every other node gets the filters as a snapshot.
-	err := g.becomeMember(newID(), state{index: 1, term: 1, members: []member{founder}, level: groupLevel(g.me.build)})
+	err := g.becomeMember(newID(), state{index: 1, term: foundingTerm, members: []member{founder}, level: level, lease: level.allowedLease(g.config.Lease)})
 	if err != nil {
 		g.fail(err)
 		return err

@@ -2,8 +2,8 @@
 //
 // The promise: no node says "absent" for an item whose add was acknowledged on any.
 //
-//	write:  Append -> leader -> a majority's disks -> Apply on every node -> reply
-//	absent: Confirm -> read-index from the leader -> applied here -> probe again
+//	write:  Append -> leader -> a majority's disks -> Apply here and on every holder of a lease -> reply
+//	absent: HoldsLease, or else Confirm -> read-index from the leader -> applied here -> probe again
 //
 // Consensus is go.etcd.io/raft's. The loop (loop.go) owns its node, and one
 // mutex, "the group's lock". The parts on the left run under that lock. Those
@@ -11,7 +11,9 @@
 //
 //	readRounds  --+            +--> wire.Links      sends Raft's messages
 //	proposals   --+            +--> logWriter       writes and syncs the log
-//	membership  --+--- loop ---+--> applier         changes the keyspace and the state
+//	lease, acks --+            |
+//	grants      --+--- loop ---+--> applier         changes the keyspace and the state
+//	membership  --+            |
 //	raftlog.Log --+            +--> snapshotSender  sends filters to a member that is far behind
 //
 // These invariants hold throughout:
@@ -22,6 +24,7 @@
 //     Only the applier changes them.
 //   - The applier's lock is taken before the group's lock, never after it.
 //   - Nothing enters the log or a snapshot that a member might not understand (level.go).
+//   - No write is acknowledged while a node that lacks it holds a lease (lease.go).
 package group
 
 import (
@@ -63,6 +66,8 @@ type Options struct {
 	Sidecar bool
 	// DropAfter is how long a node that does not vote may be silent before the leader forgets it.
 	DropAfter time.Duration
+	// Lease is the longest read lease that this node holds, or grants while it leads. With 0 it does neither.
+	Lease time.Duration
 
 	// Tests set the rest, to replace the usual values.
 	Dial      wire.Dial
@@ -72,6 +77,10 @@ type Options struct {
 	BatchSize int
 	Clock     func() time.Time
 	Level     filter.Level
+	// ClockRate is how fast the clock for leases runs.
+	ClockRate float64
+	// IgnoreHolders breaks the promise, to show that the tests would notice.
+	IgnoreHolders bool
 }
 
 func (o *Options) setDefaults() {
@@ -81,6 +90,7 @@ func (o *Options) setDefaults() {
 	o.LogCache = cmp.Or(o.LogCache, defaultLogCache)
 	o.BatchSize = cmp.Or(o.BatchSize, defaultBatchSize)
 	o.Level = cmp.Or(o.Level, filter.NewestLevel)
+	o.ClockRate = cmp.Or(o.ClockRate, 1)
 	if o.Dial == nil {
 		o.Dial = new(net.Dialer).DialContext
 	}
@@ -172,7 +182,8 @@ func (g *Group) ConfirmKeys(needs func(*filter.Busy) bool) error { return g.loop
 // CutOff reports whether Confirm would fail at once. It takes no lock.
 func (g *Group) CutOff() bool { return !g.life.phase().waitsForGroup() }
 
-// Append implements [filter.Appender]. It returns once a majority has the entry on disk, and it has applied here.
+// Append implements [filter.Appender]. It returns once a majority has the entry
+// on disk, and it has applied here and on every member that holds a lease.
 func (g *Group) Append(entry *filter.Entry, observe func(*filter.Tx)) error {
 	w := newWrite(entry, observe)
 	g.loop.drive(func() { g.loop.proposals.add(w) })
@@ -194,8 +205,9 @@ func (g *Group) Left(id uint64) (left bool) {
 	return left
 }
 
-// Close leaves the group's other members to go on. A leader first hands over to one.
+// Close leaves the group's other members to go on. It gives back the lease, and a leader then hands over.
 func (g *Group) Close() {
+	g.loop.returnLease()
 	g.loop.resign()
 	g.loop.stop(persist.ErrClosed)
 	g.life.workers.Wait()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -55,11 +56,15 @@ type loop struct {
 	state     *state
 	now       ticks
 	reads     *readRounds
+	lease     *lease
 	proposals *proposals
+	acks      *acks
 	members   *membership
 	leader    leadership
 	applying  applyProgress
 	unapplied unapplied
+	// leaseOverruns counts the holders that writes waited out while this node led.
+	leaseOverruns uint64
 	// isNewVoter keeps the node from being ready. See ready.go.
 	isNewVoter bool
 	// heartbeats holds the last one for each member, while a batch of messages is dispatched.
@@ -72,7 +77,13 @@ func newLoop(options Options, env loopEnv) *loop {
 		toDisk: newQueue[logJob](), toApply: newQueue[*raftpb.Message](),
 	}
 	shared := view{me: env.me, state: l.state, now: &l.now}
-	l.reads = &readRounds{view: shared, askLeader: func(id []byte) { l.raft.ReadIndex(id) }, onConfirmed: l.becomeCurrent, onTimeout: l.becomeCutOff}
+	rate := clockRate(options.ClockRate)
+	l.lease = &lease{view: shared, longest: options.Lease, rate: rate, renewIn: func(d time.Duration) { l.after(d, l.renewIfDue) }}
+	l.acks = &acks{after: func(d time.Duration, act func()) *time.Timer { return l.after(rate.real(d), act) }}
+	if options.IgnoreHolders {
+		l.acks.clear(math.MaxUint64)
+	}
+	l.reads = &readRounds{view: shared, lease: l.lease, askLeader: l.askLeader, onConfirmed: l.becomeCurrent, onTimeout: l.becomeCutOff}
 	l.proposals = &proposals{view: shared, batchSize: options.BatchSize, policy: l.writePolicy, send: l.propose}
 	l.members = newMembership(shared, env.logger, ticks(options.DropAfter/options.Tick))
 	return l
@@ -153,7 +164,11 @@ func (l *loop) drive(act func()) {
 }
 
 func (l *loop) dispatchReady(afterTick bool) {
-	for l.life.phase().runsRaft() && l.raft.HasReady() {
+	if !l.life.phase().runsRaft() {
+		return
+	}
+	grants := l.updateClearance()
+	for l.raft.HasReady() {
 		ready := l.raft.Ready()
 		l.dispatch(ready.Messages)
 		l.sendHeartbeats(afterTick)
@@ -164,6 +179,9 @@ func (l *loop) dispatchReady(afterTick bool) {
 			l.reads.answer(answer.RequestCtx, answer.Index, l.raft.BasicStatus().GetTerm())
 			l.applying.heardOf(answer.Index)
 		}
+	}
+	if grants != nil {
+		l.tellWriters(grants)
 	}
 }
 
@@ -177,6 +195,8 @@ func (l *loop) dispatch(messages []*raftpb.Message) {
 			l.toApply.push(m)
 		case raftpb.MsgSnap:
 			l.sendSnapshot(m)
+		case raftpb.MsgApp:
+			l.send(l.withClearance(m))
 		case raftpb.MsgHeartbeat:
 			l.heartbeats[m.GetTo()] = m
 		case raftpb.MsgHeartbeatResp:
@@ -202,7 +222,7 @@ func (l *loop) sendHeartbeats(afterTick bool) {
 	for i := range l.state.members {
 		to := &l.state.members[i]
 		if m := l.heartbeats[to.ID]; m != nil && (afterTick || to.votes && !l.members.lagging[to.ID]) {
-			l.send(m)
+			l.send(l.withClearance(m))
 		}
 	}
 	clear(l.heartbeats)
@@ -237,10 +257,17 @@ func (l *loop) receive(route wire.Route, messages []*raftpb.Message) (err error)
 					return
 				}
 				l.leader.heardAt = l.now
+				l.acks.clear(m.GetRejectHint())
 			case raftpb.MsgApp:
 				l.applying.heardOf(m.GetCommit())
+				l.acks.clear(m.GetRejectHint())
 			case raftpb.MsgHeartbeatResp:
 				l.noteDiskReport(m)
+			case raftpb.MsgReadIndex:
+				l.grantWithin(m)
+			case msgApplied, msgLeaseReturned, msgCleared:
+				l.receiveLeaseMessage(m)
+				continue
 			default:
 			}
 			l.step(m)
@@ -356,6 +383,8 @@ func (l *loop) tick() {
 	defer l.mu.Unlock()
 	l.now++
 	l.raft.Tick()
+	l.lease.tick()
+	l.renewIfDue()
 	l.reads.tick(l.life.phase() == current, l.applying.inLongEntry(l.now))
 	l.proposals.tick()
 	if l.now%reviewEvery == 0 {

@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/codec"
 )
 
@@ -25,7 +26,9 @@ type leadership struct {
 	hasSpace     map[uint64]bool
 	nextHandOver ticks // no sooner than this does a full disk make it try
 	// commits has the commit index at each of the last reviews, oldest first. See pace.go.
-	commits [readPatience / reviewEvery]uint64
+	commits   [readPatience / reviewEvery]uint64
+	electedAt clock.Time
+	grants    *grants // nil until it is needed; see activeGrants
 	// stopDuties ends the goroutine that only a leader runs.
 	stopDuties context.CancelFunc
 }
@@ -42,6 +45,7 @@ func (l *loop) setLeader(id uint64) {
 	}
 	if l.leads() {
 		l.leader.stopDuties()
+		l.leader.grants = nil
 	}
 	l.leader.id = id
 	if id == 0 {
@@ -52,12 +56,13 @@ func (l *loop) setLeader(id uint64) {
 	if l.leads() {
 		l.beginTerm()
 	}
-	l.reads.ask()
+	l.reads.askAgain()
 	l.proposals.resend()
 }
 
 func (l *loop) beginTerm() {
 	l.members.beginTerm()
+	l.leader.electedAt = clock.Now()
 	ctx, cancel := context.WithCancel(l.life.ctx)
 	l.leader.accepted, l.leader.stopDuties = map[uint64]serial{}, cancel
 	l.leader.hasSpace, l.leader.nextHandOver = map[uint64]bool{}, 0
@@ -124,9 +129,7 @@ func (l *loop) review() {
 	}
 	l.noteCommit()
 	l.handOverIfFull()
-	if next == nil {
-		next = l.members.levelRise()
-	}
+	next = cmp.Or(next, l.members.levelRise(), l.leaseChange())
 	if next != nil {
 		l.step(l.proposalMessage(next.entry()))
 	}

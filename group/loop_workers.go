@@ -18,9 +18,10 @@ const longestEntry ticks = 400
 
 // applyProgress is what the loop knows of the entries and snapshots on their way to the applier.
 type applyProgress struct {
-	replayUntil uint64 // what was known to be committed at the start
-	knownCommit uint64 // the furthest commit that the node has heard of
-	entryBegan  ticks  // when the applier began its entry, or 0
+	replayUntil uint64   // what was known to be committed at the start
+	knownCommit uint64   // the furthest commit that the node has heard of
+	entryBegan  ticks    // when the applier began its entry, or 0
+	ownWrites   []*write // this node's in that entry
 
 	offered       *receivedSnapshot // while Raft decides whether it wants it
 	snapshotIndex uint64            // of the last snapshot that Raft accepted
@@ -84,7 +85,11 @@ func (l *loop) syncLog() error {
 
 func (l *loop) proposalBegins(p *proposal) []*write {
 	l.applying.entryBegan = l.now
-	return l.proposals.resolve(p)
+	l.applying.ownWrites = l.proposals.resolve(p)
+	if gs, _ := l.activeGrants(); gs != nil && l.state.lease > 0 {
+		gs.awaited[p.member] = l.state.index + 1
+	}
+	return l.applying.ownWrites
 }
 
 func (l *loop) changeApplied(index uint64, ch change, forRaft *raftpb.ConfChangeType) {
@@ -94,6 +99,9 @@ func (l *loop) changeApplied(index uint64, ch change, forRaft *raftpb.ConfChange
 		if isNews {
 			l.logger.Info("every member is upgraded, so the group's level has risen", "level", level)
 		}
+	}
+	if isNews && ch.action == setLease {
+		l.logger.Info("the group's read leases have a new length", "length", ch.lease)
 	}
 	// Raft takes its configuration from a snapshot at once, while older entries may still be applying.
 	if forRaft == nil || index <= l.applying.snapshotIndex {
@@ -106,7 +114,11 @@ func (l *loop) changeApplied(index uint64, ch change, forRaft *raftpb.ConfChange
 }
 
 func (l *loop) entryApplied() {
-	l.applying.entryBegan = 0
+	if l.applying.ownWrites != nil {
+		l.acks.add(l.state.index, l.applying.ownWrites, l.state.lease)
+	}
+	l.applying.entryBegan, l.applying.ownWrites = 0, nil
+	l.reportApplied()
 	l.unapplied.dropThrough(l.state.index)
 	l.reads.finishApplied()
 }

@@ -37,7 +37,9 @@ func isDone(r *round) bool {
 
 // A round's answer can be on its way while an add is acknowledged elsewhere, so a lookup that comes later needs its own.
 func TestALookupWaitsForAReadIndexAskedForAfterItArrived(t *testing.T) {
-	rounds := &readRounds{view: newView(), askLeader: func([]byte) {}, onConfirmed: func() {}}
+	v := newView()
+	rounds := &readRounds{view: v, lease: &lease{view: v}, askLeader: func(readRequest) {}, onConfirmed: func() {}}
+	echo := func(r *round) []byte { return codec.Append(nil, (&readRequest{serial: r.id}).code) }
 	applied := func(index, term uint64) {
 		rounds.state.index, rounds.state.term = index, term
 		rounds.finishApplied()
@@ -46,14 +48,14 @@ func TestALookupWaitsForAReadIndexAskedForAfterItArrived(t *testing.T) {
 	require.Same(t, second, third)
 
 	applied(5, 1)
-	rounds.answer(first.id, 5, 2)
+	rounds.answer(echo(first), 5, 2)
 	require.False(t, isDone(first), "no entry of the current term has applied")
 	applied(6, 2)
 	require.True(t, isDone(first))
 
-	rounds.answer(first.id, 5, 2)
+	rounds.answer(echo(first), 5, 2)
 	require.False(t, isDone(second), "that was the first one's answer again")
-	rounds.answer(second.id, 7, 2)
+	rounds.answer(echo(second), 7, 2)
 	require.False(t, isDone(second))
 	applied(7, 2)
 	require.True(t, isDone(second))

@@ -186,7 +186,7 @@ func (ps *proposals) resend() {
 }
 
 // resolve is told of each proposal that is about to apply. If that is the batch
-// in flight, it returns the write of each entry for the applier to apply and answer, or nil for one that has failed.
+// in flight, it returns the write of each entry for the applier to apply, or nil for one that has failed.
 func (ps *proposals) resolve(p *proposal) (applying []*write) {
 	switch b := ps.inFlight; {
 	case b == nil || p.member != b.member || p.serial != b.serial:

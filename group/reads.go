@@ -1,11 +1,11 @@
 package group
 
 import (
-	"bytes"
 	"slices"
 	"time"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/codec"
 )
 
@@ -18,11 +18,26 @@ const (
 	askEvery ticks = 4
 )
 
+// A readRequest goes to the leader, and comes back with its index. Raft does not look inside.
+type readRequest struct {
+	serial
+	// wanted is the length of a lease, or 0. The leader fills in granted.
+	wanted, granted time.Duration
+}
+
+func (r *readRequest) code(c *codec.Codec) {
+	r.serial.code(c)
+	codec.Int(c, &r.wanted)
+	codec.Int(c, &r.granted)
+}
+
 // A round is one read-index, for all the lookups that arrived before it was asked for.
 type round struct {
 	began       ticks
-	id          []byte
-	index, term uint64 // what must be applied, once the leader has answered
+	id          serial
+	askedAt     clock.Time
+	granted     time.Duration // the lease that comes with it
+	index, term uint64        // what must be applied, once the leader has answered
 	done        chan struct{}
 	// late is closed by timer if the applier is slow to get there.
 	late  chan struct{}
@@ -41,7 +56,8 @@ type round struct {
 // already, while an add is acknowledged on another node.
 type readRounds struct {
 	view
-	askLeader   func(id []byte)
+	lease       *lease
+	askLeader   func(readRequest)
 	onConfirmed func()
 	onTimeout   func()
 
@@ -56,8 +72,7 @@ type readRounds struct {
 func (rs *readRounds) join() *round {
 	if rs.gathering == nil {
 		rs.count++
-		id := serial{rs.me.incarnation, rs.count}
-		rs.gathering = &round{began: *rs.now, id: codec.Append(nil, id.code), done: make(chan struct{}), late: make(chan struct{})}
+		rs.gathering = &round{began: *rs.now, id: serial{rs.me.incarnation, rs.count}, done: make(chan struct{}), late: make(chan struct{})}
 	}
 	r := rs.gathering
 	rs.askNext()
@@ -67,27 +82,34 @@ func (rs *readRounds) join() *round {
 func (rs *readRounds) askNext() {
 	if rs.asking == nil && rs.gathering != nil {
 		rs.asking, rs.gathering = rs.gathering, nil
-		rs.ask()
+		rs.asking.askedAt = clock.Now()
+		rs.ask(rs.lease.request(rs.asking.askedAt))
 	}
 }
 
-// ask sends the request of the round that is asking, if there is one.
-func (rs *readRounds) ask() {
+// askAgain repeats the request of the round that is asking, if there is one. It asks
+// for no lease, or a node that cannot hear the answers would delay write after write.
+func (rs *readRounds) askAgain() {
 	if rs.asking != nil {
-		rs.askedAt = *rs.now
-		rs.askLeader(rs.asking.id)
+		rs.ask(0)
 	}
+}
+
+func (rs *readRounds) ask(lease time.Duration) {
+	rs.askedAt = *rs.now
+	rs.askLeader(readRequest{serial: rs.asking.id, wanted: lease})
 }
 
 // answer takes the leader's commit index. The round waits for an entry of the
 // current term too, as a lone voter answers even before it knows what it had
 // committed when it crashed. The first entry of its new term comes after all of that.
-func (rs *readRounds) answer(id []byte, index, currentTerm uint64) {
+func (rs *readRounds) answer(encoded []byte, index, currentTerm uint64) {
+	var request readRequest
 	r := rs.asking
-	if r == nil || !bytes.Equal(id, r.id) {
+	if r == nil || codec.Decode(encoded, request.code) != nil || request.serial != r.id {
 		return
 	}
-	r.index, r.term = index, currentTerm
+	r.index, r.term, r.granted = index, currentTerm, request.granted
 	rs.asking, rs.applying = nil, append(rs.applying, r)
 	rs.finishApplied()
 	if slices.Contains(rs.applying, r) {
@@ -106,6 +128,7 @@ func (rs *readRounds) finishApplied() {
 			r.timer.Stop()
 		}
 		rs.confirmedAt = r.began
+		rs.lease.roundEnded(r.askedAt, r.granted)
 		rs.onConfirmed()
 		close(r.done)
 		return true
@@ -136,6 +159,6 @@ func (rs *readRounds) tick(isCurrent, inLongEntry bool) {
 			close(r.done)
 		}
 	case rs.since(rs.askedAt) >= askEvery:
-		rs.ask()
+		rs.askAgain()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -22,6 +23,7 @@ type state struct {
 	members     []member
 	removed     []uint64 // may not come back; oldest first
 	level       groupLevel
+	lease       time.Duration // no read lease is longer
 }
 
 // profile is what a node says of itself. It also travels as JSON, so its fields keep their names.
@@ -85,6 +87,9 @@ func (s *state) code(c *codec.Codec) {
 		c.Items(&m.parts)
 	})
 	codec.List(c, &s.removed, c.Word)
+	if c.Section("lease", s.lease > 0) {
+		codec.Int(c, &s.lease)
+	}
 }
 
 // find returns nil for a node that is not a member.

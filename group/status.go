@@ -36,6 +36,14 @@ type MemberStatus struct {
 	// Leader is the address of the leader, if it knows of one.
 	Leader           string
 	Voters, Sidecars int
+	// Lease is what is left of its read lease, and GroupLease the longest that the group grants.
+	Lease, GroupLease time.Duration
+	// LeaseWait is how long its batches of writes have waited for holders, in all.
+	LeaseWait time.Duration
+	// LeaseHolders is known only to the leader. LeaseOverruns counts
+	// the times that writes waited until a lease ran out, while it led.
+	LeaseHolders  int
+	LeaseOverruns uint64
 }
 
 // State is current, behind or unreachable.
@@ -77,6 +85,11 @@ func (l *loop) status() MemberStatus {
 	status.Ready = l.isReady()
 	status.Applied, status.Staleness = l.state.index, l.life.duration(l.now-l.reads.confirmedAt)
 	status.Lag = max(l.applying.knownCommit, l.raft.BasicStatus().GetCommit(), l.state.index) - l.state.index
+	status.Lease, status.GroupLease = l.lease.remaining(), l.state.lease
+	status.LeaseWait, status.LeaseOverruns = l.acks.waited, l.leaseOverruns
+	if gs := l.updateClearance(); gs != nil {
+		status.LeaseHolders = len(gs.holders)
+	}
 	// A sidecar holds no election, so its Raft would remember a dead leader for ever.
 	if l.leads() || l.now-l.leader.heardAt < silentAfter {
 		status.Leader = l.members.address(l.leader.id)

@@ -127,11 +127,12 @@ func (p *pipeline) runReading(refusal error) {
 // to other keys: any entry can expire a key, which other commands would have to show.
 func (p *pipeline) waitForGate(steps []step) {
 	p.expect(steps)
+	trustsLease := len(p.entry.Watches) == 0 && !slices.ContainsFunc(steps, func(s step) bool { return s.kind == runStep && !s.command.TrustsLease() })
 	p.session.Gate.WaitForKeys(p.ctx, func(busy *filter.Busy) bool {
 		return p.needs(busy, steps) || slices.ContainsFunc(steps, func(s step) bool {
 			return s.kind == runStep && s.command.ReadsFilters() && s.command.Flags&command.LooksUp == 0
 		})
-	})
+	}, trustsLease)
 }
 
 // needs reports whether the steps read anything that an entry is busy with.

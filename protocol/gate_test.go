@@ -55,9 +55,12 @@ type fakeGroup struct {
 	command.Group
 	cutOff atomic.Bool
 	rounds atomic.Int64
+	leased bool
 }
 
 func (g *fakeGroup) CutOff() bool { return g.cutOff.Load() }
+
+func (g *fakeGroup) HoldsLease() bool { return g.leased }
 
 func (g *fakeGroup) ConfirmKeys(func(*filter.Busy) bool) error {
 	g.rounds.Add(1)
@@ -106,6 +109,19 @@ func newFollower(t *testing.T, group command.Group) (*client, *fakeSource) {
 	c := newSocketless(server)
 	require.Equal(t, ":1 :1 +OK", runBatch(t, c, "BF.ADD f old", "BF.ADD plain old", "GUARD.TRUST f"))
 	return c, source
+}
+
+func TestOnlyAbsentTrustsALease(t *testing.T) {
+	group := &fakeGroup{leased: true}
+	c, source := newFollower(t, group)
+	source.late = []string{"BF.ADD f new"}
+	assert.Equal(t, ":0 :1 :0", runBatch(t, c, "BF.EXISTS plain new", "BF.EXISTS f new", "BF.EXISTS f never"))
+	assert.Equal(t, "+OK +QUEUED +QUEUED *2 :0 +PONG", runBatch(t, c, "MULTI", "BF.EXISTS plain new", "PING", "EXEC"))
+	assert.Zero(t, group.rounds.Load())
+	for i, batch := range [][]string{{"DBSIZE"}, {"CF.COUNT plain new"}, {"BF.EXISTS f never", "BF.CARD plain"}, {"MULTI", "EXISTS f", "EXEC"}} {
+		assert.NotContains(t, runBatch(t, c, batch...), "-")
+		assert.EqualValues(t, i+1, group.rounds.Load(), batch)
+	}
 }
 
 func TestGateIsAskedOnlyForAbsent(t *testing.T) {

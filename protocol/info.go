@@ -199,4 +199,9 @@ func (r *report) replication() {
 	r.add("group_applied_index", m.Applied)
 	r.add("group_lag_entries", m.Lag)
 	r.add("group_lag_ms", m.Staleness.Milliseconds())
+	r.add("group_lease_ms", m.Lease.Milliseconds())
+	r.add("group_lease_length_ms", m.GroupLease.Milliseconds())
+	r.add("group_lease_wait_ms", m.LeaseWait.Milliseconds())
+	r.add("group_lease_holders", m.LeaseHolders)
+	r.add("group_lease_overruns", m.LeaseOverruns)
 }

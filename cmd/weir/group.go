@@ -74,7 +74,7 @@ func groupStatus(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	table, led := tabwriter.NewWriter(cmd.Root().Writer, 0, 0, 2, ' ', 0), false
-	fmt.Fprintln(table, "ID\tADDRESS\tROLE\tSTATE\tAPPLIED\tLAG\tMAXMEMORY\tVERSION")
+	fmt.Fprintln(table, "ID\tADDRESS\tROLE\tSTATE\tAPPLIED\tLAG\tMAXMEMORY\tVERSION\tLEASE")
 	var versions, missingVoters []string
 	var isWaiting bool
 	for _, member := range members {
@@ -92,8 +92,8 @@ func groupStatus(ctx context.Context, cmd *cli.Command) error {
 			missingVoters = append(missingVoters, fmt.Sprintf("%s is %v", command.DisplayName(fmt.Sprint(m["address"])), m["state"]))
 		}
 		limit, _ := m["maxmemory"].(int64)
-		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\t%s\t%s\n", m["id"], command.DisplayName(fmt.Sprint(m["address"])),
-			m["role"], m["state"], m["applied"], m["lag"], humanize.IBytes(uint64(limit)), version)
+		fmt.Fprintf(table, "%v\t%s\t%v\t%v\t%v\t%v\t%s\t%s\t%s\n", m["id"], command.DisplayName(fmt.Sprint(m["address"])),
+			m["role"], m["state"], m["applied"], m["lag"], humanize.IBytes(uint64(limit)), version, memberLease(m))
 	}
 	if err := table.Flush(); err != nil {
 		return err
@@ -118,6 +118,13 @@ func groupStatus(ctx context.Context, cmd *cli.Command) error {
 func memberVersion(member map[any]any) string {
 	version, _ := member["version"].(string)
 	return command.DisplayName(cmp.Or(version, "unknown"))
+}
+
+func memberLease(member map[any]any) string {
+	if left, _ := member["lease_ms"].(int64); left > 0 {
+		return "held"
+	}
+	return "-"
 }
 
 func removeMember(ctx context.Context, cmd *cli.Command) error {

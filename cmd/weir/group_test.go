@@ -30,7 +30,7 @@ func TestRunningAGroup(t *testing.T) {
 		return err == nil && regexp.MustCompile(`(?s)leader +current.*follower +current`).MatchString(status) && regexp.MustCompile(`sidecar +current`).MatchString(status)
 	}, time.Minute, 10*time.Millisecond)
 
-	assert.Regexp(t, `VERSION\n.*iB +[^-\s]`, mustOperate(t, "group", "status", "--url", first.URL))
+	assert.Regexp(t, `VERSION +LEASE\n.*iB +[^-\s]`, mustOperate(t, "group", "status", "--url", first.URL))
 	assert.Equal(t, "removed "+voter.GroupAddr()+"\n", mustOperate(t, "group", "remove", voter.GroupAddr(), "--url", sidecar.URL))
 	require.Error(t, voter.Wait())
 	assert.Contains(t, voter.Log(), "weir: this node was removed from its group")
@@ -68,6 +68,8 @@ func TestGroupFlagsAreChecked(t *testing.T) {
 		"--group-listen 127.0.0.1:0 --sidecar":               "needs --join",
 		"--group-listen 127.0.0.1:0 --appendfsync everysec":  "needs --appendfsync always",
 		"--group-listen 127.0.0.1:0 --group-drop-after 10ms": "at least 1s",
+		"--group-listen 127.0.0.1:0 --group-lease 5s":        "from 10ms to 1s",
+		"--group-listen 127.0.0.1:0 --group-lease -1s":       "from 10ms to 1s",
 	} {
 		require.ErrorContains(t, serve(flags), want)
 	}

@@ -28,13 +28,17 @@ func groupFlags() []cli.Flag {
 			Name: "group-drop-after", Value: group.DefaultDropAfter, Sources: env("group-drop-after"),
 			Usage: "while this node leads, drop a sidecar that has been silent for this `DURATION`",
 		},
+		&cli.DurationFlag{
+			Name: "group-lease", Value: group.DefaultLease, Sources: env("group-lease"),
+			Usage: "`DURATION` of a read lease, which spares lookups a trip to the leader; a dead holder delays writes that long; 0 turns leases off",
+		},
 	}
 }
 
 func configureGroup(cmd *cli.Command, config *server.Config) (err error) {
 	member := &server.GroupConfig{Listen: cmd.String("group-listen"), Options: group.Options{
 		Address: cmd.String("group-advertise"), Join: addressList(cmd.String("join")),
-		Sidecar: cmd.Bool("sidecar"), DropAfter: cmd.Duration("group-drop-after"),
+		Sidecar: cmd.Bool("sidecar"), DropAfter: cmd.Duration("group-drop-after"), Lease: cmd.Duration("group-lease"),
 	}}
 	secret := os.Getenv(secretVariable)
 	switch {
@@ -48,6 +52,8 @@ func configureGroup(cmd *cli.Command, config *server.Config) (err error) {
 		return errors.New("a member of a group needs --appendfsync always: a write is acknowledged once a majority has it on disk")
 	case member.DropAfter < time.Second:
 		return errors.New("--group-drop-after must be at least 1s")
+	case member.Lease != 0 && (member.Lease < group.MinLease || member.Lease > group.MaxLease):
+		return fmt.Errorf("--group-lease must be 0, or from %v to %v", group.MinLease, group.MaxLease)
 	}
 	for flag, addresses := range map[string][]string{"group-listen": {member.Listen}, "group-advertise": addressList(member.Address), "join": member.Join} {
 		for _, address := range addresses {

@@ -76,6 +76,11 @@ type Command struct {
 // ReadsFilters reports whether the reply depends on this node's copy of the filters, and so on the gate.
 func (cmd *Command) ReadsFilters() bool { return cmd.readsFilters }
 
+// TrustsLease reports whether a member's read lease is enough for the command, which it is for all that can only say "absent".
+func (cmd *Command) TrustsLease() bool {
+	return !cmd.readsFilters || cmd.Flags&(LooksUp|counts) == LooksUp
+}
+
 // Needs reports whether the command reads anything that a long entry is busy with.
 func (cmd *Command) Needs(busy *filter.Busy, db uint8, args [][]byte) bool {
 	return cmd.Flags&(listsKeys|SumsKeys) != 0 || slices.ContainsFunc(cmd.keys(args), func(name []byte) bool { return busy.Has(db, name) })
@@ -109,6 +114,8 @@ const (
 	SumsKeys
 	// listsKeys commands read filters without naming a key.
 	listsKeys
+	// counts commands look up how many copies an item has.
+	counts
 	// nodeLocal commands name a key, but need no current copy of it.
 	nodeLocal
 	// addsInBulk commands are writes whose items are joined in one argument.

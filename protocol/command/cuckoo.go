@@ -50,7 +50,7 @@ func cuckooCommands() []*Command {
 	}, {
 		Usage:   "CF.COUNT key item",
 		Summary: "Counts an item's copies. The count may be too high, never too low.",
-		Flags:   LooksUp, Read: countCopies,
+		Flags:   LooksUp | counts, Read: countCopies,
 	}, {
 		Usage:   "CF.DEL key item",
 		Summary: "Removes one copy. Deleting an item that has none removes another item as often as a lookup is a false positive.",

@@ -36,7 +36,7 @@ type Options struct {
 	Rebuilds *rebuild.Jobs
 	// Group is nil on a lone server.
 	Group Group
-	// GroupGate, if nil on a member, is the group's read-index.
+	// GroupGate, if nil on a member, is the group's lease and read-index.
 	GroupGate GroupGate
 	// SourceGate may be nil where no filter can follow a database.
 	SourceGate SourceGate
@@ -69,7 +69,7 @@ type Env struct {
 func NewEnv(ctx context.Context, options Options, table *Table) *Env {
 	e := &Env{Options: options, Table: table, ctx: ctx, leases: lease.New(lease.DefaultLimits, time.Now)}
 	if e.Group != nil && e.GroupGate == nil {
-		e.GroupGate = readIndex{e.Group}
+		e.GroupGate = memberGate{e.Group}
 	}
 	e.Logger = cmp.Or(e.Logger, slog.New(slog.DiscardHandler))
 	e.inquiries.SetLimit(maxInquiries)

@@ -24,6 +24,9 @@ import (
 // One wait serves a whole batch of commands, as they all arrived before it
 // began. Commands that describe a filter ask before they read. Those that cannot
 // let go of the lock, in a transaction or a write's entry, wait beforehand.
+//
+// Only "absent" trusts a member's lease. A holder may lack a write that is not yet acknowledged
+// but shows on another member, so a count or a list of keys could go back in time under one.
 
 // GroupGate knows whether a member has every write that its group has acknowledged.
 type GroupGate interface {
@@ -73,14 +76,14 @@ func (e *Env) CurrentUntil(key filter.Key) clock.Time {
 	return until
 }
 
-// readIndex is the gate of a member that asks the leader every time.
-type readIndex struct{ group Group }
+// memberGate is open while the member holds a lease, and otherwise asks the leader.
+type memberGate struct{ group Group }
 
-func (readIndex) Open() bool { return false }
+func (m memberGate) Open() bool { return m.group.HoldsLease() }
 
-func (readIndex) CurrentUntil() clock.Time { return 0 }
+func (m memberGate) CurrentUntil() clock.Time { return m.group.LeaseUntil() }
 
-func (r readIndex) Wait(needs func(*filter.Busy) bool) error { return r.group.ConfirmKeys(needs) }
+func (m memberGate) Wait(needs func(*filter.Busy) bool) error { return m.group.ConfirmKeys(needs) }
 
 // ErrMustWait means that a command cannot be answered until its session has waited for the gate. No client sees it.
 var ErrMustWait = errors.New("the gate has not been waited for")
@@ -97,6 +100,8 @@ type Gate struct {
 
 	groupAnswer               error // nil, or why the wait failed
 	groupWaited, sourceWaited bool
+	// leased means that the group's gate has been seen open.
+	leased bool
 	// unconfirmed means that nobody knows whether the batch's writes applied.
 	unconfirmed bool
 	// keys are those that the source is to be asked about, and afterwards those that it vouched for.
@@ -110,6 +115,7 @@ func (g *Gate) follows() bool { return g.source != nil && g.source.Follows() }
 
 // Reset ends a batch. What the gate said holds for no command that arrives later.
 func (g *Gate) Reset() {
+	g.leased = false
 	g.groupWaited, g.sourceWaited, g.unconfirmed, g.groupAnswer, g.keys = false, false, false, nil, nil
 }
 
@@ -149,14 +155,16 @@ func (g *Gate) has(db uint8, name []byte) bool {
 
 // Wait settles the gate. It must not be called under the keyspace's lock. The
 // source comes first, as its rows reach this member through the group's log.
-func (g *Gate) Wait(ctx context.Context) { g.WaitForKeys(ctx, nil) }
+func (g *Gate) Wait(ctx context.Context) { g.WaitForKeys(ctx, nil, false) }
 
-// WaitForKeys is Wait for a batch whose reads are all lookups. They wait only for the group's writes that they need.
-func (g *Gate) WaitForKeys(ctx context.Context, needs func(*filter.Busy) bool) {
+// WaitForKeys is Wait for a batch whose reads are all lookups. They wait only for the group's writes that they need,
+// and for none under a lease if every one of them [Command.TrustsLease].
+func (g *Gate) WaitForKeys(ctx context.Context, needs func(*filter.Busy) bool, trustsLease bool) {
 	g.WaitForSource(ctx)
 	if !g.Settled() {
 		g.groupWaited = true
-		if !g.group.Open() && g.group.Wait(needs) != nil {
+		g.leased = trustsLease && g.group.Open()
+		if !g.leased && g.group.Wait(needs) != nil {
 			g.groupAnswer = filter.ErrCutOff
 		}
 	}
@@ -167,7 +175,7 @@ func (g *Gate) WaitForSource(ctx context.Context) {
 	if !g.NeedsKeys() {
 		return
 	}
-	g.sourceWaited = true
+	g.sourceWaited, g.leased = true, false
 	if len(g.keys) == 0 {
 		return
 	}
@@ -191,12 +199,23 @@ func (g *Gate) AskGroup(v filter.View) error {
 	switch {
 	case g.group == nil:
 		return nil
-	case !g.acceptsStale && !g.groupWaited && (v.Blank() || !g.group.Open()):
+	case !g.acceptsStale && !g.groupWaited:
 		return ErrMustWait
 	case v.Blank(): // the member has dropped its copy for a snapshot, so a missing key means nothing
 		return filter.ErrCutOff
 	}
 	return g.groupAnswer
+}
+
+// askLease is AskGroup for an "absent". One look at the lease serves the whole batch.
+func (g *Gate) askLease(v filter.View) error {
+	if g.group != nil && !g.acceptsStale && !g.groupWaited && !v.Blank() {
+		g.leased = g.leased || g.group.Open()
+		if g.leased {
+			return nil
+		}
+	}
+	return g.AskGroup(v)
 }
 
 // ask returns nil if a key may say "absent". Otherwise it returns as AskGroup does, or errSourceInDoubt.
@@ -205,7 +224,7 @@ func (g *Gate) ask(v filter.View, db uint8, name []byte) error {
 	if !isCurrent && !g.sourceWaited {
 		return ErrMustWait
 	}
-	if err := g.AskGroup(v); err != nil {
+	if err := g.askLease(v); err != nil {
 		return err
 	}
 	if !isCurrent {

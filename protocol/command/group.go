@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/protocol/resp"
 )
 
@@ -14,6 +15,9 @@ type Group interface {
 	Confirm() error
 	// ConfirmKeys is Confirm, but need not wait for a write of which needs is false.
 	ConfirmKeys(needs func(*filter.Busy) bool) error
+	// HoldsLease reports whether that is so already, and LeaseUntil until when. Both may be called under a view.
+	HoldsLease() bool
+	LeaseUntil() clock.Time
 	// CutOff reports whether Confirm would fail at once. It may be called under a view.
 	CutOff() bool
 	Status() group.MemberStatus
@@ -73,6 +77,7 @@ func groupStatus(s *Session, _ [][]byte) error {
 			resp.Field{Name: "version", Value: m.Version},
 			resp.Field{Name: "level", Value: int64(m.Level)},
 			resp.Field{Name: "group_level", Value: int64(m.GroupLevel)},
+			resp.Field{Name: "lease_ms", Value: m.Lease.Milliseconds()},
 		)
 	}
 	return nil

@@ -79,6 +79,9 @@ func (s *Session) answerOnlyMaybes(found []bool) {
 
 // countCopies asks the gate first, as a stale count of any size may be too low.
 func countCopies(s *Session, v filter.View, args [][]byte) error {
+	if err := s.Gate.AskGroup(v); err != nil {
+		return err
+	}
 	var least uint64
 	switch doubt := s.Gate.ask(v, s.DB, args[1]); {
 	case errors.Is(doubt, errSourceInDoubt):

@@ -234,7 +234,7 @@ func (s *Session) call(args [][]byte) error {
 			return err
 		}
 		s.Gate.Expect(cmd, s.DB, args)
-		s.Gate.Wait(s.env.ctx)
+		s.Gate.WaitForKeys(s.env.ctx, nil, cmd.TrustsLease())
 	}
 }
 

@@ -65,7 +65,6 @@ func TestLeaseSparesTheWait(t *testing.T) {
 	s := newEnv(t, command.Options{GroupGate: gate}).NewSession(command.Writer)
 	call(s, "BF.ADD k a")
 	assert.Equal(t, ":0\r\n", call(s, "BF.EXISTS k b"))
-	assert.Equal(t, ":1\r\n", call(s, "DBSIZE"))
 	gate.held = false
 	assert.Equal(t, ":1\r\n", call(s, "BF.EXISTS k a"))
 	assert.Zero(t, gate.waits)

@@ -96,6 +96,11 @@ func (s series) group(m group.MemberStatus) {
 	s.gauge("group_applied_index", "This node's position in the group's log.", float64(m.Applied))
 	s.gauge("group_lag_entries", "Entries that this node knows of and has not applied.", float64(m.Lag))
 	s.gauge("group_lag_seconds", "Time since this node last knew that it had every write.", m.Staleness.Seconds())
+	s.gauge("group_holds_lease", "Whether this node can answer that an item is absent without asking the leader.", oneIf(m.Lease > 0))
+	s.gauge("group_lease_length_seconds", "The longest read lease that the group grants.", m.GroupLease.Seconds())
+	s.counter("group_lease_wait_seconds_total", "Time that this node's batches of writes have waited for holders of leases.", m.LeaseWait.Seconds())
+	s.gauge("group_lease_holders", "Members that writes wait for, if this node leads.", float64(m.LeaseHolders))
+	s.counter("group_lease_overruns_total", "Times that writes waited until a member's lease ran out, while this node led.", float64(m.LeaseOverruns))
 }
 
 func (s series) census(census command.Census) {

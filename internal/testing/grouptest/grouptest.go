@@ -85,7 +85,7 @@ func (g *Group) Prepare(sidecar bool) *Member {
 	m := &Member{Name: fmt.Sprintf("node%d:1", len(g.Members)), Config: nodetest.Config(g.t), Founds: len(g.Members) == 0, group: g}
 	m.Config.Logger = slog.New(slog.NewTextHandler(g.t.Output(), nil)).With("node", m.Name)
 	m.Config.Group = &server.GroupConfig{Listen: "127.0.0.1:0", Options: group.Options{
-		Credentials: secret, Address: m.Name, Sidecar: sidecar, Tick: 25 * time.Millisecond,
+		Credentials: secret, Address: m.Name, Sidecar: sidecar, Tick: 25 * time.Millisecond, Lease: group.DefaultLease / 2,
 	}}
 	for _, other := range g.Members {
 		m.Config.Group.Join = append(m.Config.Group.Join, other.Name)
