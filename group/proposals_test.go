@@ -34,7 +34,11 @@ func newStuckProposals() *stuckProposals {
 	return s
 }
 
-func (s *stuckProposals) proposalBegins(p *proposal) []*write { return s.resolve(p) }
+func (s *stuckProposals) proposalBegins(p *proposal) []*write {
+	writes := s.resolve(p)
+	acknowledge(writes)
+	return writes
+}
 
 func (s *stuckProposals) write(client filter.Client) *write {
 	w := newWrite(&filter.Entry{Client: client}, nil)
