@@ -69,8 +69,10 @@ func (f *Filter) lookUpFolded(items [][]byte, found []bool) {
 	for chunk := range slices.Chunk(items, foldChunk) {
 		keys := batch.Keys(chunk)
 		f.body.ContainsAll(keys, found[:len(chunk)])
+		for _, i := range batch.MatchingAnything() {
+			found[i] = true
+		}
 		for i, item := range chunk {
-			found[i] = found[i] || fold.MatchesAnything(item)
 			if f.extras.folding.hasUnfolded && !found[i] && !bytes.Equal(item, keys[i]) {
 				f.body.ContainsAll(chunk[i:i+1], found[i:i+1])
 			}

@@ -57,18 +57,29 @@ const ascii = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\t\n\v\f\r\x00\x00" +
 
 // Append appends an item's key to dst.
 func Append(dst, item []byte) []byte {
+	dst, _ = appendKey(dst, item)
+	return dst
+}
+
+// appendKey also reports whether the item is of the usual kind, which is all ASCII.
+func appendKey(dst, item []byte) (_ []byte, usual bool) {
 	start := len(dst)
 	dst = slices.Grow(dst, len(item))[:start+len(item)]
-	if !replaceEach(dst[start:], item) {
+	if len(item) >= wordSize {
+		usual = replaceWords(dst[start:], item)
+	} else {
+		usual = replaceEach(dst[start:], item)
+	}
+	if !usual {
 		dst = appendReplaced(dst[:start], item)
 	}
 	for len(dst) > start && dst[len(dst)-1] == ' ' {
 		dst = dst[:len(dst)-1]
 	}
 	if key := dst[start:]; mayBeUUID(key) {
-		return appendDigits(dst[:start], key)
+		dst = appendDigits(dst[:start], key)
 	}
-	return dst
+	return dst, usual
 }
 
 // replaceEach replaces the characters of the usual item, in which each byte becomes one byte. It reports whether this is one.
@@ -171,16 +182,26 @@ func MatchesAnything(item []byte) bool {
 type Batch struct {
 	text []byte
 	keys [][]byte
+
+	matchingAnything []int
 }
 
 // Keys returns the items' keys, which are valid until the next call.
 func (b *Batch) Keys(items [][]byte) [][]byte {
 	text, keys := b.text[:0], b.keys[:0]
-	for _, item := range items {
+	b.matchingAnything = b.matchingAnything[:0]
+	for i, item := range items {
 		start := len(text)
-		text = Append(text, item)
+		var usual bool
+		text, usual = appendKey(text, item)
 		keys = append(keys, text[start:])
+		if !usual && MatchesAnything(item) {
+			b.matchingAnything = append(b.matchingAnything, i)
+		}
 	}
 	b.text, b.keys = text, keys
 	return keys
 }
+
+// MatchingAnything lists the positions of the last call's items for which [MatchesAnything] is true.
+func (b *Batch) MatchingAnything() []int { return b.matchingAnything }
