@@ -99,7 +99,11 @@ func (p plan) rows() []*row {
 
 		{
 			name: fmt.Sprintf("resident memory, %s of capacity 100", crowd),
-			work: footprint{crowd}, unit: bytesResident, goal: times(1.5), ownServers: true,
+			work: footprint{crowd}, unit: bytesResident, floor: times(1.5), goal: times(1), ownServers: true,
+		},
+		{
+			name: fmt.Sprintf("restart to first answer after `SAVE`, %s of capacity 100", crowd),
+			work: reloading{crowd}, unit: seconds, goal: times(1), ownServers: true,
 		},
 		{
 			name: fmt.Sprintf("CPU while idle, %d connections, %s", unpipelined.connections, small),

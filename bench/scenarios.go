@@ -123,6 +123,18 @@ func (f filling) run(ctx context.Context, s *subject, _ uint64) (sample, error) 
 	return s.drive(ctx, f.filter.filler(0, f.filter.items), 1)
 }
 
+// crowding makes many small filters in an empty server.
+type crowding struct{ filter filter }
+
+func (crowding) prepare(context.Context, *subject) error { return nil }
+
+func (c crowding) run(ctx context.Context, s *subject, _ uint64) (sample, error) {
+	if err := errors.Join(s.Do(ctx, "FLUSHALL").Err(), s.rig.Settle(ctx)); err != nil {
+		return sample{}, err
+	}
+	return s.drive(ctx, c.filter.filler(0, c.filter.items), 1)
+}
+
 // deletes removes items from a cuckoo filter that starts full.
 type deletes struct {
 	shape  shape
@@ -198,19 +210,41 @@ func (r restart) run(ctx context.Context, s *subject, number uint64) (sample, er
 	if err != nil {
 		return sample{}, err
 	}
-	start := time.Now()
-	if err := s.Restart(); err != nil {
+	measured, err := s.timeRestart(ctx, r.filter.key)
+	if err != nil {
 		return sample{}, err
 	}
-	if err := s.Do(ctx, "BF.EXISTS", r.filter.key, load.Item(from)).Err(); err != nil {
-		return sample{}, err
-	}
-	elapsed := time.Since(start)
 	// Only the adds from the first unanswered one on are sent again, so the rest must have survived.
 	if _, err := s.send(ctx, r.filter.filler(from+result.Items, to)); err != nil {
 		return sample{}, err
 	}
 	s.filled[r.filter.key] = to
 	recent := inOrder(r.filter.command("BF.MEXISTS", fillBatch, from, to-from))
-	return sample{value: elapsed.Seconds()}, s.requirePresent(ctx, bulk.workload(0, recent))
+	return measured, s.requirePresent(ctx, bulk.workload(0, recent))
+}
+
+// timeRestart times a killed server from its start until it answers a lookup.
+func (s *subject) timeRestart(ctx context.Context, key string) (sample, error) {
+	start := time.Now()
+	if err := s.Restart(); err != nil {
+		return sample{}, err
+	}
+	err := s.Do(ctx, "BF.EXISTS", key, load.Item(0)).Err()
+	return sample{value: time.Since(start).Seconds()}, err
+}
+
+// reloading restarts a server that has many filters, all of them in a snapshot.
+type reloading struct{ filter filter }
+
+func (r reloading) prepare(ctx context.Context, s *subject) error {
+	return errors.Join(s.fill(ctx, r.filter, r.filter.items), s.Do(ctx, "SAVE").Err())
+}
+
+func (r reloading) run(ctx context.Context, s *subject, _ uint64) (sample, error) {
+	s.Kill()
+	measured, err := s.timeRestart(ctx, r.filter.key)
+	if err != nil {
+		return sample{}, err
+	}
+	return measured, s.requirePresent(ctx, pipelined.workload(s.duration/4, r.filter.command("BF.EXISTS", 1, 0, r.filter.items)))
 }

@@ -52,7 +52,12 @@ func (p plan) wideRows() (rows []*row) {
 	}
 	// RedisBloom refuses to grow such a filter much further.
 	grown := filter{family: "CF", key: "growncuckoo", items: p.size(20e3)}
-	return slices.Concat(rows, []*row{lookupRow("CF.MEXISTS", batches, grown, target{}, notBehind)}, p.foldRows(), p.clientRows(), p.guardRows(), p.toolRows())
+	crowd := filter{family: "BF", key: "crowd:", items: 10 * p.size(100e3), keys: p.size(100e3)}
+	rows = append(rows, lookupRow("CF.MEXISTS", batches, grown, target{}, notBehind), &row{
+		name: fmt.Sprintf("`BF.MADD` of 10 that makes each of %s, `always`", crowd),
+		work: crowding{crowd}, goal: notBehind, ownServers: true, fsync: always,
+	})
+	return slices.Concat(rows, p.foldRows(), p.clientRows(), p.guardRows(), p.toolRows())
 }
 
 // complete fills in a variant's filter.
@@ -113,6 +118,7 @@ func (p plan) clientRows() []*row {
 
 func (p plan) guardRows() []*row {
 	rejecting, leased := guarded{complete(filter{key: "rejecting"}, p.size(1e6))}, guarded{complete(filter{key: "leased"}, p.size(1e6))}
+	hundreds := shape{items: 100, connections: 8}
 	return []*row{
 		{
 			name: fmt.Sprintf("`GUARD.CHECK`%s, absent from %s", batches, rejecting.filter),
@@ -121,6 +127,11 @@ func (p plan) guardRows() []*row {
 		{
 			name: fmt.Sprintf("`GUARD.CHECK` and `GUARD.DONE` as a pair%s, %s", pipelined, leased.filter),
 			work: leasing{leased}, reference: lookups{"BF.EXISTS", pipelined, leased.filter}, against: "weir's `BF.EXISTS`",
+		},
+		{
+			name: fmt.Sprintf("`guard.GetMany` of 100, half cached and half absent, 8 goroutines, %s", leased.filter),
+			work: viaCache{leased, hundreds, openGuardedCache}, reference: viaCache{leased, hundreds, openBareCache},
+			against: "the cache's `MGET` alone", ownServers: true,
 		},
 	}
 }
