@@ -5,9 +5,11 @@
 // writes to the source. A run must not succeed with a filter missing, so the
 // source is checked before the search, after it and after the copies: it has to
 // be the same process throughout, in the same role and with all of its data.
+// Nor may it succeed with an item missing, so it ends by reading every filter again.
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +29,7 @@ const workers = 8
 var (
 	ErrGone    = errors.New("it was deleted or expired meanwhile")
 	ErrExists  = errors.New("the target has that key")
-	ErrChanged = errors.New("it changed during every attempt; pause its writers")
+	ErrChanged = errors.New("it changed during every attempt")
 	ErrNative  = errors.New("it is in weir's own layout, which RedisBloom cannot read")
 	ErrValkey  = errors.New("it is a Valkey filter (type bloomfltr), whose layout weir cannot read; fill it with weir rebuild instead")
 )
@@ -49,21 +51,24 @@ type Migration struct {
 	// Masters are the addresses that were searched, if the source is a cluster.
 	Masters []string
 
+	pattern      string
 	source       *source
-	target       *redis.Client
+	target       redis.UniversalClient
 	targetIsWeir bool
 }
 
 // Plan finds the filters whose keys match a pattern, and writes nothing. Close the result.
-func Plan(ctx context.Context, from, to *redis.Client, pattern string) (*Migration, error) {
+// A target that is a cluster needs a cluster client.
+func Plan(ctx context.Context, from *redis.Client, to redis.UniversalClient, pattern string) (*Migration, error) {
 	target, err := redisinfo.Read(ctx, to)
+	_, followsSlots := to.(*redis.ClusterClient)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the target: %w", err)
-	case target.IsCluster():
+	case target.IsCluster() && !followsSlots:
 		return nil, errors.New("the target is a cluster, and must be a single server")
 	}
-	m := &Migration{source: &source{entry: from}, target: to}
+	m := &Migration{pattern: pattern, source: &source{entry: from}, target: to}
 	_, m.targetIsWeir = target["weir_version"]
 	if err := m.search(ctx, pattern); err != nil {
 		m.Close()
@@ -88,33 +93,56 @@ type Options struct {
 }
 
 // Run copies the filters. One that is refused does not stop the rest, but a
-// server that cannot be reached does, and that is the error returned.
+// server that cannot be reached does, and that is the error returned. If the
+// source's filters were written to after their copies, it is an [*OutdatedError].
 func (m *Migration) Run(ctx context.Context, options Options) error {
+	copies, err := m.copyFilters(ctx, options)
+	if err != nil {
+		return err
+	}
+	outdated, err := m.findOutdated(ctx, copies)
+	if err == nil {
+		err = m.source.checkUnchanged(ctx)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("the source: %w", err)
+	case len(outdated) > 0:
+		return &OutdatedError{outdated}
+	}
+	return ctx.Err()
+}
+
+// copyFilters copies m.Filters, and returns a receipt for each that arrived.
+func (m *Migration) copyFilters(ctx context.Context, options Options) (copies []receipt, _ error) {
 	var reporting sync.Mutex
+	err := inParallel(ctx, m.Filters, func(ctx context.Context, f Filter) error {
+		copied, err := (&transfer{Migration: m, Options: options, filter: f}).run(ctx)
+		if err != nil && !concernsOneFilter(err) {
+			return err
+		}
+		reporting.Lock()
+		defer reporting.Unlock()
+		if err == nil {
+			copies = append(copies, copied)
+		}
+		options.Done(f, err)
+		return nil
+	})
+	return copies, err
+}
+
+// inParallel shares items among the workers, and stops at the first error.
+func inParallel[T any](ctx context.Context, items []T, work func(context.Context, T) error) error {
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
-	for _, f := range m.Filters {
+	for _, item := range items {
 		if running.Err() != nil {
 			break
 		}
-		group.Go(func() error {
-			err := (&transfer{Migration: m, Options: options, filter: f}).run(running)
-			if err != nil && !concernsOneFilter(err) {
-				return err
-			}
-			reporting.Lock()
-			defer reporting.Unlock()
-			options.Done(f, err)
-			return nil
-		})
+		group.Go(func() error { return work(running, item) })
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	if err := m.source.checkUnchanged(ctx); err != nil {
-		return fmt.Errorf("the source: %w", err)
-	}
-	return ctx.Err()
+	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 func concernsOneFilter(err error) bool {

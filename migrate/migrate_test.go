@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"strings"
 	"testing"
@@ -140,6 +141,59 @@ func TestRetriesAFilterThatChanged(t *testing.T) {
 	}
 }
 
+func TestFailsIfTheSourceChangesAfterTheCopy(t *testing.T) {
+	for name, test := range map[string]struct {
+		commands [][]any
+		outdated []string
+	}{
+		"add":            {[][]any{{"CF.ADD", "k", "y"}}, []string{"k"}},
+		"add and delete": {[][]any{{"CF.ADD", "k", "y"}, {"CF.DEL", "k", "x"}}, []string{"k"}},
+		"as many items":  {[][]any{{"CF.ADD", "new", "y"}, {"PEXPIRE", "new", 1e6}, {"RENAME", "new", "k"}}, []string{"k"}},
+		"another kind":   {[][]any{{"DEL", "k"}, {"BF.ADD", "k", "x"}}, []string{"k"}},
+		"deleted":        {[][]any{{"DEL", "k"}}, []string{"k"}},
+		"later expiry":   {[][]any{{"EXPIRE", "k", 7200}}, []string{"k"}},
+		"no expiry":      {[][]any{{"PERSIST", "k"}}, []string{"k"}},
+		"a new filter":   {[][]any{{"BF.ADD", "new", "x"}}, []string{"new"}},
+		"only a lookup":  {[][]any{{"CF.EXISTS", "k", "y"}}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			p.do(p.from, "CF.ADD", "k", "x")
+			p.do(p.from, "EXPIRE", "k", 3600)
+			err := p.plan("*").Run(t.Context(), Options{Attempts: 1, Sent: func(int) {}, Done: func(Filter, error) {
+				for _, command := range test.commands {
+					p.do(p.from, command...)
+				}
+			}})
+			if test.outdated == nil {
+				assert.NoError(t, err)
+			} else {
+				assert.Equal(t, &OutdatedError{test.outdated}, err)
+			}
+		})
+	}
+}
+
+// RedisBloom 2.2.6 sends each layer as one chunk, which may be past weir's limit on an argument.
+func TestSplitsAChunkThatIsTooLarge(t *testing.T) {
+	const size = 65 << 20
+	p := newPair(t)
+	header, err := binary.Append(nil, binary.LittleEndian, []uint64{0, size / 65, 0, 1})
+	require.NoError(t, err)
+	header = append(header, 65, 0, 20, 0, 1, 0)
+	layer := strings.Repeat("0123456789abc", size/13)
+	u := p.plan("*").newUpload(Filter{Key: "k", family: cuckooFamily}, func(int) {})
+	require.NoError(t, u.load(t.Context(), func(yield func(chunk, error) bool) {
+		_ = yield(chunk{1, string(header)}, nil) && yield(chunk{1 + size, layer}, nil)
+	}))
+	var loaded strings.Builder
+	for c, err := range dump(t.Context(), p.to, Filter{Key: u.temporary, family: cuckooFamily}) {
+		require.NoError(t, err)
+		loaded.WriteString(c.data)
+	}
+	assert.Zero(t, strings.Compare(string(header)+layer, loaded.String()))
+}
+
 func TestReportsEachFilterThatCannotBeCopied(t *testing.T) {
 	p := newPair(t)
 	for _, key := range []string{"deleted", "fine"} {
@@ -229,7 +283,6 @@ func TestMakesUpTheDumpOfAnEmptyCuckooFilter(t *testing.T) {
 	p.from.AddHook(asRedisBloom{})
 	require.NoError(t, p.migrate(Options{})["k"])
 	want, got := p.from.CFInfo(t.Context(), "k").Val(), p.to.CFInfo(t.Context(), "k").Val()
-	want.NumItemsDeleted = 0
 	assert.Equal(t, want, got)
 	assert.Equal(t, true, p.do(p.to, "CF.ADDNX", "k", fixture.Inserted[0]))
 }

@@ -21,6 +21,8 @@ const (
 	valkeyFamily family = "Valkey"
 )
 
+func (f family) command(verb string) string { return string(f) + "." + verb }
+
 // families maps each answer of TYPE that names a filter.
 var families = map[string]family{"MBbloom--": bloomFamily, "MBbloomCF": cuckooFamily, "bloomfltr": valkeyFamily}
 
@@ -88,16 +90,24 @@ func (m *Migration) searchCluster(ctx context.Context, pattern string) (err erro
 
 func (m *Migration) addFilters(ctx context.Context, n *node, pattern string) error {
 	m.source.searched = append(m.source.searched, n)
+	filters, others, err := n.list(ctx, pattern)
+	m.Filters, m.OtherKeys = append(m.Filters, filters...), m.OtherKeys+others
+	return err
+}
+
+// list returns the node's filters that match the pattern, and counts the other keys that do.
+func (n *node) list(ctx context.Context, pattern string) (filters []Filter, others int, _ error) {
 	listed := map[string]bool{} // SCAN may repeat a key
-	return scan(ctx, n.client, pattern, func(key string, kind family) bool {
+	err := scan(ctx, n.client, pattern, func(key string, kind family) bool {
 		if kind == "" {
-			m.OtherKeys++
+			others++
 		} else if !listed[key] && !isTemporary(key) {
 			listed[key] = true
-			m.Filters = append(m.Filters, Filter{key, kind, n})
+			filters = append(filters, Filter{key, kind, n})
 		}
 		return true
 	})
+	return filters, others, err
 }
 
 func isTemporary(key string) bool { return strings.HasPrefix(key, temporaryPrefix) }

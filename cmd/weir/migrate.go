@@ -132,6 +132,8 @@ func (r *migrationReport) done(f migrate.Filter, err error) {
 		fmt.Fprintf(r.out, "skipped %q: %v\n", f.Key, err)
 	case errors.Is(err, migrate.ErrExists):
 		fmt.Fprintf(r.out, "NOT COPIED %q: %v; --replace overwrites it\n", f.Key, err)
+	case errors.Is(err, migrate.ErrChanged):
+		fmt.Fprintf(r.out, "NOT COPIED %q: %v; pause its writers, or use --live\n", f.Key, err)
 	default:
 		fmt.Fprintf(r.out, "NOT COPIED %q: %s\n", f.Key, escapeControls(err.Error()))
 	}
@@ -140,6 +142,12 @@ func (r *migrationReport) done(f migrate.Filter, err error) {
 func (r *migrationReport) conclude(stopped error) error {
 	fmt.Fprintf(r.out, "Copied %s of %s, sending %s in %v.\n", humanize.Comma(int64(r.copied)), english.Plural(len(r.Filters), "filter", ""),
 		humanize.IBytes(r.bytes.Load()), time.Since(r.began).Round(time.Millisecond))
+	if outdated, ok := errors.AsType[*migrate.OutdatedError](stopped); ok {
+		for _, key := range outdated.Keys {
+			fmt.Fprintf(r.out, "OUT OF DATE %q: it changed on the source during the run\n", key)
+		}
+		stopped = fmt.Errorf("%w; pause the writers or use --live, and copy again with --replace", stopped)
+	}
 	for _, db := range r.OtherDatabases {
 		fmt.Fprintf(r.out, "Database %d of the source holds filters too. To copy them, name it in --from and --url.\n", db)
 	}
