@@ -15,6 +15,8 @@ var (
 	ErrBadHeader = errors.New("bad RedisBloom header")
 	// ErrOldLayout means that a dump addresses its bits as only older RedisBloom versions did.
 	ErrOldLayout = errors.New("unsupported older RedisBloom layout")
+	// ErrOldDump means that a header lacks fields that later RedisBloom versions write.
+	ErrOldDump = errors.New("the dump is from a RedisBloom before 2.2.1, the oldest version whose Bloom dumps load")
 )
 
 const (
@@ -89,6 +91,9 @@ func decodeImported(header []byte) (*state, error) {
 
 func decodeHeader(header []byte) (head dumpHeader, layers []dumpLayer, err error) {
 	read, err := binary.Decode(header, binary.LittleEndian, &head)
+	if isOldHeader(len(header), head.Layers) {
+		return head, nil, ErrOldDump
+	}
 	if err != nil || head.Layers == 0 || int64(len(header)-read) != int64(head.Layers)*int64(binary.Size(dumpLayer{})) {
 		return head, nil, fmt.Errorf("%w: its length of %d bytes does not fit its layers", ErrBadHeader, len(header))
 	}
@@ -97,6 +102,13 @@ func decodeHeader(header []byte) (head dumpHeader, layers []dumpLayer, err error
 		return head, nil, fmt.Errorf("%w: %w", ErrBadHeader, err)
 	}
 	return head, layers, checkLayout(head.Flags, layers)
+}
+
+// isOldHeader recognises by their lengths the headers of RedisBloom 2.2.0, and those of 2.0, which have no expansion.
+func isOldHeader(size int, layers uint32) bool {
+	const layerSize, startIn220, startIn20 = 49, 20, 16
+	start := int64(size) - int64(layers)*layerSize
+	return layers > 0 && (start == startIn220 || start == startIn20)
 }
 
 func checkLayout(flags uint32, layers []dumpLayer) error {

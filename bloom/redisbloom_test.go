@@ -2,6 +2,7 @@ package bloom
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
 	"path/filepath"
 	"slices"
@@ -130,7 +131,7 @@ func TestRefusedHeaders(t *testing.T) {
 	}
 	for length := range good {
 		_, err := importIn(nil, good[:length])
-		require.ErrorIs(t, err, ErrBadHeader)
+		require.True(t, errors.Is(err, ErrBadHeader) || errors.Is(err, ErrOldDump), "%d bytes: %v", length, err)
 	}
 }
 

@@ -13,6 +13,13 @@ import (
 var (
 	ErrHeaderSize = errors.New("cuckoo header has the wrong length")
 	ErrBadHeader  = errors.New("invalid cuckoo header")
+	ErrOldDump    = errors.New("the dump is from a RedisBloom before 2.2.11, the oldest version whose cuckoo dumps load")
+)
+
+// The lengths of the header before RedisBloom 2.2.11.
+const (
+	headerSizeIn20 = 32
+	headerSizeIn22 = 46
 )
 
 const (
@@ -29,6 +36,9 @@ type header struct {
 
 // decodeImported reads and checks the first reply of CF.SCANDUMP.
 func decodeImported(data []byte) (blueprint, error) {
+	if len(data) == headerSizeIn20 || len(data) == headerSizeIn22 {
+		return blueprint{}, ErrOldDump
+	}
 	var h header
 	if n, err := binary.Decode(data, binary.LittleEndian, &h); err != nil || n != len(data) {
 		return blueprint{}, fmt.Errorf("%w: %d bytes, not %d", ErrHeaderSize, len(data), binary.Size(h))
