@@ -103,6 +103,9 @@ func FuzzRestore(f *testing.F) {
 	f.Add(emptyImported(f, 5, 0.01, 2).AppendState(nil))
 	f.Fuzz(func(t *testing.T, record []byte) {
 		pool := &slab.Pool{Limit: 1 << 20}
+		if HasWindow(record) { // see FuzzWindow
+			return
+		}
 		if filter, err := restoreIn(pool, record); err == nil {
 			exercise(t, filter)
 		}

@@ -57,9 +57,10 @@ type Config struct {
 	Reread func() ([]schedule.Filter, error)
 	// Group is nil for a lone server.
 	Group *GroupConfig
-	// FS and Salt replace the real file system and random salts, in tests.
-	FS   vfs.FS
-	Salt func() uint64
+	// FS, Salt and Clock replace the real file system, random salts and the keyspace's clock, in tests.
+	FS    vfs.FS
+	Salt  func() uint64
+	Clock func() time.Time
 }
 
 // Node is a running server.
@@ -91,6 +92,9 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if config.Salt == nil {
 		config.Salt = rand.Uint64
 	}
+	if config.Clock == nil {
+		config.Clock = time.Now
+	}
 	n := &Node{config: config, askers: make(chan net.Conn, 1)}
 	if err := n.fitToProcess(); err != nil {
 		return nil, err
@@ -109,7 +113,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		return nil, errors.Join(err, n.Store.Close())
 	}
 	n.stopping, n.fail = context.WithCancelCause(ctx)
-	n.Keyspace = filter.New(n.Store, config.MaxMemory, time.Now)
+	n.Keyspace = filter.New(n.Store, config.MaxMemory, config.Clock)
 	n.Rebuilds = rebuild.New(n.Keyspace, config.Logger, config.Salt)
 	n.gate, n.declared.filters = fence.New(n.Keyspace), config.Filters
 	n.hub = n.newHub()
@@ -197,6 +201,7 @@ func (n *Node) loadAlone() error {
 	if err := n.Store.Recover(n.stopping, n.Keyspace); err != nil {
 		return err
 	}
+	_ = n.Keyspace.ExpireDue() // so that the first lookup finds nothing that a window is done with; a failure is retried
 	return n.startSchedule()
 }
 

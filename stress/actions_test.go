@@ -29,7 +29,7 @@ func (a *actor) act() (commands [][]any, expiring string) {
 		return append(commands, command("PEXPIRE", at.name, 1)), at.name
 	case f.state == "loading" && roll < 80:
 		return append(commands, a.finishLoading(at)...), ""
-	case f.state != "loading" && (roll < 24 || f.job != nil && roll < 60):
+	case f.state != "loading" && !f.hasWindow && (roll < 24 || f.job != nil && roll < 60):
 		return append(commands, a.rebuild(at)), ""
 	case !exists && roll < 40:
 		return append(commands, a.startLoading(at)...), ""
@@ -103,6 +103,9 @@ func (a *actor) create(at place) []any {
 	case f.kind == "CF":
 		return command("CF.RESERVE", at.name, a.capacity(), "ERROR", 1e-8)
 	case a.IntN(2) == 0:
+		f.hasWindow = true
+		return append(command("BF.INSERT", at.name, "WINDOW", int(modelWindow.Seconds()), "ERROR", 1e-12, "CAPACITY", a.capacity(), "ITEMS"), a.addSome(&f, false)...)
+	case a.IntN(2) == 0:
 		return command("BF.RESERVE", at.name, 1e-12, a.capacity())
 	}
 	return append(command("BF.INSERT", at.name, "ERROR", 1e-12, "CAPACITY", a.capacity(), "ITEMS"), a.addSome(&f, false)...)
@@ -133,7 +136,7 @@ func (a *actor) changeKey(at place, f modelFilter) []any {
 		f.deadline = 0
 		a.filters[at] = f
 		return command("PERSIST", at.name)
-	case roll < 14 && f.state == "":
+	case roll < 14 && f.state == "" && !f.hasWindow:
 		f.trusted = true
 		a.filters[at] = f
 		return command("GUARD.TRUST", at.name)
@@ -199,7 +202,7 @@ func (a *actor) startLoading(at place) [][]any {
 	if !exists || source.state != "" {
 		return nil
 	}
-	f := modelFilter{kind: source.kind, state: "loading", items: source.items}
+	f := modelFilter{kind: source.kind, state: "loading", items: source.items, hasWindow: source.hasWindow, ages: source.ages}
 	a.conn.Select(a.ctx, from.db)
 	for iterator := int64(0); ; {
 		chunk, err := a.conn.Do(a.ctx, f.kind+".SCANDUMP", from.name, iterator).Slice()
@@ -225,6 +228,7 @@ func (a *actor) finishLoading(at place) (commands [][]any) {
 		commands = append(commands, append(command(f.kind+".LOADCHUNK", at.name), chunk...))
 	}
 	f.state, f.chunks = "", nil
+	f.forget()
 	a.filters[at] = f
 	return commands
 }

@@ -34,6 +34,9 @@ type modelFilter struct {
 	chunks   [][]any // of a dump being loaded
 	job      *modelJob
 	kept     copies // what a rebuild must carry
+
+	hasWindow bool
+	ages      [universe]int // in steps of time since each item's last add
 }
 
 type modelJob struct {
@@ -52,6 +55,7 @@ func (m model) clone() model { return model{maps.Clone(m.filters), maps.Clone(m.
 func emptyModel() model { return model{map[place]modelFilter{}, map[place]int64{}} }
 
 func (f *modelFilter) add(item int, ifAbsent bool) {
+	f.ages[item] = 0
 	if f.items[item] == 0 || f.kind == "CF" && !ifAbsent {
 		f.items[item]++
 	}

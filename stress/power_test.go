@@ -58,6 +58,7 @@ type powerRig struct {
 	rng          *rand.Rand
 	config       server.Config
 	skipLogSyncs bool
+	clock        nodetest.Clock
 
 	disk     *crashfs.FS
 	possible []model // the states that the disk may hold
@@ -105,12 +106,14 @@ func (r *powerRig) live() error {
 		return nil
 	})), r.skipLogSyncs}
 
+	r.config.Clock = r.clock.Now
+	r.passTime(r.rng.IntN(2)*r.rng.IntN(7), r.possible)
 	server, err := server.Start(r.t.Context(), r.config)
 	if err != nil {
 		return err
 	}
 	if err = server.Load(); err == nil {
-		err = r.checkAndDrive(l, server.Addr())
+		err = r.checkAndDrive(l, server)
 	}
 	if r.rng.IntN(4) > 0 || r.skipLogSyncs { // a clean stop's seal would catch that first
 		cutPower()
@@ -126,8 +129,18 @@ func (r *powerRig) live() error {
 	return nil
 }
 
-func (r *powerRig) checkAndDrive(l *life, addr string) error {
-	ctx, client := r.t.Context(), dial(r.t, addr)
+// passTime skips steps of time, which ages every state that the server may turn out to be in.
+func (r *powerRig) passTime(steps int, states []model) {
+	for range steps {
+		r.clock.Skip(r.t, timeStep)
+		for i, state := range states {
+			states[i] = state.later()
+		}
+	}
+}
+
+func (r *powerRig) checkAndDrive(l *life, node *server.Node) error {
+	ctx, client := r.t.Context(), dial(r.t, node.Addr())
 	conn := client.Conn()
 	defer func() { _, _ = conn.Close(), client.Close() }()
 	state, err := r.match(conn)
@@ -136,6 +149,12 @@ func (r *powerRig) checkAndDrive(l *life, addr string) error {
 	}
 	l.history = []model{state}
 	for steps := r.rng.IntN(80); steps > 0 && l.left.Load() == nil; steps-- {
+		if r.rng.IntN(10) == 0 {
+			r.passTime(1, l.history)
+		}
+		if err := node.Keyspace.ExpireDue(); err != nil {
+			return err
+		}
 		a := actor{r.rng, l.history[len(l.history)-1].clone(), ctx, conn}
 		commands, expiring := a.act()
 		l.history = append(l.history, a.model)

@@ -75,7 +75,7 @@ func printCheck(out io.Writer, dir string, report persist.Report) error {
 		fmt.Fprintln(table, "DB\tKEY\tKIND\tSTATE\tITEMS\tMEMORY")
 	}
 	for _, f := range filters {
-		fmt.Fprintf(table, "%d\t%q\t%s\t%s\t%d\t%s\n", f.Key().DB, f.Key().Name, f.Kind(), f.State(), f.Count(), humanize.IBytes(uint64(f.Memory())))
+		fmt.Fprintf(table, "%d\t%q\t%s\t%s\t%d\t%s\n", f.Key().DB, f.Key().Name, f.Kind().String()+windowNote(int64(f.Window().Seconds())), f.State(), f.Count(), humanize.IBytes(uint64(f.Memory())))
 	}
 	fmt.Fprintf(table, "%s: no damage found; filters: %d, log position: %d, on disk: %s\n",
 		dir, len(filters), report.LastIndex, humanize.IBytes(uint64(report.DiskSize)))

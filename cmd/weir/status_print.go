@@ -88,7 +88,7 @@ func (row *statusRow) cells() []string {
 		kind += ",fold"
 	}
 	if row.WindowSeconds > 0 {
-		kind, rebuild = fmt.Sprintf("%s,window=%ds", kind, row.WindowSeconds), "-"
+		kind, rebuild = kind+windowNote(row.WindowSeconds), "-"
 	}
 	if row.Followed {
 		kind += ",follow"
@@ -107,6 +107,14 @@ func (row *statusRow) cells() []string {
 		humanize.IBytes(uint64(row.Memory)), asPercent(row.ErrorRate), asPercent(&row.EstimatedErrorRate), asPercent(row.RejectedShare),
 		rebuild, flags,
 	}
+}
+
+// windowNote follows the kind of a filter that has a window.
+func windowNote(seconds int64) string {
+	if seconds == 0 {
+		return ""
+	}
+	return fmt.Sprintf(",window=%ds", seconds)
 }
 
 // shortName keeps one long name from widening every line.
