@@ -65,11 +65,7 @@ func Append(dst, item []byte) []byte {
 func appendKey(dst, item []byte) (_ []byte, usual bool) {
 	start := len(dst)
 	dst = slices.Grow(dst, len(item))[:start+len(item)]
-	if len(item) >= wordSize {
-		usual = replaceWords(dst[start:], item)
-	} else {
-		usual = replaceEach(dst[start:], item)
-	}
+	usual = replaceEach(dst[start:], item)
 	if !usual {
 		dst = appendReplaced(dst[:start], item)
 	}

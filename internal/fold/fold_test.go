@@ -94,6 +94,14 @@ func TestBatchDoesNotAllocate(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(10, func() { batch.Keys(items) }))
 }
 
+func TestABatchListsTheItemsThatMatchAnything(t *testing.T) {
+	var batch Batch
+	batch.Keys([][]byte{[]byte("😀"), []byte("ordinary id"), []byte("é"), []byte("a long one \uFFFD")})
+	require.Equal(t, []int{0, 3}, batch.MatchingAnything())
+	batch.Keys([][]byte{[]byte("plain")})
+	require.Empty(t, batch.MatchingAnything())
+}
+
 func FuzzAppend(f *testing.F) {
 	f.Add("Straße ", "a")
 	f.Add("e-{0}\xc3", " ")
