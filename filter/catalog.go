@@ -22,16 +22,31 @@ func (c *catalog) put(key Key, f *Filter) (replaced *Filter) {
 	db := &c.databases[key.DB]
 	replaced = db.byName.find(key.Name)
 	if replaced != nil {
-		f.slot = replaced.slot
+		f.slot, db.slots[replaced.slot] = replaced.slot, f
 		db.byName.remove(replaced)
 	} else {
-		f.slot = int32(len(db.slots))
-		db.slots = append(db.slots, nil)
+		db.addSlot(f)
 	}
 	f.setKey(key)
-	db.slots[f.slot] = f
 	db.byName.add(f)
 	return replaced
+}
+
+func (db *database) addSlot(f *Filter) {
+	f.slot = int32(len(db.slots))
+	db.slots = append(db.slots, f)
+}
+
+// list adds a filter that has its key already. It cannot be found or removed until reindex.
+func (c *catalog) list(f *Filter) { c.databases[f.db].addSlot(f) }
+
+// reindex returns the filters that must be removed, because one that was listed later has the same key.
+func (c *catalog) reindex() (hidden []*Filter) {
+	for i := range c.databases {
+		db := &c.databases[i]
+		hidden = append(hidden, db.byName.build(db.slots)...)
+	}
+	return hidden
 }
 
 func (c *catalog) remove(f *Filter) {

@@ -65,10 +65,14 @@ func (ks *Keyspace) Claims() (claims []Claim) {
 type claimedKeys map[Key]struct{}
 
 func (c *claimedKeys) add(key Key, names *catalog) {
+	maps.DeleteFunc(*c, func(key Key, _ struct{}) bool { return !names.find(key).rebuild().claimed() })
+	c.include(key)
+}
+
+func (c *claimedKeys) include(key Key) {
 	if *c == nil {
 		*c = claimedKeys{}
 	}
-	maps.DeleteFunc(*c, func(key Key, _ struct{}) bool { return !names.find(key).rebuild().claimed() })
 	(*c)[key] = struct{}{}
 }
 

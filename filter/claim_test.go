@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/weir/weir/internal/slab"
 )
 
 var claimedKey = Key{Name: "k"}
@@ -89,9 +87,7 @@ func FuzzClaimedRebuild(f *testing.F) {
 				restored := New(nil, math.MaxInt64, time.Now)
 				defer restored.Close()
 				_, err := restored.RestoreHeader(s.Header)
-				for _, record := range s.Records {
-					require.NoError(t, restored.Restore(record, func(*slab.Slab) error { return nil }))
-				}
+				require.NoError(t, restoreRecords(restored, s.Records...))
 				require.Equal(t, ks.UsedMemory(), restored.UsedMemory())
 				require.ElementsMatch(t, ks.Claims(), restored.Claims())
 				return err

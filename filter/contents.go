@@ -25,6 +25,10 @@ func (c *contents) put(key Key, f *Filter) {
 		c.turns.remove(replaced)
 		c.destroy(replaced)
 	}
+	c.noteNamed(f)
+}
+
+func (c *contents) noteNamed(f *Filter) {
 	c.memory.overhead += f.keyCharge()
 	c.deadlines.add(f)
 	c.turns.update(f)

@@ -21,7 +21,7 @@ func (x *index) find(name string) *Filter {
 	if len(x.chains) == 0 {
 		return nil
 	}
-	return *x.place(name)
+	return *follow(x.chain(name), name)
 }
 
 func (x *index) chain(name string) **Filter {
@@ -34,9 +34,7 @@ func (x *index) chain(name string) **Filter {
 	return &x.chains[chain]
 }
 
-// place returns the link that leads to a name, or else the nil that ends its chain.
-func (x *index) place(name string) **Filter { return follow(x.chain(name), name) }
-
+// follow returns the link that leads to a name, or else the nil that ends the chain.
 func follow(link **Filter, name string) **Filter {
 	for *link != nil && (*link).name() != name {
 		link = &(*link).next
@@ -72,8 +70,28 @@ func (x *index) prefetchSplits(latest uint) {
 	}
 }
 
+// build replaces the index with one of those filters, several times as fast as
+// adding each. It returns those that are hidden by a later one with the same name.
+func (x *index) build(filters []*Filter) (hidden []*Filter) {
+	x.chains, x.seed = make([]*Filter, len(filters)), maphash.MakeSeed()
+	for _, f := range filters {
+		f.next = nil
+		x.link(f)
+	}
+	for _, f := range filters {
+		if twin := *follow(&f.next, f.name()); twin != nil {
+			hidden = append(hidden, twin)
+		}
+	}
+	return hidden
+}
+
 func (x *index) remove(f *Filter) {
-	*x.place(f.name()), f.next = f.next, nil
+	link := x.chain(f.name())
+	for *link != f {
+		link = &(*link).next
+	}
+	*link, f.next = f.next, nil
 	x.link(pop(&x.chains))
 }
 

@@ -57,7 +57,7 @@ func TestALaterRecordOrHeaderIsRefusedByName(t *testing.T) {
 		restored, _ := newMemoryKeyspace(t)
 		_, err := restored.RestoreHeader(extend(s.Header))
 		require.ErrorIs(t, err, ErrNewer)
-		return restored.Restore(Record{1, extend(s.Records[0].Bytes)}, nil)
+		return restoreRecords(restored, Record{1, extend(s.Records[0].Bytes)})
 	}
 	require.ErrorIs(t, ks.Freeze().Save(), ErrNewer)
 }

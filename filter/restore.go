@@ -22,12 +22,21 @@ func (ks *Keyspace) RestoreHeader(data []byte) (index uint64, err error) {
 	return ks.header.index, err
 }
 
-// Restore brings back a stored filter, whatever the memory limit. Fill copies
-// a slab's stored pages into it.
-func (ks *Keyspace) Restore(stored Record, fill func(*slab.Slab) error) error {
+// A Restorer brings back a stored filter, whatever the memory limit. It
+// returns the filter's slabs, into which the caller copies their stored pages.
+type Restorer func(Record) ([]*slab.Slab, error)
+
+// Restore fills an empty keyspace with the records that read passes on.
+// Their keys are indexed together at the end, so none can be found until it returns.
+func (ks *Keyspace) Restore(read func(Restorer) error) error {
+	defer ks.indexRestored()
+	return read(ks.restore)
+}
+
+func (ks *Keyspace) restore(stored Record) ([]*slab.Slab, error) {
 	r, err := decodeRecord(stored.Bytes)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ks.lock.Lock()
 	defer ks.lock.Unlock()
@@ -37,23 +46,31 @@ func (ks *Keyspace) Restore(stored Record, fill func(*slab.Slab) error) error {
 	}
 	pool.Limit, pool.Gradual = math.MaxInt64, false
 	if err := r.allocate(pool); err != nil {
-		return err
+		return nil, err
 	}
 	r.id = stored.ID
 	ks.lastID.Store(max(ks.lastID.Load(), r.id, slices.Max(r.slabIDs)))
 	if r.staged {
 		ks.staging.stored[r.id] = &Staged{ks: ks, filter: r.Filter, pool: pool}
 	} else {
-		ks.put(r.Key(), r.Filter)
+		ks.catalog.list(r.Filter)
+		ks.noteNamed(r.Filter)
 	}
 	if r.rebuild().claimed() {
-		ks.claims.add(r.Key(), &ks.catalog)
+		ks.claims.include(r.Key())
 	}
-	for i, s := range r.slabs() {
+	slabs := r.slabs()
+	for i, s := range slabs {
 		s.ID = r.slabIDs[i]
-		if err := fill(s); err != nil {
-			return err
-		}
 	}
-	return nil
+	return slabs, nil
+}
+
+func (ks *Keyspace) indexRestored() {
+	ks.lock.Lock()
+	defer ks.lock.Unlock()
+	for _, f := range ks.catalog.reindex() {
+		ks.unname(f)
+		ks.destroy(f)
+	}
 }

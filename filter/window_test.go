@@ -74,12 +74,16 @@ func (r *windowRig) recovered() *Keyspace {
 		_, err := ks.RestoreHeader(r.header)
 		require.NoError(r.t, err)
 	}
-	for id, record := range r.records {
-		require.NoError(r.t, ks.Restore(Record{id, record}, func(s *slab.Slab) error {
-			copy(s.Bytes, r.slabs[s.ID])
-			return nil
-		}))
-	}
+	require.NoError(r.t, ks.Restore(func(restore Restorer) error {
+		for id, record := range r.records {
+			slabs, err := restore(Record{id, record})
+			require.NoError(r.t, err)
+			for _, s := range slabs {
+				copy(s.Bytes, r.slabs[s.ID])
+			}
+		}
+		return nil
+	}))
 	for _, data := range r.entries {
 		entry, err := DecodeEntry(data)
 		require.NoError(r.t, err)

@@ -70,18 +70,14 @@ func loadSnapshot(ctx context.Context, db *pebble.DB, keyspace *filter.Keyspace)
 	if err != nil {
 		return 0, err
 	}
-	var slabs []*slab.Slab
-	err = scan(ctx, db, bounds(recordPrefix), func(key, value []byte) error {
-		// Restore holds the keyspace's lock, so the pages are read after it. No client can look yet.
-		slabs = slabs[:0]
-		err := keyspace.Restore(filter.Record{ID: lastNumber(key), Bytes: value}, func(part *slab.Slab) error {
-			slabs = append(slabs, part)
-			return nil
+	err = keyspace.Restore(func(restore filter.Restorer) error {
+		return scan(ctx, db, bounds(recordPrefix), func(key, value []byte) error {
+			slabs, err := restore(filter.Record{ID: lastNumber(key), Bytes: value})
+			for i := 0; err == nil && i < len(slabs); i++ {
+				err = loadPages(ctx, slabs[i], pages)
+			}
+			return err
 		})
-		for i := 0; err == nil && i < len(slabs); i++ {
-			err = loadPages(ctx, slabs[i], pages)
-		}
-		return err
 	})
 	return index, cmp.Or(err, pages.Close())
 }
