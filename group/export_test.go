@@ -32,3 +32,9 @@ func (g *Group) HoldApplier() (resume func()) {
 	g.applier.mu.Lock()
 	return g.applier.mu.Unlock
 }
+
+// HeldBatches counts the batches of writes that have applied, and wait for holders of leases.
+func (g *Group) HeldBatches() (count int) {
+	g.loop.drive(func() { count = len(g.loop.acks.held) })
+	return count
+}

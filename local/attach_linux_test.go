@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/sharing"
+	"github.com/weir/weir/internal/testing/nodetest"
 )
 
 // strangeServer says "maybe" over the socket. It shares a key of the given form that is
@@ -27,7 +28,7 @@ func strangeServer(t *testing.T, form string, skew time.Duration) (address strin
 	header.Generation.Store(1)
 	header.CurrentUntil.Store(int64(clock.Forever))
 	header.ServedUntil.Store(int64(clock.Forever))
-	listener, err := net.Listen("unix", socketPath(t))
+	listener, err := net.Listen("unix", nodetest.SocketPath(t))
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		mapping.Unmap()

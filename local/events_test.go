@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/testing/dumpfixture"
 	"github.com/weir/weir/internal/testing/grouptest"
+	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/server"
 )
 
@@ -105,7 +106,7 @@ func TestAMemberThatMissesAddsAndInstallsASnapshot(t *testing.T) {
 	t.Parallel()
 	needLinux(t)
 	g := grouptest.New(t, 0)
-	g.Configure = func(c *server.Config) { c.UnixSocket, c.Group.LogTail = socketPath(t), 1 }
+	g.Configure = func(c *server.Config) { c.UnixSocket, c.Group.LogTail = nodetest.SocketPath(t), 1 }
 	g.Grow(1, 1)
 	voter, sidecar := g.Members[0], g.Members[1]
 	w := connect(t, voter.Config.UnixSocket, "")

@@ -3,9 +3,7 @@ package local
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -31,14 +29,6 @@ type weir struct {
 	client *redis.Client
 }
 
-// socketPath is short, as a socket's must be.
-func socketPath(t testing.TB) string {
-	dir, err := os.MkdirTemp("", "weir") //nolint:usetesting // t.TempDir holds the test's name
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
-	return filepath.Join(dir, "sock")
-}
-
 func needLinux(t testing.TB) {
 	if runtime.GOOS != "linux" {
 		t.Skip("skipped: only Linux shares memory")
@@ -53,7 +43,7 @@ func connect(t testing.TB, socket, password string) weir {
 
 func startNode(t testing.TB, adjust ...func(*server.Config)) (weir, nodetest.Node) {
 	config := nodetest.Config(t)
-	config.UnixSocket = socketPath(t)
+	config.UnixSocket = nodetest.SocketPath(t)
 	for _, change := range adjust {
 		change(&config)
 	}
@@ -228,7 +218,7 @@ func TestAnswersAsTheServerDoes(t *testing.T) {
 func TestSharedFiltersAreStoredWhole(t *testing.T) {
 	needLinux(t)
 	config := nodetest.Config(t)
-	config.UnixSocket = socketPath(t)
+	config.UnixSocket = nodetest.SocketPath(t)
 	node, w := nodetest.StartWith(t, config), connect(t, config.UnixSocket, "")
 	for key, capacity := range map[string]int{"small": 200_000, "large": 5_000_000} {
 		w.do("BF.RESERVE", key, 0.01, capacity)

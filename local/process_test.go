@@ -10,12 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func startProcess(t *testing.T) (weir, *launch.Server) {
 	needLinux(t)
-	socket := socketPath(t)
+	socket := nodetest.SocketPath(t)
 	process := testserver.Weir(t, "--unixsocket", socket)
 	w := connect(t, socket, "")
 	w.do("BF.RESERVE", "k", 1e-6, 10000)

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -39,11 +37,8 @@ func following(t *testing.T, d followtest.Database, maxLag time.Duration, column
 }
 
 func startFollowing(t *testing.T, d followtest.Database, columns ...string) (nodetest.Node, *transcript.Client) {
-	socketDir, err := os.MkdirTemp("", "weir") // a test's own directory may be too long for a socket
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(socketDir)) })
 	config := nodetest.Config(t)
-	config.Filters, config.MetricsAddr, config.UnixSocket = following(t, d, 0, columns...), "127.0.0.1:0", filepath.Join(socketDir, "s")
+	config.Filters, config.MetricsAddr, config.UnixSocket = following(t, d, 0, columns...), "127.0.0.1:0", nodetest.SocketPath(t)
 	node := nodetest.StartWith(t, config)
 	c := transcript.Dial(t, node.Addr())
 	for _, column := range columns {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/anishathalye/porcupine"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/local"
 )
 
 const (
@@ -25,6 +27,7 @@ const (
 // An incarnation is one run of a node. What it says once it has been declared dead does not count.
 type incarnation struct {
 	client *redis.Client
+	ledger *local.Filter
 	dead   atomic.Bool
 }
 
@@ -40,6 +43,8 @@ type groupHistory struct {
 	sent     []any            // the ledger's items, which are never deleted
 	acked    []any
 	outcomes map[string]int
+	// missed has an acknowledged item that each kind of reader has called absent.
+	missed map[string]string
 }
 
 func (h *groupHistory) now() int64 { return int64(time.Since(h.began)) }
@@ -155,9 +160,26 @@ func (h *groupHistory) addToLedger(rng *rand.Rand, node int) {
 	h.mu.Lock()
 	h.acked = append(h.acked, item)
 	h.mu.Unlock()
-	if other := h.anyNode(rng); h.do(other, "BF.EXISTS", "ledger", item) == 0 {
-		h.t.Errorf("node %d acknowledged %s, and node %d says that it is absent", node, item, other)
+	for other := range groupSize { // The memory of one that is dead or paused must keep the promise too.
+		if h.lives[other].Load().ledger.Rejects([]byte(item)) {
+			h.miss("shared memory", item, node, other)
+		}
 	}
+	if other := h.anyNode(rng); h.do(other, "BF.EXISTS", "ledger", item) == 0 {
+		h.miss("socket", item, node, other)
+	}
+}
+
+func (h *groupHistory) miss(reader, item string, writer, node int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.missed[reader] = fmt.Sprintf("node %d acknowledged %s, and node %d says that it is absent", writer, item, node)
+}
+
+func (h *groupHistory) hasMissed(reader string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.missed[reader] != ""
 }
 
 func (h *groupHistory) rebuild(rng *rand.Rand) {

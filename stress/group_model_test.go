@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -47,6 +48,25 @@ func (c groupCall) step(s groupState, answer int64) (_ groupState, possible bool
 		return s, answer == s.copies
 	}
 	return s, true
+}
+
+// byItem gives each item of a Bloom filter a history of its own, which is all that holds under read leases. While a rebuild's
+// commit is unacknowledged, one member may call an item absent that it removes, and then another one that it brings.
+func byItem(history []porcupine.Operation) (split []porcupine.Operation) {
+	for _, op := range history {
+		c := op.Input.(groupCall)
+		touchesAll := c.verb == "delete" || c.verb == "begin" || c.verb == "commit"
+		if !touchesAll && c.items == 0 {
+			split = append(split, op)
+		}
+		for item := range 64 {
+			if bit := uint64(1) << item; touchesAll || c.items&bit != 0 {
+				op.Input = groupCall{c.verb, fmt.Sprint(c.subject, "/", item), c.items & bit}
+				split = append(split, op)
+			}
+		}
+	}
+	return split
 }
 
 var groupModel = (&porcupine.NondeterministicModel{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -18,7 +19,9 @@ import (
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/testing/grouptest"
 	"github.com/weir/weir/internal/testing/launch"
+	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/local"
 	"github.com/weir/weir/persist"
 	"github.com/weir/weir/server"
 )
@@ -26,29 +29,49 @@ import (
 // A cluster is three voters and two sidecars.
 type cluster struct {
 	*grouptest.Network
-	election time.Duration
-	addr     func(node int) string
-	kill     func(node int, rng *rand.Rand)
-	restart  func(node int)
-	isolate  func(nodes []int, rng *rand.Rand)
-	stop     func(node int) persist.Options
+	election  time.Duration
+	hasLeases bool
+	addr      func(node int) string
+	socket    func(node int) string
+	pause     func(node int) (resume func())
+	kill      func(node int, rng *rand.Rand)
+	restart   func(node int)
+	isolate   func(nodes []int, rng *rand.Rand)
+	stop      func(node int) persist.Options
 }
 
-func inProcess(t *testing.T, seed uint64) cluster {
+// inProcess gives each node a clock with its own rate. Some seeds give them different lengths of lease, and some no leases.
+func inProcess(t *testing.T, seed uint64, ignoreHolders bool) cluster {
 	g := grouptest.New(t, seed)
 	const tick = 10 * time.Millisecond
+	rng, hasLeases := rand.New(rand.NewPCG(seed, 98)), seed%5 != 2
 	g.Configure = func(c *server.Config) {
 		c.Group.Tick, c.Group.LogTail, c.Group.DropAfter = tick, 1<<(seed%3*6), time.Duration(1+seed%2*600)*time.Second
+		c.UnixSocket, c.Group.IgnoreHolders = nodetest.SocketPath(t), ignoreHolders
+		c.Group.ClockRate = []float64{0.955, 1.045}[rng.IntN(2)]
+		switch {
+		case !hasLeases:
+			c.Group.Lease = 0
+		case seed%2 == 1:
+			c.Group.Lease = []time.Duration{0, 5 * tick, 10 * tick, 40 * tick}[rng.IntN(4)]
+		default:
+			c.Group.Lease = 30 * tick // which outlasts an election
+		}
 		if seed%4 == 1 {
 			c.Group.BatchSize = 64 << 10 // so that a rebuild's bytes go in parts
 		}
 	}
 	g.Grow(groupVoters, groupSize-groupVoters)
 	return cluster{
-		Network: g.Network, election: 20 * tick,
-		addr:    func(node int) string { return g.Members[node].Addr() },
-		kill:    func(node int, rng *rand.Rand) { g.Members[node].Crash(50 * rng.IntN(3)) },
-		restart: func(node int) { g.Members[node].Start() },
+		Network: g.Network, election: 20 * tick, hasLeases: hasLeases,
+		addr:   func(node int) string { return g.Members[node].Addr() },
+		kill:   func(node int, rng *rand.Rand) { g.Members[node].Crash(50 * rng.IntN(3)) },
+		socket: func(node int) string { return g.Members[node].Config.UnixSocket },
+		pause:  func(node int) func() { return g.Pause(g.Members[node].Name) },
+		restart: func(node int) {
+			g.Members[node].Config.UnixSocket = nodetest.SocketPath(t) // the crashed node may still be closing
+			g.Members[node].Start()
+		},
 		isolate: func(nodes []int, rng *rand.Rand) {
 			inward, outward := rng.IntN(4) > 0, rng.IntN(4) > 0
 			for _, node := range nodes {
@@ -75,12 +98,15 @@ func realProcesses(t *testing.T, seed uint64) cluster {
 	network := grouptest.NewNetwork(seed)
 	var servers []*launch.Server
 	var first string
+	var sockets [groupSize]string
 	host := func(node int) {
 		network.Host(fmt.Sprint(node), servers[node].GroupAddr())
 	}
 	for node := range groupSize {
 		proxy := network.Proxy(t, fmt.Sprint(node))
 		args := []string{"--group-listen", "127.0.0.1:0", "--group-advertise", proxy, fmt.Sprint("--sidecar=", node >= groupVoters)}
+		sockets[node] = nodetest.SocketPath(t)
+		args = append(args, "--unixsocket", sockets[node])
 		if node == 0 {
 			first = proxy
 		} else {
@@ -93,7 +119,12 @@ func realProcesses(t *testing.T, seed uint64) cluster {
 		}
 	}
 	return cluster{
-		Network: network, election: time.Second,
+		Network: network, election: time.Second, hasLeases: true,
+		socket: func(node int) string { return sockets[node] },
+		pause: func(node int) func() {
+			require.NoError(t, servers[node].Signal(syscall.SIGSTOP))
+			return func() { require.NoError(t, servers[node].Signal(syscall.SIGCONT)) }
+		},
 		addr: func(node int) string { return servers[node].Addr },
 		kill: func(node int, _ *rand.Rand) {
 			network.Host(fmt.Sprint(node), "")
@@ -119,13 +150,22 @@ func realProcesses(t *testing.T, seed uint64) cluster {
 
 func TestAGroupKeepsThePromiseThroughFaults(t *testing.T) {
 	for seed := range uint64(scale(3, 100)) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runFaults(t, seed, inProcess(t, seed), scale(10, 20)) })
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runFaults(t, seed, inProcess(t, seed, false), scale(10, 20)) })
 	}
 }
 
 func TestAGroupOfRealProcessesKeepsThePromiseThroughFaults(t *testing.T) {
 	for seed := range uint64(scale(1, 5)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runFaults(t, seed, realProcesses(t, seed), scale(5, 25)) })
+	}
+}
+
+func TestTheFaultsShowWritesThatDoNotWaitForHolders(t *testing.T) {
+	tr, stop := startTrial(t, 0, inProcess(t, 0, true))
+	defer stop()
+	for faults := 0; !tr.hasMissed("socket") || runtime.GOOS == "linux" && !tr.hasMissed("shared memory"); faults++ {
+		require.Less(t, faults, 100)
+		tr.injectFault()
 	}
 }
 
@@ -136,14 +176,19 @@ type groupTrial struct {
 	rng *rand.Rand
 }
 
-func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
-	tr := groupTrial{c, &groupHistory{t: t, began: time.Now(), outcomes: map[string]int{}}, rand.New(rand.NewPCG(seed, 99))}
+// startTrial sets the clients going, until stop.
+func startTrial(t *testing.T, seed uint64, c cluster) (_ groupTrial, stop func()) {
+	history := &groupHistory{t: t, began: time.Now(), outcomes: map[string]int{}, missed: map[string]string{}}
+	tr := groupTrial{c, history, rand.New(rand.NewPCG(seed, 99))}
 	for node := range groupSize {
 		tr.restartNode(node)
 	}
 	tr.settle()
 	require.Eventually(t, func() bool { return tr.do(0, "CF.INSERT", "counts", "ITEMS", "first") >= 0 }, time.Minute, time.Millisecond)
-	busy, stop := context.WithCancel(t.Context())
+	require.Eventually(t, func() bool { // Shared memory rejects only what a trusted filter lacks.
+		return tr.do(0, "BF.ADD", "ledger", "first") >= 0 && tr.do(0, "GUARD.TRUST", "ledger") >= 0
+	}, time.Minute, time.Millisecond)
+	busy, cancel := context.WithCancel(t.Context())
 	var clients sync.WaitGroup
 	for client := range uint64(7) {
 		clients.Go(func() {
@@ -157,7 +202,14 @@ func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
 			}
 		})
 	}
-	defer clients.Wait()
+	return tr, func() {
+		cancel()
+		clients.Wait()
+	}
+}
+
+func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
+	tr, stop := startTrial(t, seed, c)
 	defer stop()
 	for range faults {
 		tr.injectFault()
@@ -166,12 +218,14 @@ func runFaults(t *testing.T, seed uint64, c cluster, faults int) {
 	tr.settle()
 	require.Eventually(t, tr.sawEveryCall, time.Minute, 10*time.Millisecond)
 	stop()
-	clients.Wait()
 	tr.check()
 }
 
 func (tr groupTrial) restartNode(node int) {
-	tr.lives[node].Store(&incarnation{client: dial(tr.t, tr.addr(node))})
+	ledger, err := local.Open(tr.t.Context(), "unix://"+tr.socket(node), "ledger")
+	require.NoError(tr.t, err)
+	tr.t.Cleanup(func() { assert.NoError(tr.t, ledger.Close()) })
+	tr.lives[node].Store(&incarnation{client: dial(tr.t, tr.addr(node)), ledger: ledger})
 }
 
 func (tr groupTrial) isDown(node int) bool { return tr.lives[node].Load().dead.Load() }
@@ -182,7 +236,7 @@ func (tr groupTrial) injectFault() {
 	if leader := tr.find("group_role:leader"); len(leader) > 0 && tr.rng.IntN(2) == 0 && !slices.Contains(nodes, leader[0]) {
 		nodes[0] = leader[0]
 	}
-	roll := tr.rng.IntN(7)
+	roll := tr.rng.IntN(9)
 	if roll < 5 && tr.rng.IntN(3) > 0 || len(tr.find("group_role")) < groupSize-1 {
 		tr.healFaults()
 	}
@@ -196,11 +250,13 @@ func (tr groupTrial) injectFault() {
 	case roll < 5:
 		tr.t.Log("isolating", nodes)
 		tr.isolate(nodes, tr.rng)
+	case roll < 7:
+		tr.pauseAwhile(slices.DeleteFunc(nodes, tr.isDown))
 	default:
 		tr.t.Log("degrading the network")
 		tr.Degrade(time.Duration(tr.rng.Int64N(int64(tr.election/20))), tr.rng.Float64()/50)
 	}
-	<-time.After(time.Duration(tr.rng.Int64N(int64(4 * tr.election))))
+	tr.runFor(4 * tr.election)
 	for node := range groupSize {
 		if tr.rng.IntN(2) == 0 && !tr.isDown(node) { // so that those behind need a snapshot
 			tr.do(node, "SAVE")
@@ -208,11 +264,25 @@ func (tr groupTrial) injectFault() {
 	}
 }
 
+func (tr groupTrial) runFor(longest time.Duration) {
+	<-time.After(time.Duration(tr.rng.Int64N(int64(longest))))
+}
+
+// pauseAwhile lets lookups queue up at the nodes, to be answered the moment that they wake.
+func (tr groupTrial) pauseAwhile(nodes []int) {
+	tr.t.Log("pausing", nodes)
+	for _, node := range nodes {
+		defer tr.pause(node)()
+	}
+	tr.runFor(3 * tr.election)
+}
+
 func (tr groupTrial) healFaults() {
 	tr.t.Log("mending")
 	tr.Heal()
 	for node := range groupSize {
 		if tr.isDown(node) {
+			require.NoError(tr.t, tr.lives[node].Load().ledger.Close())
 			tr.restart(node)
 			tr.restartNode(node)
 		}
@@ -241,6 +311,7 @@ func (tr groupTrial) settle() {
 
 func (tr groupTrial) check() {
 	t := tr.t
+	assert.Empty(t, tr.missed)
 	for node := range groupSize {
 		for _, key := range []string{"bloom0", "bloom1", "bloom2", "ledger"} {
 			tr.abortAny(node, key)
@@ -269,6 +340,9 @@ func (tr groupTrial) check() {
 		digests = append(digests, grouptest.Digest(report.Keyspace))
 		report.Keyspace.Close()
 		assert.Equal(t, digests[0], digests[node], "node %d", node)
+	}
+	if tr.hasLeases {
+		tr.calls = byItem(tr.calls)
 	}
 	require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(groupModel, tr.calls, 2*time.Minute))
 }

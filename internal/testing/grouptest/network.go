@@ -25,11 +25,15 @@ type Network struct {
 	delay  time.Duration
 	loss   float64
 	broken map[*conn]struct{}
+	paused map[string]chan struct{} // closed on resuming
 }
 
 // NewNetwork returns a network without faults.
 func NewNetwork(seed uint64) *Network {
-	return &Network{rng: rand.New(rand.NewPCG(seed, 0)), hosts: map[string]string{}, cuts: map[[2]string]bool{}, broken: map[*conn]struct{}{}}
+	return &Network{
+		rng: rand.New(rand.NewPCG(seed, 0)), hosts: map[string]string{}, cuts: map[[2]string]bool{},
+		broken: map[*conn]struct{}{}, paused: map[string]chan struct{}{},
+	}
 }
 
 // Host gives a name its real address, or with "" takes it away, and with it every connection that the host had.
@@ -53,7 +57,16 @@ func (n *Network) Degrade(delay time.Duration, loss float64) {
 	n.delay, n.loss = delay, loss
 }
 
-// Heal ends every fault. Connections that have swallowed something are reset.
+// Pause holds all that goes to or from a name until resume, and loses none of it, as if the host were frozen.
+func (n *Network) Pause(name string) (resume func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	resumed := make(chan struct{})
+	n.paused[name] = resumed
+	return func() { close(resumed) }
+}
+
+// Heal ends every fault but a pause. Connections that have swallowed something are reset.
 func (n *Network) Heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -102,8 +115,20 @@ func (c *conn) dead() bool {
 	return c.addresses[1] == "" || hosts[c.names[0]] != c.addresses[0] || hosts[c.names[1]] != c.addresses[1]
 }
 
+func (c *conn) awaitResume() {
+	for _, name := range c.names {
+		c.network.mu.Lock()
+		resumed := c.network.paused[name]
+		c.network.mu.Unlock()
+		if resumed != nil {
+			<-resumed
+		}
+	}
+}
+
 // nextFault decides whether the next bytes are delayed, dropped, or met with a reset.
 func (c *conn) nextFault() (delay time.Duration, swallowed, reset bool) {
+	c.awaitResume()
 	n := c.network
 	n.mu.Lock()
 	defer n.mu.Unlock()

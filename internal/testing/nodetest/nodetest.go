@@ -3,6 +3,8 @@ package nodetest
 
 import (
 	"log/slog"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -47,4 +49,12 @@ func StartWith(t testing.TB, config server.Config) Node {
 	t.Cleanup(stop)
 	require.NoError(t, n.Load())
 	return Node{n, stop}
+}
+
+// SocketPath is short, as a socket's must be.
+func SocketPath(t testing.TB) string {
+	dir, err := os.MkdirTemp("", "weir") //nolint:usetesting // t.TempDir holds the test's name
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+	return filepath.Join(dir, "sock")
 }
