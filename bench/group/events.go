@@ -98,6 +98,9 @@ func (b bench) sidecars(ctx context.Context) error {
 	if err == nil {
 		err = fill(ctx, "filter", 1_000_000, 0, g.members[0])
 	}
+	if err == nil { // Commands go through the first sidecar, which is to ask for a read-index each time.
+		_, err = g.add(ctx, rig.ClientCore, true, "--group-lease", "0")
+	}
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -28,7 +29,7 @@ func main() {
 		Usage: "measure a group against a lone server and against Redis with replicas",
 		Flags: rig.Flags(
 			&cli.StringFlag{Name: "weir", Usage: "`PATH` of the weir to measure", DefaultText: "built from source"},
-			&cli.StringSliceFlag{Name: "parts", Usage: "`PARTS` to run", Value: []string{"lookups", "writes", "failover", "join", "sidecars"}},
+			&cli.StringSliceFlag{Name: "parts", Usage: "`PARTS` to run", Value: []string{"lookups", "distance", "writes", "holders", "failover", "join", "sidecars"}},
 			&cli.IntFlag{Name: "runs", Usage: "`N` alternating runs for each figure", Value: 5},
 			&cli.DurationFlag{Name: "time", Usage: "`LENGTH` of a run", Value: time.Second},
 		),
@@ -59,7 +60,8 @@ func run(ctx context.Context, cmd *cli.Command) (err error) {
 	}
 	fmt.Fprintln(b.out, machine)
 	parts := map[string]func(context.Context) error{
-		"lookups": b.lookups, "writes": b.writes, "failover": b.failover, "join": b.join, "sidecars": b.sidecars,
+		"lookups": b.lookups, "distance": b.distance, "writes": b.writes, "holders": b.holders,
+		"failover": b.failover, "join": b.join, "sidecars": b.sidecars,
 	}
 	for _, name := range cmd.StringSlice("parts") {
 		if parts[name] == nil {
@@ -77,7 +79,7 @@ func run(ctx context.Context, cmd *cli.Command) (err error) {
 	return nil
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func rate(perSecond float64) string {
 	value, prefix := humanize.ComputeSI(perSecond)

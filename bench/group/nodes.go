@@ -32,13 +32,35 @@ func (b bench) startVoters(ctx context.Context, first, others rig.Core) (*group,
 }
 
 // add returns once the new member is current.
-func (g *group) add(ctx context.Context, core rig.Core, sidecar bool) (*rig.Server, error) {
-	port, err := launch.FreePort()
+func (g *group) add(ctx context.Context, core rig.Core, sidecar bool, args ...string) (*rig.Server, error) {
+	address, err := freeAddress()
 	if err != nil {
 		return nil, err
 	}
-	address := net.JoinHostPort("127.0.0.1", port)
-	args := []string{"--group-listen", address, "--join", strings.Join(g.addresses[:min(3, len(g.addresses))], ","), fmt.Sprint("--sidecar=", sidecar)}
+	return g.addAt(ctx, core, address, append(args, fmt.Sprint("--sidecar=", sidecar))...)
+}
+
+// addFarSidecar adds one that is delay away from the voters. Only its own address can be
+// given a delay, as the voters' serve each other too, so the way there takes the whole round trip.
+func (g *group) addFarSidecar(ctx context.Context, delay time.Duration, args ...string) (*rig.Server, error) {
+	address, err := freeAddress()
+	if err != nil {
+		return nil, err
+	}
+	delayed, err := delayTo(ctx, address, 2*delay)
+	if err != nil {
+		return nil, err
+	}
+	return g.addAt(ctx, rig.ServerCore, address, append(args, "--sidecar", "--group-advertise", delayed)...)
+}
+
+func freeAddress() (string, error) {
+	port, err := launch.FreePort()
+	return net.JoinHostPort("127.0.0.1", port), err
+}
+
+func (g *group) addAt(ctx context.Context, core rig.Core, address string, args ...string) (*rig.Server, error) {
+	args = append(args, "--group-listen", address, "--join", strings.Join(g.addresses[:min(3, len(g.addresses))], ","))
 	server, err := g.rig.StartWith(rig.Weir, rig.Placement{Core: core, Args: args})
 	if err != nil {
 		return nil, err
@@ -57,13 +79,17 @@ func says(ctx context.Context, server *rig.Server, text string) bool {
 }
 
 func await(ctx context.Context, server *rig.Server, text string) error {
+	return awaitUntil(ctx, server, text, func() bool { return says(ctx, server, text) })
+}
+
+func awaitUntil(ctx context.Context, server *rig.Server, what string, done func() bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
-	for !says(ctx, server, text) {
+	for !done() {
 		select {
 		case <-time.After(10 * time.Millisecond):
 		case <-ctx.Done():
-			return fmt.Errorf("waiting for %s: %w:\n%s", text, ctx.Err(), server.Log())
+			return fmt.Errorf("waiting for %s: %w:\n%s", what, ctx.Err(), server.Log())
 		}
 	}
 	return nil

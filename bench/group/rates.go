@@ -22,6 +22,7 @@ var (
 	batchedLookups   = shape{"`BF.MEXISTS` of 100, 8 in flight, 8 connections", "BF.MEXISTS", 100, 8, 8}
 	pipelinedLookups = shape{"`BF.EXISTS`, pipeline of 64, 50 connections", "BF.EXISTS", 1, 64, 50}
 	singleLookups    = shape{"`BF.EXISTS`, no pipeline, 50 connections", "BF.EXISTS", 1, 1, 50}
+	loneLookups      = shape{"`BF.EXISTS`, no pipeline, 1 connection", "BF.EXISTS", 1, 1, 1}
 	batchedAdds      = shape{"`BF.MADD` of 1000, 8 connections", "BF.MADD", 1000, 1, 8}
 	pipelinedAdds    = shape{"`BF.ADD`, pipeline of 64, 50 connections", "BF.ADD", 1, 64, 50}
 	singleAdds       = shape{"`BF.ADD`, no pipeline, 50 connections", "BF.ADD", 1, 1, 50}
@@ -58,9 +59,37 @@ type contestant struct {
 	key      string
 	readOnly bool
 	then     string
+	// onlyAbsent makes its lookups ask for ids that were never added.
+	onlyAbsent bool
+	// meanwhile, if set, starts what is to go on during each run.
+	meanwhile func() (stop func(), _ error)
 }
 
-// race returns the median rate of each, from runs that alternate. Of lookups, half must be found.
+// run returns a rate. Of lookups, half must be found, unless they are all for absent ids.
+func (c contestant) run(ctx context.Context, s shape, w load.Workload) (float64, error) {
+	least, most := 0.48, 0.53
+	if c.onlyAbsent {
+		w.Commands[0].From, least, most = 1<<31, 0, 0.02
+	}
+	if c.meanwhile != nil {
+		stop, err := c.meanwhile()
+		defer stop()
+		if err != nil {
+			return 0, err
+		}
+	}
+	result, err := load.Run(ctx, c.Addr, w)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", c.Contender, err)
+	}
+	// A slow contestant may be asked too few items for a share to mean much.
+	if found := float64(result.Ones) / float64(result.Items); strings.HasSuffix(s.verb, "EXISTS") && result.Items > 10_000 && (found < least || found > most) {
+		return 0, fmt.Errorf("%s found %.1f%% of the items", c.Contender, 100*found)
+	}
+	return float64(result.Items) / result.Elapsed.Seconds(), nil
+}
+
+// race returns the median rate of each, from runs that alternate.
 func (b bench) race(ctx context.Context, s shape, ids uint64, contestants ...contestant) (rates []float64, _ error) {
 	samples := make([][]float64, len(contestants))
 	for run := range b.runs {
@@ -70,14 +99,11 @@ func (b bench) race(ctx context.Context, s shape, ids uint64, contestants ...con
 			}
 			w := s.on(c.key, ids)
 			w.Duration, w.Seed, w.ReadOnly, w.Then = b.length, uint64(run+w.Pipeline*w.Connections*b.runs), c.readOnly, c.then
-			result, err := load.Run(ctx, c.Addr, w)
+			sample, err := c.run(ctx, s, w)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", c.Contender, err)
+				return nil, err
 			}
-			if found := float64(result.Ones) / float64(result.Items); strings.HasSuffix(s.verb, "EXISTS") && (found < 0.48 || found > 0.53) {
-				return nil, fmt.Errorf("%s found %.1f%% of the items", c.Contender, 100*found)
-			}
-			samples[i] = append(samples[i], float64(result.Items)/result.Elapsed.Seconds())
+			samples[i] = append(samples[i], sample)
 		}
 	}
 	for _, sample := range samples {
