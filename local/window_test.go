@@ -12,7 +12,7 @@ import (
 func TestTheMemoryFollowsAWindowAsItTurns(t *testing.T) {
 	needLinux(t)
 	config := nodetest.Config(t)
-	config.UnixSocket = socketPath(t)
+	config.UnixSocket = nodetest.SocketPath(t)
 	_, skip := nodetest.StartSkipping(t, config)
 	w := connect(t, config.UnixSocket, "")
 	w.do("BF.RESERVE", "k", 1e-9, 400, "WINDOW", 3600)
