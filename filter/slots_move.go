@@ -21,7 +21,8 @@ type SlotStep uint8
 
 // The steps.
 const (
-	// ClaimSlots takes slots with the filters that are here, which may be none.
+	// ClaimSlots takes absent slots with the filters that are here, which may be none.
+	// Given a move, it takes back released ones, which the receiver must be unable to accept.
 	ClaimSlots SlotStep = iota
 	// LeaveSlots stops writes. Its result's N names the move, which replaces any other that has not released them.
 	LeaveSlots
@@ -33,7 +34,7 @@ const (
 	AcceptSlots
 	// ForgetSlots deletes the filters of released slots.
 	ForgetSlots
-	// StaySlots keeps slots that were leaving. It takes back released ones too, so the receiver must be unable to accept them.
+	// StaySlots keeps slots that were leaving.
 	StaySlots
 	// CancelSlots deletes what has arrived.
 	CancelSlots
@@ -69,7 +70,7 @@ func (m *ChangeSlots) next(r SlotRecord, index uint64) (_ SlotRecord, applies bo
 	is := func(state SlotState) bool { return r.State == state && r.Move == m.Move }
 	switch m.Step {
 	case ClaimSlots:
-		return SlotRecord{State: SlotHeld}, r.State == SlotAbsent || r.State == SlotReleased
+		return SlotRecord{State: SlotHeld, From: r.From}, is(SlotAbsent) || is(SlotReleased)
 	case LeaveSlots:
 		return SlotRecord{SlotLeaving, index, r.From, m.Peer}, r.State == SlotHeld || r.State == SlotLeaving
 	case ArriveSlots:
@@ -82,7 +83,7 @@ func (m *ChangeSlots) next(r SlotRecord, index uint64) (_ SlotRecord, applies bo
 	case ForgetSlots:
 		return SlotRecord{To: r.To}, is(SlotReleased)
 	case StaySlots:
-		return SlotRecord{State: SlotHeld, From: r.From}, is(SlotLeaving) || is(SlotReleased)
+		return SlotRecord{State: SlotHeld, From: r.From}, is(SlotLeaving)
 	default:
 		return SlotRecord{To: r.To}, is(SlotArriving)
 	}

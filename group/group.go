@@ -103,7 +103,9 @@ func (o *Options) setDefaults() {
 type Config struct {
 	Options
 	// Version is this build's, as people know it.
-	Version  string
+	Version string
+	// Endpoint is where clients reach this node, if they can over TCP.
+	Endpoint string
 	Store    *persist.Store
 	Keyspace *filter.Keyspace
 	Logger   *slog.Logger

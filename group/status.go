@@ -14,6 +14,8 @@ import (
 type MemberStatus struct {
 	ID      string
 	Address string
+	// Endpoint is where its clients reach it. The first release does not say.
+	Endpoint string
 	// Role is leader, follower, joining (it will vote once it has caught up), sidecar,
 	// waiting (it is in no group yet), starting or stopped.
 	Role string
@@ -72,6 +74,7 @@ func (g *Group) Status() MemberStatus {
 		status.Role = phase.String()
 	}
 	status.Reachable, status.Version, status.Level = true, g.me.build.version, g.me.build.level
+	status.Endpoint = g.config.Endpoint
 	return status
 }
 

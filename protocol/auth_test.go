@@ -19,7 +19,9 @@ const openToReaders = `
 	bf.bulkexists cf.bulkexists local.open
 	bf.rebuild cf.rebuild guard.wait guard.info weir.status weir.group|status readonly readwrite
 	exists type keys scan dbsize memory|usage ttl pttl expiretime pexpiretime multi exec discard watch unwatch
-	hello auth ping echo select reset quit lastsave time cluster info module|list config|get slowlog|len
+	hello auth ping echo select reset quit lastsave time info module|list config|get slowlog|len
+	role wait asking weir.shard|health weir.shard|status weir.shard|sizes weir.shard|keys cluster|slots cluster|shards cluster|nodes
+	cluster|info cluster|myid cluster|keyslot cluster|countkeysinslot cluster|getkeysinslot
 	latency|latest latency|history latency|histogram command|count command|list command|info command|docs command|getkeys
 	client|id client|info client|getname client|setname client|setinfo client|no-evict client|no-touch
 	client|tracking client|caching client|trackinginfo client|getredir`

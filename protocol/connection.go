@@ -46,7 +46,7 @@ func hello(s *command.Session, _ filter.View, args [][]byte) error {
 		resp.Field{Name: "version", Value: command.RedisVersion},
 		resp.Field{Name: "proto", Value: version},
 		resp.Field{Name: "id", Value: s.ID},
-		resp.Field{Name: "mode", Value: "standalone"},
+		resp.Field{Name: "mode", Value: s.Env().Mode()},
 		resp.Field{Name: "role", Value: "master"},
 		resp.Field{Name: "modules", Value: s.WriteModules},
 	)

@@ -51,7 +51,7 @@ var sections = []section{
 	{"Replication", (*report).replication},
 	{"CPU", (*report).cpu},
 	{"Modules", func(r *report) { r.add("module", fmt.Sprintf("name=bf,ver=%d", command.RedisBloomVersion)) }},
-	{"Cluster", func(r *report) { r.add("cluster_enabled", false) }},
+	{"Cluster", func(r *report) { r.add("cluster_enabled", r.Cluster != nil) }},
 	{"Keyspace", (*report).keyspace},
 	{censusSection, (*report).filters},
 }
@@ -106,7 +106,7 @@ func (r *report) server() {
 	uptime := int64(r.uptime().Seconds())
 	r.add("redis_version", command.RedisVersion)
 	r.add("weir_version", r.Version)
-	r.add("redis_mode", "standalone")
+	r.add("redis_mode", r.Mode())
 	r.add("os", runtime.GOOS+" "+runtime.GOARCH)
 	r.add("process_id", os.Getpid())
 	r.add("tcp_port", r.Facts["port"])

@@ -98,6 +98,9 @@ func (p *pipeline) acceptAll(in *resp.Reader) error {
 func (p *pipeline) accept(args [][]byte, in *resp.Reader) {
 	cmd, err := p.session.Admit(args)
 	p.activity.command = cmd
+	if err == nil && p.session.Env().Routes() {
+		err = p.session.Route(cmd, args)
+	}
 	if err != nil {
 		p.transaction.spoiled = p.transaction.open
 		p.answerError(err)

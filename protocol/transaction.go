@@ -110,6 +110,11 @@ func exec(s *command.Session, _ [][]byte) {
 		p.answerError(command.Error("EXECABORT Transaction discarded because of previous errors."))
 		return
 	}
+	if err := t.route(s); err != nil {
+		t.end()
+		p.answerError(err)
+		return
+	}
 	// A changed key cancels a whole log entry, so a watched transaction gets its own.
 	runNow := len(t.watches) > 0
 	if runNow {
@@ -129,6 +134,20 @@ func exec(s *command.Session, _ [][]byte) {
 	if runNow {
 		p.run()
 	}
+}
+
+// route fails unless all of the queue's keys are in one slot, which is still here.
+func (t *transaction) route(s *command.Session) error {
+	if s.Env().Cluster == nil {
+		return nil
+	}
+	var destination command.Destination
+	for _, queued := range t.queue {
+		if err := destination.Include(queued.command, queued.args); err != nil {
+			return err
+		}
+	}
+	return s.RouteTo(destination)
 }
 
 // needsGate reports whether a transaction's outcome depends on this node's copy being current.

@@ -14,6 +14,8 @@ import (
 type declared struct {
 	mu      sync.Mutex
 	filters []schedule.Filter
+	// own chooses those of them that are for this node's shard.
+	own func([]schedule.Filter) ([]schedule.Filter, error)
 	// scheduler is nil until Load, and on a member for as long as its keyspace is withheld.
 	scheduler *schedule.Scheduler
 }
@@ -21,7 +23,11 @@ type declared struct {
 func (d *declared) start(server schedule.Server) (_ *schedule.Scheduler, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.scheduler, err = schedule.Start(server, d.filters)
+	own, err := d.own(d.filters)
+	if err != nil {
+		return nil, err
+	}
+	d.scheduler, err = schedule.Start(server, own)
 	return d.scheduler, err
 }
 
@@ -29,13 +35,29 @@ func (d *declared) start(server schedule.Server) (_ *schedule.Scheduler, err err
 func (d *declared) replace(filters []schedule.Filter) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.scheduler != nil {
-		if err := d.scheduler.Replace(filters); err != nil {
-			return err
-		}
+	if err := d.schedule(filters); err != nil {
+		return err
 	}
 	d.filters = filters
 	return nil
+}
+
+// refresh follows a change of the shard's slots.
+func (d *declared) refresh() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.schedule(d.filters)
+}
+
+func (d *declared) schedule(filters []schedule.Filter) error {
+	if d.scheduler == nil {
+		return nil
+	}
+	own, err := d.own(filters)
+	if err != nil {
+		return err
+	}
+	return d.scheduler.Replace(own)
 }
 
 func (d *declared) stop() {
@@ -78,6 +100,9 @@ func (n *Node) Reload() error {
 	filters, err := n.config.Reread()
 	if err != nil {
 		return err
+	}
+	if n.config.RereadLayout != nil {
+		return n.reloadWithLayout(filters)
 	}
 	return n.Declare(filters)
 }

@@ -46,6 +46,7 @@ func advertised(given string, bound *net.TCPAddr) (string, error) {
 func (n *Node) newGroup() *group.Group {
 	return group.New(group.Config{
 		Options: n.config.Group.Options, Store: n.Store, Keyspace: n.Keyspace, Logger: n.config.Logger, Version: n.config.Version,
+		Endpoint: n.endpoint(),
 		OnCutOff: func() { n.Server.CutOff() }, OnFailure: func(err error) { n.fail(failure{err}) }, Answer: n.gate.Answer,
 	})
 }

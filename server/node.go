@@ -18,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 
+	"github.com/weir/weir/cluster"
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/rebuild"
 	"github.com/weir/weir/group"
@@ -55,6 +56,10 @@ type Config struct {
 	Filters []schedule.Filter
 	// Reread, if set, returns them afresh for [Node.Reload].
 	Reread func() ([]schedule.Filter, error)
+	// Cluster is nil unless the node speaks Redis Cluster's protocol.
+	Cluster *cluster.Options
+	// RereadLayout, if set, returns the file's shards afresh for [Node.Reload].
+	RereadLayout func() (*cluster.Layout, error)
 	// Group is nil for a lone server.
 	Group *GroupConfig
 	// FS, Salt and Clock replace the real file system, random salts and the keyspace's clock, in tests.
@@ -72,6 +77,7 @@ type Node struct {
 	Group    *group.Group // nil on a lone server
 
 	config        Config
+	cluster       *cluster.Cluster // or nil
 	declared      declared
 	gate          *fence.Gate
 	hub           *share.Hub
@@ -96,6 +102,11 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		config.Clock = time.Now
 	}
 	n := &Node{config: config, askers: make(chan net.Conn, 1)}
+	if config.Cluster != nil {
+		if err := config.checkCluster(config.Cluster.Layout, config.Filters); err != nil {
+			return nil, err
+		}
+	}
 	if err := n.fitToProcess(); err != nil {
 		return nil, err
 	}
@@ -115,7 +126,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.stopping, n.fail = context.WithCancelCause(ctx)
 	n.Keyspace = filter.New(n.Store, config.MaxMemory, config.Clock)
 	n.Rebuilds = rebuild.New(n.Keyspace, config.Logger, config.Salt)
-	n.gate, n.declared.filters = fence.New(n.Keyspace), config.Filters
+	n.gate, n.declared.filters, n.declared.own = fence.New(n.Keyspace), config.Filters, n.ownFilters
 	n.hub = n.newHub()
 	parts := command.Options{
 		Keyspace:   n.Keyspace,
@@ -138,6 +149,10 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if config.Group != nil {
 		n.Group = n.newGroup()
 		parts.Group = member{n.Group, n}
+	}
+	if config.Cluster != nil {
+		n.cluster = n.newCluster()
+		parts.Cluster, parts.Redeclare = n.cluster, n.declared.refresh
 	}
 	n.Server = protocol.NewServer(parts, options)
 	n.serve()
@@ -183,6 +198,9 @@ func (n *Node) Load() error {
 		return err
 	}
 	n.Server.SetLoaded()
+	if n.cluster != nil {
+		n.joinCluster()
+	}
 	var filters, items uint64
 	var used int64
 	n.Keyspace.Each(func(v filter.View, f *filter.Filter) {

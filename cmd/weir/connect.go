@@ -43,6 +43,10 @@ func connect(ctx context.Context, cmd *cli.Command, flag string) (*redis.Client,
 	if err != nil {
 		return nil, err
 	}
+	return dial(ctx, options)
+}
+
+func dial(ctx context.Context, options *redis.Options) (*redis.Client, error) {
 	client := redis.NewClient(options)
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()

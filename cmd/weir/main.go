@@ -50,7 +50,7 @@ func app() *cli.Command {
 		Description: examples,
 		Version:     version(),
 		Commands: []*cli.Command{
-			serveCommand(), rebuildCommand(), verifyCommand(), statusCommand(), sizeCommand(), migrateCommand(), groupCommand(),
+			serveCommand(), rebuildCommand(), verifyCommand(), statusCommand(), sizeCommand(), migrateCommand(), groupCommand(), clusterCommand(),
 			backupCommand(), restoreCommand(), checkCommand(), versionCommand(),
 		},
 		Action:                chooseCommand,

@@ -67,7 +67,7 @@ func runRebuild(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	client, err := connect(ctx, cmd, "url")
+	client, err := connectForKey(ctx, cmd, cmd.Args().First())
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func serveCommand() *cli.Command {
 			choiceFlag("appendfsync", "always", "everysec", "`WHEN` to fsync: always, before each reply, or everysec"),
 			textFlag("metrics-addr", "", "serve Prometheus metrics, /healthz and /readyz at `HOST:PORT`"),
 			&cli.Uint32Flag{Name: "maxclients", Value: 20000, Usage: "most connections at once, a `NUMBER`; lowered to fit the limit on open files", Sources: env("maxclients"), Config: decimal},
-		}, slices.Concat(declarationFlags(), accessFlags(), groupFlags())...),
+		}, slices.Concat(declarationFlags(), accessFlags(), groupFlags(), clusterFlags())...),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			config, err := serveConfig(cmd)
 			if err != nil {
@@ -71,6 +71,9 @@ func serveConfig(cmd *cli.Command) (server.Config, error) {
 	}
 	if err == nil {
 		err = configureGroup(cmd, &config)
+	}
+	if err == nil {
+		err = configureCluster(cmd, &config)
 	}
 	declared := func() ([]schedule.Filter, error) { return declaredFilters(cmd, config.Password, config.ReadPassword) }
 	if err == nil {

@@ -85,7 +85,9 @@ func runStatus(ctx context.Context, cmd *cli.Command) error {
 	var rows []*statusRow
 	for _, db := range statusDatabases(cmd.String("url"), client.Options().DB) {
 		err := eachStatusRow(ctx, conn, db, selection, func(row *statusRow) { rows = append(rows, row) })
-		if redis.HasErrorPrefix(err, "unknown command") {
+		if db > client.Options().DB && redis.HasErrorPrefix(err, "SELECT is not allowed in cluster mode") {
+			break
+		} else if redis.HasErrorPrefix(err, "unknown command") {
 			return fmt.Errorf("the server at %s is not weir", client.Options().Addr)
 		} else if err != nil {
 			return err

@@ -61,6 +61,11 @@ func (s *Set) Add(slot int) { s[slot/64] |= 1 << (slot % 64) }
 // Has reports whether a slot is included.
 func (s *Set) Has(slot int) bool { return s[slot/64]&(1<<(slot%64)) != 0 }
 
+// Within returns the slots that other has too.
+func (s *Set) Within(other *Set) *Set {
+	return Where(func(slot int) bool { return s.Has(slot) && other.Has(slot) })
+}
+
 // Len counts the slots.
 func (s *Set) Len() (n int) {
 	for _, word := range s {

@@ -35,11 +35,6 @@ func adminCommands() []*Command {
 				return nil
 			},
 		}},
-	}, {
-		Usage: "CLUSTER subcommand...", Summary: "Fails as it does on a standalone Redis, which is how clients tell.", Flags: WhileLoading,
-		Read: func(*Session, filter.View, [][]byte) error {
-			return Error("ERR This instance has cluster support disabled")
-		},
 	}, filterStatusCommand(), slowLogCommand(), latencyCommand()}
 }
 

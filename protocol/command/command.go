@@ -118,6 +118,8 @@ const (
 	counts
 	// nodeLocal commands name a key, but need no current copy of it.
 	nodeLocal
+	// needsCluster commands fail without --cluster.
+	needsCluster
 	// addsInBulk commands are writes whose items are joined in one argument.
 	addsInBulk
 )

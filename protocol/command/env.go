@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir/weir/cluster"
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/dump"
 	"github.com/weir/weir/filter/lease"
@@ -40,6 +41,9 @@ type Options struct {
 	GroupGate GroupGate
 	// SourceGate may be nil where no filter can follow a database.
 	SourceGate SourceGate
+	// Cluster is nil without --cluster. Redeclare brings the node's declared filters in line with its slots.
+	Cluster   *cluster.Cluster
+	Redeclare func() error
 	// Salt draws each new filter's salt.
 	Salt func() uint64
 	// Facts are settings that CONFIG GET shows and nothing changes, such as the port.

@@ -61,6 +61,9 @@ func wording(err error) string {
 
 // Fail replies with an error, in the words that Redis or RedisBloom would use.
 func (s *Session) Fail(err error) {
+	if refusal, ok := errors.AsType[filter.SlotError](err); ok {
+		err = s.redirect(refusal)
+	}
 	if errors.Is(err, filter.ErrCutOff) {
 		s.Refusal = err
 		if s.Gate.unconfirmed {

@@ -66,6 +66,9 @@ type Doubt struct {
 // clients that read shared memory, and is called again and again while there are some. A time that it has
 // returned cannot be taken back. It may be called under the keyspace's lock, so no gate may block in it.
 func (e *Env) CurrentUntil(key filter.Key) clock.Time {
+	if !e.servesKey(key) {
+		return 0
+	}
 	until := clock.Forever
 	if e.GroupGate != nil {
 		until = e.GroupGate.CurrentUntil()

@@ -31,12 +31,13 @@ const errNoGroup = Error("ERR this server is not in a group; see weir serve --gr
 func groupCommands() []*Command {
 	accepting := func(stale bool) func(*Session, [][]byte) error {
 		return func(s *Session, _ [][]byte) error {
-			s.Gate.acceptsStale = stale
+			// A cluster's clients send READONLY by themselves, to every node that they take for a replica.
+			s.Gate.acceptsStale = stale && s.env.Cluster == nil
 			return s.OKUnless(nil)
 		}
 	}
 	return []*Command{{
-		Usage: "READONLY", Summary: "Makes the connection accept stale answers, so that its reads never wait for the group.",
+		Usage: "READONLY", Summary: "Makes the connection accept stale answers, so that its reads never wait for the group. With `--cluster` it does nothing.",
 		Flags: WhileLoading, Alone: accepting(true),
 	}, {
 		Usage: "READWRITE", Summary: "Ends `READONLY`.", Flags: WhileLoading, Alone: accepting(false),

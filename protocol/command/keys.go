@@ -93,6 +93,9 @@ func planCopy(s *Session, args [][]byte) (_ filter.Mutation, err error) {
 			err = ErrSyntax
 		}
 	}
+	if err == nil && m.To.DB != 0 && s.env.Cluster != nil {
+		err = Error("ERR Copying to another database is not allowed in cluster mode")
+	}
 	if err == nil && m.From == m.To {
 		err = Error("ERR source and destination objects are the same")
 	}

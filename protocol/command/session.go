@@ -33,7 +33,8 @@ type Session struct {
 	// again. Until it is cleared every write gets it too, or would apply twice.
 	Refusal error
 
-	env    *Env
+	env *Env
+	routing
 	backup backupSession
 	dump   dump.Cursor
 	found  []bool
@@ -66,7 +67,7 @@ func (s *Session) Key(name []byte) filter.Key { return filter.Key{DB: s.DB, Name
 // Reset returns the session to how it began, but for its role.
 func (s *Session) Reset() {
 	s.env.Tracker.Stop(&s.Tracking)
-	s.DB, s.Out.RESP3, s.Gate.acceptsStale = 0, false, false
+	s.DB, s.Out.RESP3, s.Gate.acceptsStale, s.mover = 0, false, false, 0
 }
 
 // Close ends the session's tracking and its backup.
@@ -102,12 +103,16 @@ func (s *Session) Admit(args [][]byte) (cmd *Command, err error) {
 		cmd, err = cmd.subcommand(args[1])
 	}
 	switch {
+	case err != nil && s.lacksCluster(s.lastCommand):
+		return nil, errNoCluster
 	case err != nil:
 		return nil, err
 	case len(args) < cmd.leastWords || len(args) > cmd.mostWords:
 		return nil, errArity(cmd.Name)
 	case s.Role < cmd.Role:
 		return nil, s.errForbidden(cmd)
+	case s.lacksCluster(cmd):
+		return nil, errNoCluster
 	case cmd.Flags&WhileLoading == 0 && !s.env.loaded.Load():
 		s.Refusal = errLoading
 		return nil, errLoading
@@ -161,6 +166,7 @@ func (s *Session) Commit(entry *filter.Entry, observe func(*filter.Tx)) error {
 	if s.env.Group != nil {
 		entry.Client = s.Connection
 	}
+	entry.Routing = s.entryRouting()
 	err := s.env.Keyspace.Commit(entry, observe)
 	if errors.Is(err, filter.ErrUnconfirmed) {
 		// The rest of the pipeline fails at once. More waits would make the client time out, and send it all again.
@@ -173,6 +179,11 @@ func (s *Session) Commit(entry *filter.Entry, observe func(*filter.Tx)) error {
 // Run calls a Read or Act handler. After [ErrMustWait] the command has had no
 // effect, and is to be run again once the gate has been waited for.
 func (s *Session) Run(cmd *Command, v filter.View, args [][]byte) error {
+	if s.env.Keyspace.Slots() != nil {
+		if err := s.checkKeys(cmd, args); err != nil {
+			return err
+		}
+	}
 	if s.Tracking.On {
 		s.track(cmd, args)
 	}
@@ -214,6 +225,9 @@ func (s *Session) Call(args ...[]byte) {
 
 func (s *Session) call(args [][]byte) error {
 	cmd, err := s.Admit(args)
+	if err == nil && s.env.Routes() {
+		err = s.Route(cmd, args)
+	}
 	if err == nil && cmd.Prepare != nil {
 		cmd, err = s.Prepare(cmd, args)
 	}

@@ -36,7 +36,8 @@ func NewTable(hosted Hosted) *Table {
 		{"Transactions", "transactions", hosted.Transactions},
 		{"Connection", "connection", append(basicCommands(), hosted.Connection...)},
 		{"Server", "server", slices.Concat(hosted.Server, adminCommands(), []*Command{configCommand(), commandCommand()})},
-		{"Groups", "server", groupCommands()},
+		{"Groups", "server", append(groupCommands(), replicationCommands()...)},
+		{"Clusters", "cluster", clusterCommands()},
 		{"Backups", "server", backupCommands()},
 	}}
 	for _, family := range t.families {

@@ -16,6 +16,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/robfig/cron/v3"
 
+	"github.com/weir/weir/cluster"
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/filter/rebuild"
 	"github.com/weir/weir/source"
@@ -100,7 +101,7 @@ func parse(text string, flags FollowFlags, env environment, secrets ...string) (
 	if err != nil {
 		return nil, err
 	}
-	if unknown := meta.Undecoded(); len(unknown) > 0 {
+	if unknown := slices.DeleteFunc(meta.Undecoded(), cluster.IsShardKey); len(unknown) > 0 {
 		return nil, fmt.Errorf("unknown key %s", unknown[0])
 	}
 	declarations := slices.Concat(file.Filter, flags.declarations())

@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"protocol/command"},
 	{"protocol/tracking"},
 	{"protocol/resp"},
-	{"group"},
+	{"group", "cluster"},
 	{"persist"},
 	{"filter"},
 	{"source"},

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/urfave/cli/v3"
+
+	"github.com/weir/weir/internal/redisinfo"
+)
+
+// maxRedirects allows for a move that the file does not show yet, and a member that is cut off.
+const maxRedirects = 4
+
+// connectAt reaches another node of a cluster, with the credentials that go with a flag.
+func connectAt(ctx context.Context, cmd *cli.Command, flag, address string) (*redis.Client, error) {
+	options, err := connectOptions(cmd, flag)
+	if err != nil {
+		return nil, err
+	}
+	options.Network, options.Addr = "tcp", address
+	if options.TLSConfig != nil {
+		options.TLSConfig.ServerName, _, _ = net.SplitHostPort(address)
+	}
+	return dial(ctx, options)
+}
+
+// connectForKey reaches the server at --url or, in a cluster, the one that serves the key.
+func connectForKey(ctx context.Context, cmd *cli.Command, key string) (*redis.Client, error) {
+	client, err := connect(ctx, cmd, "url")
+	for redirects := 0; err == nil && redirects < maxRedirects; redirects++ {
+		address, moved := redis.IsMovedError(client.Type(ctx, key).Err())
+		if !moved {
+			break
+		}
+		_ = client.Close()
+		client, err = connectAt(ctx, cmd, "url", address)
+	}
+	return client, err
+}
+
+// wholeCluster returns a client for every shard if the server is a weir with --cluster, and otherwise the one given.
+func wholeCluster(ctx context.Context, client *redis.Client) (redis.UniversalClient, error) {
+	info, err := redisinfo.Read(ctx, client)
+	if _, isWeir := info["weir_version"]; err != nil || !isWeir || !info.IsCluster() {
+		return client, nil //nolint:nilerr // whoever uses the client meets the same error
+	}
+	o := client.Options()
+	if o.Network != "tcp" {
+		return nil, errors.New("a cluster must be reached over TCP")
+	}
+	secure := o.TLSConfig.Clone()
+	if secure != nil {
+		secure.ServerName = "" // each node's own
+	}
+	return redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: []string{o.Addr}, Username: o.Username, Password: o.Password, TLSConfig: secure,
+		Protocol: o.Protocol, ReadTimeout: -1, ContextTimeoutEnabled: true,
+	}), nil
+}
