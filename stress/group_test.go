@@ -94,7 +94,6 @@ func inProcess(t *testing.T, seed uint64, ignoreHolders bool) cluster {
 
 // Real processes reach each other through proxies, which cannot tell who calls. So a node is cut off from the rest in one direction.
 func realProcesses(t *testing.T, seed uint64) cluster {
-	t.Setenv("WEIR_GROUP_SECRET", grouptest.Secret)
 	network := grouptest.NewNetwork(seed)
 	var servers []*launch.Server
 	var first string

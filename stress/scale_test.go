@@ -6,10 +6,15 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/weir/weir/internal/testing/grouptest"
 )
 
 func TestMain(m *testing.M) {
 	logging.Disable() // killed servers refuse many connections
+	if err := os.Setenv("WEIR_GROUP_SECRET", grouptest.Secret); err != nil {
+		panic(err)
+	}
 	m.Run()
 }
 

@@ -174,7 +174,6 @@ func (u *upgrade) next(released, role string) int {
 
 func TestUpgradeFromTheRelease(t *testing.T) {
 	released, current := testserver.ReleasedBinary(t), testserver.WeirBinary(t)
-	t.Setenv("WEIR_GROUP_SECRET", "a secret for this test alone")
 	orders := [][]string{
 		{"follower", "leader", "follower", "sidecar"},
 		{"leader", "leader", "leader", "sidecar"},

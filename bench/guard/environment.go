@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,15 +72,57 @@ func (s *environment) setUp(ctx context.Context, weirProgram, module string) (er
 	if err := s.startCluster(ctx); err != nil {
 		return err
 	}
-	return s.startDatabase(ctx)
+	if err := s.startDatabase(ctx); err != nil {
+		return err
+	}
+	return s.startFollowing(ctx, weirProgram)
+}
+
+// startFollowing deletes a row once the filter holds it.
+func (s *environment) startFollowing(ctx context.Context, weirProgram string) error {
+	dir, err := s.tempDir()
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, "weir.toml")
+	config := fmt.Appendf(nil, "[[filter]]\nkey = %q\nfrom = %q\nfollow = 'products.id'\nerror = %v\n", filterKey, s.addresses.Postgres, errorRate)
+	if err := os.WriteFile(path, config, 0o600); err != nil {
+		return err
+	}
+	client, err := s.start(launch.Weir, launch.Options{Program: weirProgram, Args: []string{"--config", path}})
+	if err != nil {
+		return err
+	}
+	s.strategies, s.addresses.Filters[following] = append(s.strategies, following), client.Options().Addr
+	err = await(ctx, "weir did not load the table", func() bool { return slices.Contains(client.BFMExists(ctx, filterKey, -1, -2).Val(), false) })
+	if err == nil {
+		_, err = s.db.Exec(ctx, "DELETE FROM products WHERE id = $1", deletedID)
+	}
+	return err
+}
+
+func await(ctx context.Context, complaint string, done func() bool) error {
+	for began := time.Now(); !done(); time.Sleep(20 * time.Millisecond) {
+		if ctx.Err() != nil || time.Since(began) > time.Minute {
+			return errors.New(complaint)
+		}
+	}
+	return nil
+}
+
+func (s *environment) tempDir() (string, error) {
+	dir, err := os.MkdirTemp("", "weir-bench-")
+	if err == nil {
+		s.closers = append(s.closers, func() error { return os.RemoveAll(dir) })
+	}
+	return dir, err
 }
 
 func (s *environment) buildWeir() (string, error) {
-	dir, err := os.MkdirTemp("", "weir-bench-")
+	dir, err := s.tempDir()
 	if err != nil {
 		return "", err
 	}
-	s.closers = append(s.closers, func() error { return os.RemoveAll(dir) })
 	path := filepath.Join(dir, "weir")
 	return path, launch.Build(launch.WeirPackage, path)
 }
@@ -136,21 +179,15 @@ func (s *environment) startCluster(ctx context.Context) error {
 }
 
 func (s *environment) awaitCluster(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for _, node := range s.cluster {
-		for !strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok") {
-			if ctx.Err() != nil {
-				return errors.New("the cluster did not form")
-			}
-			time.Sleep(20 * time.Millisecond)
-		}
-	}
-	return nil
+	return await(ctx, "the cluster did not form", func() bool {
+		return !slices.ContainsFunc(s.cluster, func(node *redis.Client) bool {
+			return !strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok")
+		})
+	})
 }
 
 func (s *environment) startDatabase(ctx context.Context) error {
-	server, err := launch.Postgres(launch.Options{Args: []string{"-c", "max_connections=300"}})
+	server, err := launch.Postgres(launch.Options{Args: []string{"-c", "max_connections=300", "-c", "wal_level=logical"}})
 	if err != nil {
 		return err
 	}
@@ -160,9 +197,10 @@ func (s *environment) startDatabase(ctx context.Context) error {
 		return err
 	}
 	_, err = s.db.Exec(ctx, fmt.Sprintf(`
-		CREATE TABLE products AS SELECT id::bigint, 'product ' || id AS name, id %% 10000 AS cents FROM generate_series(1, %d) id;
+		CREATE TABLE products AS SELECT id::bigint, 'product ' || id AS name, id %% 10000 AS cents FROM generate_series(%d, %d) id;
 		ALTER TABLE products ADD PRIMARY KEY (id);
-		ANALYZE products`, s.rows()))
+		CREATE PUBLICATION weir FOR TABLE products;
+		ANALYZE products`, deletedID, s.rows()))
 	return err
 }
 

@@ -17,6 +17,7 @@ type load struct {
 	name, unit, target string
 	run                func(context.Context, strategy) (figure, error)
 	charted            bool
+	needsFollowing     bool     // its target is for that strategy, and not for weir as the application feeds it
 	figures            []figure // one for each strategy
 }
 
@@ -64,11 +65,27 @@ func (s *environment) loads() []*load {
 	}, {
 		name: humanize.Comma(s.creates()) + " rows created while being read",
 		unit: `wrong "not found" answers`, target: "none",
-		run: func(ctx context.Context, strategy strategy) (figure, error) {
-			t, err := s.run(ctx, job{Strategy: strategy, Traffic: creations, Count: s.creates()})
-			return figure{n: t.Hidden, met: t.Hidden == 0}, err
-		},
+		run: s.countHidden(creations),
+	}, {
+		name: humanize.Comma(s.creates()) + " rows written behind the application's back",
+		unit: `wrong "not found" answers`, target: "none, when following", needsFollowing: true,
+		run: s.countHidden(otherWriters),
 	}}
+}
+
+// judged is the strategy that the target is for.
+func (l *load) judged() strategy {
+	if l.needsFollowing {
+		return following
+	}
+	return weir
+}
+
+func (s *environment) countHidden(traffic traffic) func(context.Context, strategy) (figure, error) {
+	return func(ctx context.Context, strategy strategy) (figure, error) {
+		t, err := s.run(ctx, job{Strategy: strategy, Traffic: traffic, Count: s.creates()})
+		return figure{n: t.Hidden, met: t.Hidden == 0}, err
+	}
 }
 
 func (s *environment) measure(ctx context.Context, l *load, strategy strategy) (figure, error) {

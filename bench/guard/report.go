@@ -21,14 +21,14 @@ func writeTable(table rig.Table, strategies []strategy, loads []*load) {
 		for _, figure := range l.figures {
 			cells = append(cells, figure.String())
 		}
-		table.Row(1, append(cells, rig.Verdict(l.target, l.figures[slices.Index(strategies, weir)].met))...)
+		table.Row(1, append(cells, rig.Verdict(l.target, l.figures[slices.Index(strategies, l.judged())].met))...)
 	}
 }
 
 // color is a mid-tone, like the text, so that one chart suits light and dark pages.
 func (s strategy) color() string {
 	switch s {
-	case weir:
+	case weir, following:
 		return "#1f8fff"
 	case redisBloom:
 		return "#d9822b"
@@ -58,7 +58,7 @@ func chart(strategies []strategy, loads []*load) []byte {
 			y += line
 			length := int(decade * math.Log10(float64(1+l.figures[i].n)))
 			style := ""
-			if strategy == weir {
+			if strategy == weir || strategy == following {
 				style = fmt.Sprintf(`font-weight="bold" fill="%s"`, strategy.color())
 			}
 			text(barLeft-10, `text-anchor="end" `+style, string(strategy))

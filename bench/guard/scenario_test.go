@@ -32,11 +32,14 @@ func TestSmallRunMeetsEveryTarget(t *testing.T) {
 	require.NoError(t, s.setUp(t.Context(), testserver.WeirBinary(t), ""))
 	loads := s.loads()
 	for _, l := range loads {
-		figure, err := s.measure(t.Context(), l, weir)
+		figure, err := s.measure(t.Context(), l, l.judged())
 		require.NoError(t, err)
 		assert.True(t, figure.met, "%s: %s, but the target is %s", l.name, figure, l.target)
 	}
 	control, err := s.measure(t.Context(), loads[0], plain)
 	require.NoError(t, err)
 	assert.EqualValues(t, 10_000, control.n, "plain cache-aside lets every request through")
+	control, err = s.measure(t.Context(), loads[len(loads)-1], weir)
+	require.NoError(t, err)
+	assert.Positive(t, control.n, "a filter that follows no table rejects other writers' rows")
 }

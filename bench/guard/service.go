@@ -56,7 +56,7 @@ func newService(ctx context.Context, j job) (s *service, err error) {
 	if address, ok := j.Filters[j.Strategy]; ok {
 		filter = s.connect(&redis.Options{Addr: address})
 	}
-	if j.Strategy == weir {
+	if j.Strategy == weir || j.Strategy == following {
 		s.store, err = guard.New(guard.Config{Weir: filter, Cache: s.cache, Filter: filterKey, TTL: ttl}, s.load)
 	} else {
 		s.store = cacheAside{s.cache, filter, s.load}
@@ -105,10 +105,14 @@ func (s *service) record(began time.Time) {
 }
 
 func (s *service) create(ctx context.Context, id int64) error {
-	return s.Create(ctx, func(ctx context.Context) error {
+	insert := func(ctx context.Context) error {
 		_, err := s.db.Exec(ctx, "INSERT INTO products VALUES ($1, 'new product', 100)", id)
 		return err
-	}, id)
+	}
+	if s.Traffic == otherWriters || s.Strategy == following {
+		return insert(ctx)
+	}
+	return s.Create(ctx, insert, id)
 }
 
 // expect makes one request, and fails unless the answer is right.

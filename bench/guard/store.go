@@ -19,6 +19,7 @@ const (
 	plain      strategy = "plain cache-aside"
 	redisBloom strategy = "RedisBloom + null markers"
 	weir       strategy = "weir"
+	following  strategy = "weir, following"
 )
 
 const (

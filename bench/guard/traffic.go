@@ -22,6 +22,8 @@ const (
 	flushUnderLoad
 	coldBatch
 	creations
+	// otherWriters create rows with SQL alone, as a script or a second service would.
+	otherWriters
 )
 
 func (t traffic) flood() bool { return t == oneMissing || t == distinctMissing }
@@ -95,7 +97,11 @@ func (s *service) readColdBatch(ctx context.Context) error {
 
 // createAndRead creates n rows while it reads those that the other process is creating.
 func (s *service) createAndRead(ctx context.Context, n int64) error {
-	id := func(process, i int64) int64 { return s.Rows + process*n + i }
+	first := s.Rows
+	if s.Traffic == otherWriters { // the filters still hold the ids of the load before
+		first += 2 * s.Count
+	}
+	id := func(process, i int64) int64 { return first + process*n + i }
 	progress := func(process int64) string { return fmt.Sprint("created:", process) }
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
