@@ -6,6 +6,8 @@
 // source is checked before the search, after it and after the copies: it has to
 // be the same process throughout, in the same role and with all of its data.
 // Nor may it succeed with an item missing, so it ends by reading every filter again.
+//
+// [Migration.Follow] takes the place of Run when the writers cannot pause.
 package migrate
 
 import (
@@ -72,7 +74,7 @@ func Plan(ctx context.Context, from *redis.Client, to redis.UniversalClient, pat
 	_, m.targetIsWeir = target["weir_version"]
 	if err := m.search(ctx, pattern); err != nil {
 		m.Close()
-		return nil, fmt.Errorf("the source: %w", err)
+		return nil, sourceError{err}
 	}
 	return m, nil
 }
@@ -106,7 +108,7 @@ func (m *Migration) Run(ctx context.Context, options Options) error {
 	}
 	switch {
 	case err != nil:
-		return fmt.Errorf("the source: %w", err)
+		return sourceError{err}
 	case len(outdated) > 0:
 		return &OutdatedError{outdated}
 	}
@@ -146,7 +148,7 @@ func inParallel[T any](ctx context.Context, items []T, work func(context.Context
 }
 
 func concernsOneFilter(err error) bool {
-	return isRefusal(err) || slices.ContainsFunc([]error{ErrGone, ErrExists, ErrChanged, ErrNative, ErrValkey},
+	return isRefusal(err) || slices.ContainsFunc([]error{ErrGone, ErrExists, ErrChanged, ErrNative, ErrValkey, ErrKept, ErrConflict, ErrNoRoom, errMerge},
 		func(reason error) bool { return errors.Is(err, reason) })
 }
 

@@ -34,6 +34,17 @@ type slotRange struct {
 	master      string
 }
 
+// sourceError is a failure of the source. Unlike the target, it is only read, so a read can be tried again.
+type sourceError struct{ error }
+
+func (e sourceError) Error() string { return "the source: " + e.error.Error() }
+func (e sourceError) Unwrap() error { return e.error }
+
+func isSourceUnreachable(err error) bool {
+	_, isSource := errors.AsType[sourceError](err)
+	return isSource && isDisconnection(err)
+}
+
 // open connects to another database or another master, with the entry's credentials.
 func (s *source) open(addr string, db int) *redis.Client {
 	o := s.entry.Options()
@@ -81,6 +92,10 @@ func (s *source) checkUnchanged(ctx context.Context) error {
 	if s.slots == nil {
 		return nil
 	}
+	return s.checkSlots(ctx)
+}
+
+func (s *source) checkSlots(ctx context.Context) error {
 	slots, err := s.readSlots(ctx)
 	if err == nil && !slices.Equal(slots, s.slots) {
 		err = errors.New("the cluster's slots moved meanwhile, so filters may have been missed")

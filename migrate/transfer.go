@@ -113,7 +113,7 @@ func (r *receipt) confirm(ctx context.Context, tx *redis.Tx) error {
 	}
 	switch {
 	case err != nil:
-		return fmt.Errorf("the source: %w", err)
+		return sourceError{err}
 	case r.millisLeft == noKey || r.millisLeft == 0:
 		return ErrGone
 	}

@@ -33,7 +33,7 @@ func (m *Migration) newUpload(f Filter, sent func(bytes int)) *upload {
 func (u *upload) load(ctx context.Context, dump chunks) error {
 	for c, err := range dump {
 		if err != nil {
-			return fmt.Errorf("the source: %w", err)
+			return sourceError{err}
 		}
 		if c.isNative() && !u.targetIsWeir {
 			return ErrNative

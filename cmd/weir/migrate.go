@@ -19,11 +19,14 @@ import (
 )
 
 const migrateHelp = `Copies Bloom and cuckoo filters with their expiries from --from to --url, and
-never writes to the source. Pause the writers first: what they add after a
-filter was copied is not in the copy.
+never writes to the source. Pause the writers first, or use --live: the run
+fails if a filter changes after it was copied.
 
 Copy every filter from Redis into the local weir:
    weir migrate --from redis://127.0.0.1:6379
+
+Do so while the writers go on, and apply their changes until Ctrl-C:
+   weir migrate --from redis://127.0.0.1:6379 --live
 
 Copy some filters of database 2 again, overwriting the earlier copies:
    weir migrate --from redis://127.0.0.1:6379/2 --url redis://127.0.0.1:6390/2 --match 'users:*' --replace
@@ -39,6 +42,7 @@ func migrateCommand() *cli.Command {
 		Flags: slices.Concat([]cli.Flag{
 			textFlag("from", "", "`URL` of the server to copy from"),
 			textFlag("match", "*", "copy only the keys that match this `PATTERN`, as in SCAN"),
+			&cli.BoolFlag{Name: "live", Usage: "copy while the writers go on, and then apply their changes until stopped"},
 			&cli.BoolFlag{Name: "replace", Usage: "overwrite keys that the target has"},
 			&cli.Uint16Flag{Name: "attempts", Value: 3, Usage: "`TIMES` to try a filter that changes while it is copied", Sources: env("attempts")},
 		}, credentialFlags("from"), connectFlags()),
@@ -74,10 +78,14 @@ func runMigrate(ctx context.Context, cmd *cli.Command) error {
 	report := &migrationReport{Migration: m, out: cmd.Root().Writer, began: time.Now()}
 	report.introduce()
 	stop := report.showProgress(cmd.Root().ErrWriter)
-	err = m.Run(ctx, migrate.Options{
+	options := migrate.Options{
 		Replace: cmd.Bool("replace"), Attempts: int(cmd.Uint16("attempts")),
 		Sent: func(bytes int) { report.bytes.Add(uint64(bytes)) }, Done: report.done,
-	})
+	}
+	if cmd.Bool("live") {
+		return followSource(ctx, report, options, stop)
+	}
+	err = m.Run(ctx, options)
 	stop()
 	if err != nil && ctx.Err() != nil {
 		err = errors.New("interrupted")
@@ -115,10 +123,10 @@ func (r *migrationReport) showProgress(out io.Writer) (stop func()) {
 			}
 		}
 	})
-	return func() {
+	return sync.OnceFunc(func() {
 		close(stopping)
 		showing.Wait()
-	}
+	})
 }
 
 func (r *migrationReport) done(f migrate.Filter, err error) {
@@ -133,7 +141,7 @@ func (r *migrationReport) done(f migrate.Filter, err error) {
 	case errors.Is(err, migrate.ErrExists):
 		fmt.Fprintf(r.out, "NOT COPIED %q: %v; --replace overwrites it\n", f.Key, err)
 	case errors.Is(err, migrate.ErrChanged):
-		fmt.Fprintf(r.out, "NOT COPIED %q: %v; pause its writers, or use --live\n", f.Key, err)
+		fmt.Fprintf(r.out, "NOT COPIED %q: %v; pause its writers\n", f.Key, err)
 	default:
 		fmt.Fprintf(r.out, "NOT COPIED %q: %s\n", f.Key, escapeControls(err.Error()))
 	}
@@ -148,9 +156,7 @@ func (r *migrationReport) conclude(stopped error) error {
 		}
 		stopped = fmt.Errorf("%w; pause the writers or use --live, and copy again with --replace", stopped)
 	}
-	for _, db := range r.OtherDatabases {
-		fmt.Fprintf(r.out, "Database %d of the source holds filters too. To copy them, name it in --from and --url.\n", db)
-	}
+	r.nameOtherDatabases()
 	left := len(r.Filters) - r.copied - r.gone
 	if left == 0 {
 		return stopped
@@ -160,4 +166,10 @@ func (r *migrationReport) conclude(stopped error) error {
 		return fmt.Errorf("%s: %w", summary, stopped)
 	}
 	return errors.New(summary)
+}
+
+func (r *migrationReport) nameOtherDatabases() {
+	for _, db := range r.OtherDatabases {
+		fmt.Fprintf(r.out, "Database %d of the source holds filters too. To copy them, name it in --from and --url.\n", db)
+	}
 }
