@@ -117,20 +117,20 @@ func (a *applier) applyProposal(data []byte) error {
 	for i, data := range encoded {
 		// This node's own writes need no decoding, and their callers are waiting.
 		if own != nil && own[i] != nil {
-			a.applyWrite(own[i].entry, p.time, own[i].observe)
+			a.applyWrite(own[i].entry, &p, own[i].observe)
 			continue
 		}
 		entry, err := filter.DecodeEntry(data)
 		if err != nil {
 			return err
 		}
-		a.applyWrite(entry, p.time, nil)
+		a.applyWrite(entry, &p, nil)
 	}
 	return nil
 }
 
-func (a *applier) applyWrite(entry *filter.Entry, leadersTime int64, observe func(*filter.Tx)) {
-	entry.Time = leadersTime
+func (a *applier) applyWrite(entry *filter.Entry, p *proposal, observe func(*filter.Tx)) {
+	entry.Time, entry.Steady = p.time, p.steady
 	entry.MemoryLimit = min(entry.MemoryLimit, a.state.memoryLimit())
 	a.keyspace.Apply(a.keyspace.Index()+1, entry, observe)
 }

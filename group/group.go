@@ -160,6 +160,7 @@ func New(config Config) *Group {
 		reserveSpace: func(size int, essential bool) error { return g.disk.ReserveSpace(size, essential) },
 		nearlyFull:   func() bool { return g.disk.NearlyFull() },
 		clock:        config.Clock,
+		steady:       config.Keyspace,
 	})
 	g.asker = g.client.KeepingConnections()
 	g.links = wire.Links{Client: g.client, Locate: g.loop.locate, Prepare: g.fillEntries, Lost: g.loop.reportLost}

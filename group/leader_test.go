@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/weir/weir/filter"
 	"github.com/weir/weir/group/raftlog"
 	"github.com/weir/weir/group/wire"
 )
@@ -36,7 +37,8 @@ func newHandLoop(t *testing.T, members ...member) *handLoop {
 	life := newLifecycle(time.Millisecond)
 	t.Cleanup(func() { life.cancel(nil) })
 	h.loop = newLoop(options, loopEnv{
-		me: newView().me, life: life, logger: discard, clock: time.Now,
+		steady: filter.New(nil, 0, time.Now),
+		me:     newView().me, life: life, logger: discard, clock: time.Now,
 		send:         func(m *raftpb.Message) { h.sent = append(h.sent, m) },
 		nearlyFull:   func() bool { return h.full },
 		reserveSpace: func(int, bool) error { return nil },

@@ -40,6 +40,13 @@ type loopEnv struct {
 	reserveSpace func(size int, essential bool) error
 	nearlyFull   func() bool
 	clock        func() time.Time
+	steady       steadyClock
+}
+
+// A steadyClock keeps the time for filters with windows, as [filter.Keyspace] does.
+type steadyClock interface {
+	SteadyTime() int64
+	FollowSteadyTime(stamp int64, fresh bool)
 }
 
 // The loop runs Raft. It has no goroutine of its own: whoever has something for

@@ -90,7 +90,7 @@ func (l *loop) acceptProposal(m *raftpb.Message) {
 		l.handOverIfFull() // Raft then drops the proposal, and its member sends it to the next leader
 		p.refused, p.entries = true, nil
 	}
-	p.time = l.clock().UnixMilli()
+	p.time, p.steady = l.clock().UnixMilli(), l.steady.SteadyTime()
 	m.Entries = []*raftpb.Entry{{Data: p.encode()}}
 	if err := l.raft.Step(m); err == nil {
 		l.leader.accepted[p.member] = p.serial

@@ -85,6 +85,9 @@ func (l *loop) syncLog() error {
 
 func (l *loop) proposalBegins(p *proposal) []*write {
 	l.applying.entryBegan = l.now
+	if p.steady != 0 && !l.leads() {
+		l.steady.FollowSteadyTime(p.steady, l.life.phase() == current)
+	}
 	l.applying.ownWrites = l.proposals.resolve(p)
 	if gs, _ := l.activeGrants(); gs != nil && l.state.lease > 0 {
 		gs.awaited[p.member] = l.state.index + 1

@@ -12,6 +12,8 @@ type proposal struct {
 	serial         serial
 	// The leader sets the time, so that no other node's clock can expire a filter.
 	time int64
+	// steady is the leader's too. It is 0 until the group has held a window, which no released build can.
+	steady int64
 	// If the leader's disk is nearly full, it sets refused and takes the entries out. Essential ones may use its reserve.
 	essential, refused bool
 	entries            [][]byte // of package filter
@@ -30,6 +32,9 @@ func (p *proposal) code(c *codec.Codec) {
 	c.Flags(&p.essential, &p.refused, &p.more)
 	codec.Int(c, &p.part)
 	c.Items(&p.entries)
+	if c.Section("leaders-steady", p.steady != 0) {
+		codec.Int(c, &p.steady)
+	}
 	if p.part < 0 || p.isPart() && !p.refused && len(p.entries) != 1 {
 		c.Fail(codec.ErrMalformed)
 	}

@@ -130,6 +130,9 @@ func (s series) filter(f command.FilterStatus) {
 	if f.Settings.ErrorRate > 0 {
 		s.gauge("filter_configured_error_ratio", "The error rate that was asked for, if one was.", f.Settings.ErrorRate)
 	}
+	if f.Settings.Window > 0 {
+		s.gauge("filter_window_seconds", "How long the filter keeps an item, if it has a window.", f.Settings.Window.Seconds())
+	}
 	if f.Rebuilt.Time > 0 {
 		s.gauge("filter_last_rebuild_timestamp_seconds", "Time of the last successful rebuild, if any.", float64(f.Rebuilt.Time)/1000)
 		s.gauge("filter_last_missed_items", "Items of the last rebuild's source that the old filter lacked.", float64(f.Rebuilt.Missed))

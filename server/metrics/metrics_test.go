@@ -112,6 +112,7 @@ func TestShippedFilesNameOnlyRealMetrics(t *testing.T) {
 		c.Expect("BF.REBUILD users "+action, "?")
 	}
 	c.Expect("GUARD.CHECK users token alice", "?")
+	c.Expect("BF.RESERVE seen 0.01 100 WINDOW 60", "?")
 	page := get(t, n.Node, "/metrics", http.StatusOK)
 	var served []string
 	for _, match := range regexp.MustCompile(`# TYPE (\w+)`).FindAllStringSubmatch(page, -1) {
