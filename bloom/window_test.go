@@ -2,7 +2,9 @@ package bloom
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -101,4 +103,27 @@ func FuzzWindow(f *testing.F) {
 		h.Release()
 		require.Zero(t, pool.Used())
 	})
+}
+
+// BenchmarkWindowLookup asks a window at its steady size for items of which half are present.
+func BenchmarkWindowLookup(b *testing.B) {
+	for _, rate := range []float64{0.01, 0.001} {
+		b.Run(fmt.Sprint(rate), func(b *testing.B) {
+			const capacity, batchItems = 1 << 20, 128
+			h, batch, rng := new(Hosted), newKeys(batchItems), rand.New(rand.NewPCG(1, 1))
+			require.NoError(b, h.CreateWindow(nil, Config{Capacity: capacity, ErrorRate: rate, Expansion: 2}, time.Hour))
+			const held = capacity * 9 / 8
+			for first := int64(0); first < held; first += batchItems {
+				renewAt(h, first*time.Hour.Milliseconds()/capacity, batch.number(uint64(first), 1<<32), batchItems)
+			}
+			asked, found := newKeys(1<<16), make([]bool, batchItems)
+			for i := range asked {
+				asked[i:i+1].number(rng.Uint64N(2*held), 1<<32)
+			}
+			b.ResetTimer()
+			for done := 0; done < b.N; done += batchItems {
+				h.ContainsAll(asked[done%len(asked):][:batchItems], found)
+			}
+		})
+	}
 }

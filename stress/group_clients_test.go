@@ -42,6 +42,7 @@ type groupHistory struct {
 	open     [groupSize][]int // the unknown writes that could still apply
 	sent     []any            // the ledger's items, which are never deleted
 	acked    []any
+	recent   []recentAdd
 	outcomes map[string]int
 	// missed has an acknowledged item that each kind of reader has called absent.
 	missed map[string]string
@@ -126,6 +127,8 @@ func (h *groupHistory) use(rng *rand.Rand, node int) {
 		h.count(node, counted)
 	case roll < 70:
 		h.addToLedger(rng, node)
+	case roll < 78:
+		h.addToWindow(rng, node)
 	default:
 		h.lookUp(node, key, item)
 	}

@@ -311,6 +311,7 @@ func (tr groupTrial) settle() {
 func (tr groupTrial) check() {
 	t := tr.t
 	assert.Empty(t, tr.missed)
+	tr.awaitEmptyWindow()
 	for node := range groupSize {
 		for _, key := range []string{"bloom0", "bloom1", "bloom2", "ledger"} {
 			tr.abortAny(node, key)
