@@ -7,33 +7,34 @@ import (
 	"github.com/weir/weir/internal/slab"
 )
 
-var magic = filterfile.Magic([]byte("weir.bf\n"))
-
 // WriteTo saves the filter in a versioned, checksummed form that [Read] loads on
 // any processor. It only reads the filter, so lookups may go on beside it.
 func (f *Filter) WriteTo(w io.Writer) (int64, error) {
 	if f.window() != nil {
 		return 0, ErrWindow
 	}
-	return filterfile.Write(w, magic, f.AppendState(nil), f.slabs())
+	return filterfile.Write(w, filterfile.Bloom, f.AppendState(nil), f.slabs())
 }
 
 // Read loads a filter that [Filter.WriteTo] saved, and reads nothing past its end.
 // It refuses input that is damaged or cut short, and takes memory only in
 // proportion to the bytes that arrive. If r is empty, the error is [io.EOF].
+//
+// It also loads the files of "weir export", but for those that give [ErrFolded].
 func Read(r io.Reader) (*Filter, error) {
-	var f *Filter
-	err := filterfile.Read(r, magic, func(record []byte, data io.Reader) error {
-		s, err := decodeState(record)
-		if err == nil {
-			f, err = s.load(data)
-		}
-		return err
-	})
-	if err != nil {
+	f := new(Filter)
+	if err := filterfile.Read(r, filterfile.Bloom, f.read); err != nil {
 		return nil, err
 	}
 	return f, nil
+}
+
+func (f *Filter) read(record []byte, data io.Reader) error {
+	s, err := decodeState(record)
+	if err != nil {
+		return err
+	}
+	return f.load(&s, data)
 }
 
 // FromRedisBloom loads a dump from BF.SCANDUMP. Header is its first chunk, and
@@ -44,27 +45,26 @@ func FromRedisBloom(header []byte, data io.Reader) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.load(data)
+	f := new(Filter)
+	if err := f.load(s, data); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
-// load makes the filter on the Go heap, and reads its bits from data.
-func (s *state) load(data io.Reader) (*Filter, error) {
+// load builds the filter on the Go heap, and reads its bits from data.
+func (f *Filter) load(s *state, data io.Reader) error {
 	if s.window != nil {
-		return nil, ErrWindow
+		return ErrWindow
 	}
 	size, err := totalSize(s.shapes)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	f := new(Filter)
-	err = filterfile.ReadData(data, size, func() ([]*slab.Slab, error) {
+	return filterfile.ReadData(data, size, func() ([]*slab.Slab, error) {
 		if err := f.build(nil, s.config, s.origin, s.shapes...); err != nil {
 			return nil, err
 		}
 		return f.slabs(), nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
 }

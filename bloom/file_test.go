@@ -24,7 +24,7 @@ func save(t testing.TB, f *Filter) []byte {
 // forge returns a file with any contents, and the right checksums.
 func forge(t testing.TB, record, data []byte) io.Reader {
 	var file bytes.Buffer
-	_, err := filterfile.Write(&file, magic, record, []*slab.Slab{{Bytes: data}})
+	_, err := filterfile.Write(&file, filterfile.Bloom, record, []*slab.Slab{{Bytes: data}})
 	require.NoError(t, err)
 	return &file
 }

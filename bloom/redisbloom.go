@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/redisbloom"
 	"github.com/weir/weir/internal/slab"
 )
 
@@ -27,20 +28,11 @@ const (
 	currentFlags   = flagExactSizes | flagHash64
 )
 
-// A dump's header is a dumpHeader and then a dumpLayer for each layer,
-// little-endian and unpadded.
-type dumpHeader struct {
-	Items                    uint64
-	Layers, Flags, Expansion uint32
-}
-
-type dumpLayer struct {
-	Bytes, Bits, Items     uint64
-	ErrorRate, BitsPerItem float64
-	Hashes                 uint32
-	Capacity               uint64
-	Log2Bits               uint8
-}
+// A dump's header is a dumpHeader and then a dumpLayer for each layer.
+type (
+	dumpHeader = redisbloom.BloomHeader
+	dumpLayer  = redisbloom.BloomLayer
+)
 
 // origin is what an imported filter needs to grow and dump as RedisBloom would.
 type origin struct {

@@ -77,7 +77,7 @@ func TestAWindowIsNoLibraryFile(t *testing.T) {
 	_, err := h.WriteTo(io.Discard)
 	require.ErrorIs(t, err, ErrWindow)
 	var file bytes.Buffer
-	_, err = filterfile.Write(&file, magic, h.AppendState(nil), h.Slabs())
+	_, err = filterfile.Write(&file, filterfile.Bloom, h.AppendState(nil), h.Slabs())
 	require.NoError(t, err)
 	_, err = Read(&file)
 	require.ErrorIs(t, err, ErrWindow)

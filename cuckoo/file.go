@@ -7,30 +7,32 @@ import (
 	"github.com/weir/weir/internal/slab"
 )
 
-var magic = filterfile.Magic([]byte("weir.cf\n"))
-
 // WriteTo saves the filter in a versioned, checksummed form that [Read] loads on
 // any processor. It only reads the filter, so lookups may go on beside it.
 func (f *Filter) WriteTo(w io.Writer) (int64, error) {
-	return filterfile.Write(w, magic, f.AppendState(nil), f.slabs())
+	return filterfile.Write(w, filterfile.Cuckoo, f.AppendState(nil), f.slabs())
 }
 
 // Read loads a filter that [Filter.WriteTo] saved, and reads nothing past its end.
 // It refuses input that is damaged or cut short, and takes memory only in
 // proportion to the bytes that arrive. If r is empty, the error is [io.EOF].
+//
+// It also loads the files of "weir export", but for those that give [ErrFolded].
 func Read(r io.Reader) (*Filter, error) {
-	f := &Filter{doubling: true}
-	err := filterfile.Read(r, magic, func(record []byte, data io.Reader) error {
-		b, err := decodeState(record)
-		if err != nil {
-			return err
-		}
-		return f.load(b, data)
-	})
-	if err != nil {
+	f := new(Filter)
+	if err := filterfile.Read(r, filterfile.Cuckoo, f.read); err != nil {
 		return nil, err
 	}
 	return f, nil
+}
+
+func (f *Filter) read(record []byte, data io.Reader) error {
+	b, err := decodeState(record)
+	if err != nil {
+		return err
+	}
+	f.doubling = true
+	return f.load(b, data)
 }
 
 // FromRedisBloom loads a dump from CF.SCANDUMP. Header is its first chunk, and

@@ -28,7 +28,7 @@ func save(t testing.TB, f *Filter) []byte {
 func forge(t testing.TB, record, data []byte) io.Reader {
 	t.Helper()
 	var file bytes.Buffer
-	_, err := filterfile.Write(&file, magic, record, []*slab.Slab{{Bytes: data}})
+	_, err := filterfile.Write(&file, filterfile.Cuckoo, record, []*slab.Slab{{Bytes: data}})
 	require.NoError(t, err)
 	return &file
 }

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 
 	"github.com/weir/weir/internal/murmur"
+	"github.com/weir/weir/internal/redisbloom"
 )
 
 // The reasons for which a RedisBloom header is refused.
@@ -28,11 +29,7 @@ const (
 	maxImportedTables = 65536
 )
 
-// header is the first chunk of CF.SCANDUMP, little-endian and unpadded.
-type header struct {
-	Items, Buckets, Deletes, Tables      uint64
-	BucketSize, MaxIterations, Expansion uint16
-}
+type header = redisbloom.CuckooHeader
 
 // decodeImported reads and checks the first reply of CF.SCANDUMP.
 func decodeImported(data []byte) (blueprint, error) {

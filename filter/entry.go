@@ -50,6 +50,7 @@ const (
 	opFoldRebuild
 	opTakeOver
 	opChangeSlots
+	opLoadWhole
 )
 
 func newOf[T any, P interface {
@@ -93,6 +94,7 @@ var newMutation = [...]func() Mutation{
 	opFoldRebuild:    newOf[FoldRebuild],
 	opTakeOver:       newOf[TakeOver],
 	opChangeSlots:    newOf[ChangeSlots],
+	opLoadWhole:      newOf[LoadWhole],
 }
 
 // Entry is a batch of mutations that is atomic to readers and across a crash.

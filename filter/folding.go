@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/filterfile"
 	"github.com/weir/weir/internal/fold"
 )
 
@@ -25,6 +26,14 @@ func (f *Folding) Code(c *codec.Codec, tag string) {
 		c.Flags(&f.on, &f.hasUnfolded, &f.hasShared)
 	}
 }
+
+// InFile is the form that an exported filter's file has.
+func (f Folding) InFile() filterfile.Folding {
+	return filterfile.Folding{On: f.on, HasUnfolded: f.hasUnfolded, HasShared: f.hasShared}
+}
+
+// FoldingInFile is the reverse of [Folding.InFile].
+func FoldingInFile(f filterfile.Folding) Folding { return Folding{f.On, f.HasUnfolded, f.HasShared} }
 
 func (f Folding) level() Level {
 	if f.on {

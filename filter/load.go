@@ -3,6 +3,7 @@ package filter
 import (
 	"bytes"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/weir/weir/bloom"
@@ -92,20 +93,41 @@ func (m *LoadHeader) apply(tx *Tx) Result {
 	if err := tx.vacant(m.Key, m.Kind); err != nil {
 		return Result{Err: err}
 	}
-	decode := kinds[m.Kind].restore
-	if m.Dump == 0 {
-		decode = kinds[m.Kind].fromRedisBloom
-	}
-	body, err := decode(&tx.ks.memory.pool, m.Header)
+	f, err := m.newFilter(tx)
 	if err != nil {
 		return Result{Err: err}
 	}
-	f := &Filter{body: body, kind: m.Kind, state: Loading, addedTo: true}
-	f.setFolding(m.Folding)
-	tx.adoptWindow(f)
-	f.ensureExtras().load = &load{dump: m.Dump, missing: []span{{0, f.DumpSize()}}}
+	f.state, f.ensureExtras().load = Loading, &load{dump: m.Dump, missing: []span{{0, f.DumpSize()}}}
 	tx.put(m.Key, f)
 	return Result{}
+}
+
+// newFilter returns the filter that the header describes, with no name and with all its bytes zero.
+func (m *LoadHeader) newFilter(tx *Tx) (*Filter, error) {
+	body, err := m.newBody(&tx.ks.memory.pool)
+	if err != nil {
+		return nil, err
+	}
+	f := &Filter{body: body, kind: m.Kind, addedTo: true}
+	f.setFolding(m.Folding)
+	tx.adoptWindow(f)
+	return f, nil
+}
+
+func (m *LoadHeader) newBody(pool *slab.Pool) (body, error) {
+	if m.Dump == 0 {
+		return kinds[m.Kind].fromRedisBloom(pool, m.Header)
+	}
+	return kinds[m.Kind].restore(pool, m.Header)
+}
+
+// LayerSizes checks the header, and returns the bytes in each of its layers. It allocates none of them.
+func (m *LoadHeader) LayerSizes() (sizes []int, _ error) {
+	_, err := m.newBody(&slab.Pool{Limit: math.MaxInt64, Supply: func(size int) []byte {
+		sizes = append(sizes, size)
+		return nil
+	}})
+	return sizes, err
 }
 
 // LoadChunk stores part of a dump's bytes. Chunks may come in any order, and twice.

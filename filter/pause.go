@@ -73,6 +73,13 @@ func (ks *Keyspace) step() {
 	p.began = time.Now()
 }
 
+// GiveWay is called by a long read between its steps. If the reader holds the writers' lock, it may let other readers in.
+func (v View) GiveWay() {
+	if v.paced {
+		v.ks.step()
+	}
+}
+
 // stepInEntry is for the pool, whose slabs are also written to outside any entry.
 func (ks *Keyspace) stepInEntry() {
 	if ks.tx.entry != nil {
@@ -162,6 +169,8 @@ func (w *writeSet) add(m Mutation) {
 		w.addKey(m.Key)
 	case *LoadChunk:
 		w.addKey(m.Key)
+	case *LoadWhole:
+		w.addKey(m.Header.Key)
 	case *FillSuccessor:
 		w.addKey(m.Rebuild.Key)
 	case *CarryJournal:

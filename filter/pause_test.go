@@ -62,6 +62,10 @@ func TestLongEntryHoldsUpOnlyItsOwnKeys(t *testing.T) {
 			mustDo(t, ks, &Create{worked, large})
 			return &Copy{Transfer{From: worked, To: twinKey}}, twinKey, true
 		},
+		"restore": func(t *testing.T, ks *Keyspace) (Mutation, Key, bool) {
+			mustDo(t, ks, &Create{worked, large})
+			return wholeDump(ks, worked, twinKey), twinKey, true
+		},
 		"adds": func(*testing.T, *Keyspace) (Mutation, Key, bool) {
 			return &Add{Key: worked, Settings: large, Items: numbered(0, 5000)}, worked, true
 		},

@@ -3,6 +3,7 @@ package protocol
 import (
 	"time"
 
+	"github.com/weir/weir/protocol/command"
 	"github.com/weir/weir/protocol/resp"
 )
 
@@ -17,7 +18,7 @@ const (
 )
 
 var (
-	requestLimits = resp.Limits{Args: 4 << 20, ArgSize: 64 << 20, Size: 256 << 20, InlineSize: 1 << 20}
+	requestLimits = resp.Limits{Args: 4 << 20, ArgSize: command.MaxArgumentSize, Size: 256 << 20, InlineSize: 1 << 20}
 	// These are enough for HELLO with a password and a name.
 	unauthenticatedLimits = resp.Limits{Args: 10, ArgSize: 16 << 10, Size: 32 << 10, InlineSize: 16 << 10}
 )

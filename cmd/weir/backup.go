@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -37,7 +36,7 @@ func runBackup(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := checkReplaceable(path); err != nil {
+	if err := backupFile(path).check(); err != nil {
 		return err
 	}
 	client, err := connect(ctx, cmd, "url")
@@ -66,52 +65,24 @@ func backupArgument(cmd *cli.Command) (string, error) {
 	return cmd.Args().First(), nil
 }
 
-// checkReplaceable allows a new name, an empty file such as mktemp makes, or a backup.
-func checkReplaceable(path string) error {
-	switch info, err := os.Lstat(path); {
-	case errors.Is(err, os.ErrNotExist):
-		return nil
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("will not replace %s: not a regular file", path)
-	case info.Size() == 0:
-		return nil
-	}
+func backupFile(path string) outputFile { return outputFile{"backup", path, mustBeBackup} }
+
+func mustBeBackup(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := persist.CheckBackupStart(file); err != nil {
-		return fmt.Errorf("will not replace %s: %w", path, err)
-	}
-	return nil
+	return persist.CheckBackupStart(file)
 }
 
-// saveBackup verifies a backup as it arrives, and names it only once it is durable.
-func saveBackup(path string, stream io.Reader) (persist.BackupSummary, error) {
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return persist.BackupSummary{}, err
-	}
-	defer dir.Close()
-	draft, err := os.CreateTemp(dir.Name(), ".weir-backup-*.partial")
-	if err != nil {
-		return persist.BackupSummary{}, err
-	}
-	summary, err := persist.VerifyBackup(io.TeeReader(stream, draft))
-	if err == nil {
-		err = errors.Join(draft.Sync(), checkReplaceable(path))
-	}
-	err = errors.Join(err, draft.Close())
-	if err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		return summary, errors.Join(err, os.Remove(draft.Name()))
-	}
-	return summary, dir.Sync()
+// saveBackup verifies a backup as it arrives.
+func saveBackup(path string, stream io.Reader) (summary persist.BackupSummary, err error) {
+	err = backupFile(path).save(func(draft io.Writer) (err error) {
+		summary, err = persist.VerifyBackup(io.TeeReader(stream, draft))
+		return err
+	})
+	return summary, err
 }
 
 // backupStream reads the backup that its connection has started.

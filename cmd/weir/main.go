@@ -51,7 +51,7 @@ func app() *cli.Command {
 		Version:     version(),
 		Commands: []*cli.Command{
 			serveCommand(), rebuildCommand(), verifyCommand(), statusCommand(), sizeCommand(), migrateCommand(), groupCommand(), clusterCommand(),
-			backupCommand(), restoreCommand(), checkCommand(), versionCommand(),
+			exportCommand(), importCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand(),
 		},
 		Action:                chooseCommand,
 		OnUsageError:          usageError,

@@ -1,5 +1,5 @@
 // Package dump cuts a filter into the chunks of SCANDUMP, and turns such chunks
-// back into mutations for LOADCHUNK.
+// back into mutations for LOADCHUNK. It does the same for the one payload of DUMP and RESTORE.
 //
 //	iterator 0 -> header -> chunk -> ... -> chunk -> iterator 0
 //
@@ -31,7 +31,8 @@ const FirstNativeIterator = 1 << 52
 
 var (
 	errReplaced = errors.New("the key was replaced during the dump; start again from 0")
-	errChanged  = errors.New("the cuckoo filter was written to during the dump; start again from 0, or dump a COPY of it")
+	// ErrChanged means that a write to the filter has failed its dump.
+	ErrChanged = errors.New("the cuckoo filter was written to during the dump; start again from 0, or dump a COPY of it")
 )
 
 // Request asks for the chunk at an iterator. Iterator 0 begins a dump.
@@ -40,6 +41,8 @@ type Request struct {
 	Name     []byte
 	Kind     filter.Kind
 	Iterator int64
+	// Framed asks for frames even of an imported filter, and takes any kind of filter.
+	Framed bool
 }
 
 // Chunk is one reply. Its iterator is 0 at the end, and its data is valid only while the view is open.
@@ -51,58 +54,76 @@ type Chunk struct {
 // Next answers a request. Own is the session's last cursor, which Next updates.
 func (cs *Cursors) Next(v filter.View, r Request, own *Cursor) (Chunk, error) {
 	f, at := v.Get(r.DB, r.Name), place{murmur.Sum64A(r.Name, uint64(r.DB)), r.Iterator}
-	next := cs.nextChunk
-	if r.Iterator == 0 {
-		next = cs.header
+	part := Frame{Kind: r.Kind}
+	if r.Framed && f != nil {
+		part.Kind = f.Kind()
 	}
-	part := frame{kind: r.Kind}
-	if err := next(v, f, at, own, &part); err != nil {
+	var err error
+	if r.Iterator == 0 {
+		err = cs.header(v, f, r.Framed, at, own, &part)
+	} else {
+		err = cs.nextChunk(v, f, at, own, &part)
+	}
+	if err != nil {
 		return Chunk{}, err
 	}
 	if own.isNative() && !own.isOver() {
-		part.id = own.id
-		return Chunk{own.iterator, part.encode()}, nil
+		part.ID = own.id
+		return Chunk{own.iterator, part.Encode()}, nil
 	}
-	return Chunk{own.iterator, part.payload}, nil
+	return Chunk{own.iterator, part.Payload}, nil
 }
 
-func (cs *Cursors) header(v filter.View, f *filter.Filter, at place, own *Cursor, part *frame) error {
-	switch err := f.Check(part.kind); {
-	case err != nil:
-		return err
-	case f.State() == filter.Unbuilt:
+// checkComplete fails unless f holds every item that was added.
+func checkComplete(f *filter.Filter) error {
+	switch f.State() {
+	case filter.Unbuilt:
 		return filter.ErrUnbuilt
-	case f.State() == filter.Loading:
+	case filter.Loading:
 		return filter.ErrLoading
+	default:
+		return nil
+	}
+}
+
+func (cs *Cursors) header(v filter.View, f *filter.Filter, framed bool, at place, own *Cursor, part *Frame) error {
+	if err := f.Check(part.Kind); err != nil {
+		return err
+	}
+	if err := checkComplete(f); err != nil {
+		return err
 	}
 	s := stamp{filter: weak.Make(f), size: f.DumpSize(), layers: layersOf(f)}
-	if part.kind == filter.Cuckoo {
+	if part.Kind == filter.Cuckoo {
 		s.revision = v.Revision(f)
 	}
-	if !f.Imported() {
-		s.id = rand.Uint64() | 1
+	var header []byte
+	if f.Imported() && !framed {
+		header = f.DumpHeader()
+	} else {
+		s.id, header = rand.Uint64()|1, f.AppendState(nil)
 	}
 	at.iterator = s.firstIterator()
 	cursor := Cursor{place: at, stamp: s, paused: time.Now()}
 	if err := cs.begin(cursor); err != nil {
 		return err
 	}
-	*own, part.payload, part.folding = cursor, f.DumpHeader(), f.Folding()
+	*own, part.Payload, part.Folding = cursor, header, f.Folding()
 	return nil
 }
 
-func (cs *Cursors) nextChunk(v filter.View, f *filter.Filter, at place, own *Cursor, part *frame) (err error) {
+func (cs *Cursors) nextChunk(v filter.View, f *filter.Filter, at place, own *Cursor, part *Frame) (err error) {
 	*own, err = cs.advance(at, *own, time.Now(), func(s stamp) (int, error) {
 		if err := s.check(v, f); err != nil {
 			return 0, err
 		}
 		if offset := uint64(at.iterator - s.firstIterator()); offset < s.size {
 			rest := s.layers.bytes(f, offset)
-			part.position, part.payload = offset+1, rest[:min(len(rest), maxChunkSize)]
+			part.Position, part.Payload = offset+1, rest[:min(len(rest), maxChunkSize)]
 		}
-		return len(part.payload), nil
+		return len(part.Payload), nil
 	})
-	return cmp.Or(f.Check(part.kind), err)
+	return cmp.Or(f.Check(part.Kind), err)
 }
 
 // firstIterator is the one that comes with the header. Each later one adds the length of its chunk's bytes.
@@ -119,7 +140,7 @@ func (s stamp) check(v filter.View, f *filter.Filter) error {
 	case f == nil || f != s.filter.Value():
 		return errReplaced
 	case f.Is(filter.Cuckoo) && v.Revision(f) != s.revision:
-		return errChanged
+		return ErrChanged
 	}
 	return nil
 }

@@ -12,37 +12,37 @@ import (
 	"github.com/weir/weir/filter"
 )
 
-var sampleFrame = frame{kind: filter.Cuckoo, id: 7, position: 300, payload: []byte("bits")}
+var sampleFrame = Frame{Kind: filter.Cuckoo, ID: 7, Position: 300, Payload: []byte("bits")}
 
 func TestFrameLayout(t *testing.T) {
-	data := sampleFrame.encode()
+	data := sampleFrame.Encode()
 	assert.Equal(t, "weir filter dump\x01\x01\x07\x00\x00\x00\x00\x00\x00\x00\xac\x02\x04bits\xc6\xb1\xaf\xfe", string(data))
 	data[len(frameMagic)]++
-	_, err := decodeFrame(data)
+	_, err := DecodeFrame(data)
 	assert.ErrorContains(t, err, "format version 2")
 }
 
 func TestFrameNoticesDamage(t *testing.T) {
-	data := sampleFrame.encode()
+	data := sampleFrame.Encode()
 	for bit := range 8 * len(data) {
 		damaged := bytes.Clone(data)
 		damaged[bit/8] ^= 1 << (bit % 8)
-		_, err := decodeFrame(damaged)
+		_, err := DecodeFrame(damaged)
 		assert.Error(t, err, "bit %d", bit)
-		_, err = decodeFrame(data[:bit/8])
+		_, err = DecodeFrame(data[:bit/8])
 		assert.Error(t, err, "cut at %d", bit/8)
 	}
 }
 
 func FuzzFrame(f *testing.F) {
-	f.Add(sampleFrame.encode(), uint64(1), uint64(0))
+	f.Add(sampleFrame.Encode(), uint64(1), uint64(0))
 	f.Fuzz(func(t *testing.T, data []byte, id, position uint64) {
-		frames := []frame{{id: id | 1, position: position, payload: append([]byte{}, data...)}}
-		if part, err := decodeFrame(data); err == nil {
+		frames := []Frame{{ID: id | 1, Position: position, Payload: append([]byte{}, data...)}}
+		if part, err := DecodeFrame(data); err == nil {
 			frames = append(frames, part)
 		}
 		for _, part := range frames {
-			again, err := decodeFrame(part.encode())
+			again, err := DecodeFrame(part.Encode())
 			require.NoError(t, err)
 			require.Equal(t, part, again)
 		}
@@ -79,14 +79,14 @@ func TestStoppedDumpDoesNotTakeALaterOnesCursor(t *testing.T) {
 			require.NoError(t, cs.begin(older))
 			changed := func(s stamp) (int, error) {
 				if s != newer.stamp {
-					return 0, errChanged
+					return 0, ErrChanged
 				}
 				return 1, nil
 			}
 			if stoppedBy != "a pause" {
 				cs.recent[0].paused = now
 				_, err := cs.advance(at, older, now, changed)
-				require.ErrorIs(t, err, errChanged)
+				require.ErrorIs(t, err, ErrChanged)
 			}
 			require.NoError(t, cs.begin(newer))
 

@@ -23,32 +23,34 @@ const (
 
 var errDamagedFrame = errors.New("the chunk is damaged, or is not from a dump")
 
-type frame struct {
-	kind filter.Kind
-	id   uint64 // never 0
-	// position is 0 for the header, and otherwise one more than the payload's offset.
-	position uint64
-	payload  []byte
-	folding  filter.Folding // in the header
+// Frame is one chunk of a native dump.
+type Frame struct {
+	Kind filter.Kind
+	ID   uint64 // of the dump, and never 0
+	// Position is 0 for the header, and otherwise one more than the payload's offset.
+	Position uint64
+	Payload  []byte
+	Folding  filter.Folding // in the header
 }
 
-func (f *frame) code(c *codec.Codec) {
-	codec.Int(c, &f.kind)
-	c.Word(&f.id)
-	codec.Int(c, &f.position)
-	c.Bytes(&f.payload)
-	f.folding.Code(c, "dump-folding")
+func (f *Frame) code(c *codec.Codec) {
+	codec.Int(c, &f.Kind)
+	c.Word(&f.ID)
+	codec.Int(c, &f.Position)
+	c.Bytes(&f.Payload)
+	f.Folding.Code(c, "dump-folding")
 }
 
-func (f *frame) encode() []byte {
+// Encode returns the chunk.
+func (f *Frame) Encode() []byte {
 	const framing = 64
-	data := append(make([]byte, 0, len(f.payload)+framing), frameMagic...)
+	data := append(make([]byte, 0, len(f.Payload)+framing), frameMagic...)
 	data = codec.Append(append(data, frameVersion), f.code)
 	return binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
 }
 
-// decodeFrame returns a frame whose payload points into data.
-func decodeFrame(data []byte) (f frame, _ error) {
+// DecodeFrame returns a frame whose payload points into data.
+func DecodeFrame(data []byte) (f Frame, _ error) {
 	rest, marked := bytes.CutPrefix(data, []byte(frameMagic))
 	if !marked || len(rest) <= crc32.Size {
 		return f, errDamagedFrame
@@ -58,7 +60,7 @@ func decodeFrame(data []byte) (f frame, _ error) {
 	}
 	end := len(data) - crc32.Size
 	if binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) ||
-		codec.Decode(data[len(frameMagic)+1:end], f.code) != nil || f.id == 0 || f.kind > filter.Cuckoo {
+		codec.Decode(data[len(frameMagic)+1:end], f.code) != nil || f.ID == 0 || f.Kind > filter.Cuckoo {
 		return f, errDamagedFrame
 	}
 	return f, nil
@@ -66,14 +68,19 @@ func decodeFrame(data []byte) (f frame, _ error) {
 
 // Load returns the mutation that loads one chunk of a native dump. It points into data.
 func Load(key filter.Key, kind filter.Kind, data []byte) (filter.Mutation, error) {
-	switch part, err := decodeFrame(data); {
+	switch part, err := DecodeFrame(data); {
 	case err != nil:
 		return nil, err
-	case part.kind != kind:
-		return nil, fmt.Errorf("the chunk is from the dump of a %s filter", part.kind)
-	case part.position == 0:
-		return &filter.LoadHeader{Key: key, Kind: kind, Dump: part.id, Header: part.payload, Folding: part.folding}, nil
+	case part.Kind != kind:
+		return nil, fmt.Errorf("the chunk is from the dump of a %s filter", part.Kind)
+	case part.Position == 0:
+		return part.LoadHeader(key), nil
 	default:
-		return &filter.LoadChunk{Key: key, Kind: kind, Dump: part.id, Offset: part.position - 1, Bytes: part.payload}, nil
+		return &filter.LoadChunk{Key: key, Kind: kind, Dump: part.ID, Offset: part.Position - 1, Bytes: part.Payload}, nil
 	}
+}
+
+// LoadHeader returns the mutation that loads a dump's first frame.
+func (f *Frame) LoadHeader(key filter.Key) *filter.LoadHeader {
+	return &filter.LoadHeader{Key: key, Kind: f.Kind, Dump: f.ID, Header: f.Payload, Folding: f.Folding}
 }

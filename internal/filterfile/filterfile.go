@@ -1,7 +1,9 @@
 // Package filterfile is the format in which the bloom and cuckoo packages save a
 // filter for their users. Numbers are little-endian, and checksums are CRC-32C.
 //
-//	magic (8 bytes) | version (1) | state's length (8) | state | checksum (4) | data | checksum (4)
+//	magic (8 bytes) | version (1) | state's length (8) | folding (3)? | state | checksum (4) | data | checksum (4)
+//
+// The version is 2 if there is a [Folding], and otherwise 1.
 //
 // The state describes the filter, and so decides the length of the data, which
 // is the bytes of its slabs in order. Each checksum covers all that comes before
@@ -20,14 +22,33 @@ import (
 	"hash/crc32"
 	"io"
 	"math"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/weir/weir/internal/slab"
 )
 
-const version = 1
+const (
+	plainVersion   = 1
+	foldingVersion = 2
+)
 
 // Magic opens a file, and tells the kinds of filter apart.
 type Magic = [8]byte
+
+// The magics.
+var (
+	Bloom  = Magic([]byte("weir.bf\n"))
+	Cuckoo = Magic([]byte("weir.cf\n"))
+)
+
+// Description is all of a file but its data.
+type Description struct {
+	Magic   Magic
+	State   []byte
+	Folding Folding
+}
 
 type header struct {
 	Magic     Magic
@@ -40,55 +61,116 @@ var ErrDamaged = errors.New("the checksum does not match")
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Write saves a filter, and returns the number of bytes written.
-func Write(w io.Writer, magic Magic, state []byte, slabs []*slab.Slab) (written int64, err error) {
-	var sum uint32
-	write := func(part []byte) {
-		if err == nil {
-			var n int
-			n, err = w.Write(part)
-			written += int64(n)
-			sum = crc32.Update(sum, castagnoli, part)
-		}
-	}
-	// Append fails only for a type without a fixed size.
-	start, _ := binary.Append(nil, binary.LittleEndian, header{magic, version, uint64(len(state))})
-	write(append(start, state...))
-	write(binary.LittleEndian.AppendUint32(nil, sum))
+// Write saves a filter that does not fold, and returns the number of bytes written.
+func Write(w io.Writer, magic Magic, state []byte, slabs []*slab.Slab) (int64, error) {
+	file := NewWriter(w, Description{Magic: magic, State: state})
 	for _, s := range slabs {
-		write(s.Bytes)
+		file.Append(s.Bytes)
 	}
-	write(binary.LittleEndian.AppendUint32(nil, sum))
-	return written, err
+	return file.Finish()
 }
 
-// Read loads a filter. It passes the state to load, which must call [ReadData] on data.
+// Writer saves a filter whose data comes in pieces. After an error it writes nothing more.
+type Writer struct {
+	to      io.Writer
+	sum     uint32
+	written int64
+	err     error
+}
+
+// NewWriter writes all that comes before the data.
+func NewWriter(to io.Writer, d Description) *Writer {
+	h := header{d.Magic, plainVersion, uint64(len(d.State))}
+	if d.Folding.On {
+		h.Version = foldingVersion
+	}
+	// Append fails only for a type without a fixed size.
+	start, _ := binary.Append(nil, binary.LittleEndian, h)
+	if d.Folding.On {
+		start, _ = binary.Append(start, binary.LittleEndian, d.Folding)
+	}
+	w := &Writer{to: to}
+	w.Append(append(start, d.State...))
+	w.appendChecksum()
+	return w
+}
+
+// Append writes the next bytes.
+func (w *Writer) Append(data []byte) {
+	if w.err == nil {
+		var n int
+		n, w.err = w.to.Write(data)
+		w.written += int64(n)
+		w.sum = crc32.Update(w.sum, castagnoli, data)
+	}
+}
+
+func (w *Writer) appendChecksum() { w.Append(binary.LittleEndian.AppendUint32(nil, w.sum)) }
+
+// Err is the first error so far.
+func (w *Writer) Err() error { return w.err }
+
+// Finish ends the file, and returns the number of bytes written and the first error.
+func (w *Writer) Finish() (int64, error) {
+	w.appendChecksum()
+	return w.written, w.err
+}
+
+// Read loads a filter that does not fold. It passes the state to load, which must call [ReadData] on data.
 //
 // The error is [io.EOF] if r is empty, and wraps [io.ErrUnexpectedEOF] if r ends early.
 func Read(r io.Reader, magic Magic, load func(state []byte, data io.Reader) error) error {
+	return ReadAny(r, []Magic{magic}, func(d Description, data io.Reader) error {
+		if d.Folding.On {
+			return ErrFolded
+		}
+		return load(d.State, data)
+	})
+}
+
+// ReadAny is [Read] for a file with any of the magics, whether it folds or not. Load must read all of the data.
+func ReadAny(r io.Reader, magics []Magic, load func(d Description, data io.Reader) error) error {
 	sum := crc32.New(castagnoli)
 	r = io.TeeReader(r, sum)
-	var h header
-	if err := binary.Read(r, binary.LittleEndian, &h); err != nil {
-		return err
-	}
-	switch {
-	case h.Magic != magic:
-		return fmt.Errorf("the input starts with %q, not %q", h.Magic[:], magic[:])
-	case h.Version != version:
-		return fmt.Errorf("the file has version %d, and this build reads version %d", h.Version, version)
-	}
-	state, err := take(r, h.StateSize)
+	d, err := readDescription(r, magics)
 	if err != nil {
 		return err
 	}
 	if err := verify(r, sum); err != nil {
 		return err
 	}
-	if err := load(state.Bytes(), r); err != nil {
+	if err := load(d, r); err != nil {
 		return err
 	}
 	return verify(r, sum)
+}
+
+func readDescription(r io.Reader, magics []Magic) (d Description, _ error) {
+	var h header
+	if err := binary.Read(r, binary.LittleEndian, &h); err != nil {
+		return d, err
+	}
+	switch {
+	case !slices.Contains(magics, h.Magic):
+		return d, fmt.Errorf("the input starts with %q, not %s", h.Magic[:], either(magics))
+	case h.Version == foldingVersion:
+		if err := binary.Read(r, binary.LittleEndian, &d.Folding); err != nil {
+			return d, unexpected(err)
+		}
+	case h.Version != plainVersion:
+		return d, fmt.Errorf("the file has version %d, and this build reads up to version %d", h.Version, foldingVersion)
+	}
+	state, err := take(r, h.StateSize)
+	d.Magic, d.State = h.Magic, state.Bytes()
+	return d, err
+}
+
+func either(magics []Magic) string {
+	quoted := make([]string, len(magics))
+	for i, magic := range magics {
+		quoted[i] = strconv.Quote(string(magic[:]))
+	}
+	return strings.Join(quoted, " or ")
 }
 
 // ReadData fills the slabs that allocate returns, which have size bytes in all.

@@ -64,9 +64,9 @@ func TestEveryCutAndEveryFlippedBitIsRefused(t *testing.T) {
 }
 
 func TestRefusalsNameTheirCause(t *testing.T) {
-	for at, cause := range map[int]string{0: "starts with", 8: "version 2", 17: "checksum", 24: "checksum"} {
+	for at, cause := range map[int]string{0: "starts with", 8: "version 3", 17: "checksum", 24: "checksum"} {
 		file := saved(t)
-		file[at]++
+		file[at] += 2
 		_, err := load(bytes.NewReader(file))
 		require.ErrorContains(t, err, cause)
 	}

@@ -89,7 +89,7 @@ func (cmd *Command) Needs(busy *filter.Busy, db uint8, args [][]byte) bool {
 // ReadsLong reports whether the command may hold its view for many milliseconds.
 func (cmd *Command) ReadsLong(args [][]byte) bool {
 	const manyWords = 1 << 18
-	return cmd.Flags&(listsKeys|costly) == listsKeys|costly || len(args) > manyWords
+	return cmd.Flags&(listsKeys|costly) == listsKeys|costly || cmd.Flags&readsLong != 0 || len(args) > manyWords
 }
 
 // Flags say how a command is to be run.
@@ -122,6 +122,8 @@ const (
 	needsCluster
 	// addsInBulk commands are writes whose items are joined in one argument.
 	addsInBulk
+	// readsLong commands read all of a filter's bytes.
+	readsLong
 )
 
 // costly commands end their batch too, so that a pipeline of them does not hold the lock throughout.

@@ -32,6 +32,14 @@ func (w *Writer) Int(n int64) { w.Bytes = redcon.AppendInt(w.Bytes, n) }
 // Bulk writes a byte string.
 func (w *Writer) Bulk(data []byte) { w.Bytes = redcon.AppendBulk(w.Bytes, data) }
 
+// BulkFrom writes a byte string of that size, which appendTo adds in place.
+func (w *Writer) BulkFrom(size int, appendTo func(dst []byte) []byte) {
+	start := len(w.Bytes)
+	w.Array(size)
+	w.Bytes[start] = '$'
+	w.Bytes = append(appendTo(slices.Grow(w.Bytes, size+len("\r\n"))), "\r\n"...)
+}
+
 // String writes text as a byte string.
 func (w *Writer) String(text string) { w.Bytes = redcon.AppendBulkString(w.Bytes, text) }
 

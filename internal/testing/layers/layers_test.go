@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"bench", "examples", "packaging", "release", "stress"},
 	{"internal/testing"},
 	{"cmd"},
-	{"server", "migrate"},
+	{"server", "migrate", "export"},
 	{"protocol"},
 	{"protocol/command"},
 	{"protocol/tracking"},
