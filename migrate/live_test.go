@@ -229,7 +229,7 @@ func TestLiveCutOverLosesNoAdd(t *testing.T) {
 }
 
 func TestLiveFollowsWhatHappensToKeys(t *testing.T) {
-	l := newLiveMove(t, "--repl-diskless-sync", "no")
+	l := newLiveMove(t)
 	l.send(l.from, "BF.ADD k:deleted x; CF.ADD k:renamed x; BF.ADD k:rotated x; BF.ADD outside x; BF.ADD k:leaves x;"+
 		"CF.RESERVE k:empty 64; BF.ADD k:lasts x; EXPIRE k:lasts 3600; BF.RESERVE k:full 0.01 2 NONSCALING; CF.ADD k:compact x")
 	l.catchUp("k:*")
@@ -300,11 +300,11 @@ func TestLiveFailsIfStoppedBeforeTheWriters(t *testing.T) {
 }
 
 func TestLiveDoesNotPassOnTheLossOfTheSource(t *testing.T) {
-	for want, lose := range map[string]func(*liveMove){
+	for name, lose := range map[string]func(*liveMove){
 		"FLUSHALL": func(l *liveMove) { l.send(l.from, "FLUSHALL") },
 		"restart":  func(l *liveMove) { require.NoError(l, l.primary.Restart()) },
 	} {
-		t.Run(want, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			l := newLiveMove(t)
 			l.send(l.from, "BF.ADD k x")
 			l.catchUp("*")
@@ -315,12 +315,12 @@ func TestLiveDoesNotPassOnTheLossOfTheSource(t *testing.T) {
 	}
 }
 
-func TestLiveFailsIfTheTargetRestarts(t *testing.T) {
+func TestLiveFailsIfTheTargetStops(t *testing.T) {
 	l := newLiveMove(t)
-	target := testserver.Weir(t)
-	l.to = dial(t, target.Addr, 0)
+	target := nodetest.Start(t)
+	l.to = dial(t, target.Addr(), 0)
 	l.catchUp("*")
-	require.NoError(t, target.Restart())
+	target.Stop()
 	assert.ErrorContains(t, <-l.ended, "the target: ")
 }
 

@@ -32,10 +32,12 @@ func followSource(ctx context.Context, r *migrationReport, options migrate.Optio
 		}
 	}
 	var applied atomic.Int64
+	hasCaughtUp := false
 	err := r.Follow(context.WithoutCancel(ctx), ctx.Done(), migrate.LiveOptions{
 		Options: options,
 		Applied: func(commands int) { applied.Add(int64(commands)) },
 		Reached: func(stage migrate.Stage) {
+			hasCaughtUp = true
 			stopProgress()
 			fmt.Fprintln(r.out, stageMessages[stage])
 		},
@@ -43,6 +45,8 @@ func followSource(ctx context.Context, r *migrationReport, options migrate.Optio
 	fmt.Fprintf(r.out, "Made %s, and applied %s.\n", english.Plural(r.copied, "copy", "copies"), english.Plural(int(applied.Load()), "change", ""))
 	if err == nil {
 		fmt.Fprintln(r.out, "The target has every write that the source acknowledged.")
+	} else if hasCaughtUp {
+		fmt.Fprintln(r.out, "The move is not complete, and the target may answer \"absent\" for items that were added to the source.")
 	}
 	return err
 }

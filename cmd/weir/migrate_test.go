@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/transcript"
 )
 
@@ -44,4 +46,30 @@ func TestMigrateReportsWhatItCopiedAndLeft(t *testing.T) {
 	assert.NoError(t, err)
 	_, err = migrate("--attempts", "0")
 	assert.ErrorContains(t, err, "at least 1")
+}
+
+// signalWhenCaughtUp is a command's output, read by a user who presses Ctrl-C as soon as it says to.
+type signalWhenCaughtUp struct {
+	strings.Builder
+	signal func()
+}
+
+func (out *signalWhenCaughtUp) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), "has caught up") {
+		out.signal()
+	}
+	return out.Builder.Write(p)
+}
+
+func TestMigrateLiveDrainsOnASignal(t *testing.T) {
+	from := testserver.Redis(t, "--requirepass", "secret", "--repl-diskless-sync-delay", "0")
+	ctx, signal := context.WithCancel(t.Context())
+	defer signal()
+	out, root := &signalWhenCaughtUp{signal: signal}, app()
+	root.Writer = out
+	require.NoError(t, root.Run(ctx, []string{
+		"weir", "migrate", "--live", "--from", "redis://:secret@" + from.Addr, "--url", "redis://" + nodetest.Start(t).Addr(),
+	}))
+	assert.Contains(t, out.String(), "The target has every write that the source acknowledged.")
+	assert.NotContains(t, out.String(), "secret")
 }
