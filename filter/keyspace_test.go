@@ -256,8 +256,8 @@ func TestAFailedSnapshotLeavesItsWorkToTheNext(t *testing.T) {
 	save(nil)
 	require.Len(t, last.Records, 1)
 	require.Equal(t, []int{0}, last.Images[0].Pages)
-	require.Len(t, last.Removed, 1)
-	require.Len(t, last.Released, 1)
+	require.Equal(t, 1, last.Removed.Len())
+	require.Equal(t, 1, last.Released.Len())
 	save(nil)
 	require.Empty(t, last.Records)
 }

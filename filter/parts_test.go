@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -97,7 +98,7 @@ func TestChangeSetListsLivingFiltersOnce(t *testing.T) {
 	changes.add(kept) // while the snapshot is being written
 	changes.putBack(taken)
 	require.Equal(t, []*Filter{kept}, changes.filters)
-	require.Equal(t, []uint64{7}, changes.removed.Slice())
+	require.Equal(t, []uint64{7}, slices.Collect(changes.removed.All()))
 }
 
 func TestStagingReservesMemoryUntilAdoption(t *testing.T) {

@@ -91,7 +91,7 @@ func TestARandomLogReplaysAsReleased(t *testing.T) {
 }
 
 func digestSnapshot(digest hash.Hash, s *Snapshot) {
-	fmt.Fprintln(digest, s.Index, s.Removed, s.Released)
+	fmt.Fprintln(digest, s.Index, slices.Collect(s.Removed.All()), slices.Collect(s.Released.All()))
 	digest.Write(s.Header)
 	for _, record := range s.Records {
 		digest.Write(record.Bytes)

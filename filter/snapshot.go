@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/pile"
 	"github.com/weir/weir/internal/slab"
 )
 
@@ -15,8 +16,8 @@ type Snapshot struct {
 	Records []Record
 	Images  []slab.Image
 	// Removed and Released are the records and slabs to delete.
-	Removed  []uint64
-	Released []slab.Extent
+	Removed  pile.Pile[uint64]
+	Released pile.Pile[slab.Extent]
 	// Group is what a member's group knows at the same position. EndsGroup deletes all that is stored of a group.
 	Group     []byte
 	EndsGroup bool
@@ -60,8 +61,8 @@ func (ks *Keyspace) Freeze() *Snapshot {
 		Header:   codec.Append(nil, ks.header.code),
 		Records:  make([]Record, 0, len(changes.filters)),
 		Images:   make([]slab.Image, 0, countSlabs(changes.filters)),
-		Removed:  changes.removed.Slice(),
-		Released: changes.released.Extents.Slice(),
+		Removed:  changes.removed,
+		Released: changes.released.Extents,
 		ks:       ks,
 		lock:     &ks.lock.writers,
 		changes:  changes,

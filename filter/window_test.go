@@ -47,7 +47,7 @@ func (r *windowRig) Store(s *Snapshot) error {
 	for _, record := range s.Records {
 		r.records[record.ID] = record.Bytes
 	}
-	for _, id := range s.Removed {
+	for id := range s.Removed.All() {
 		delete(r.records, id)
 	}
 	for _, image := range s.Images {
@@ -60,7 +60,7 @@ func (r *windowRig) Store(s *Snapshot) error {
 		}
 		r.slabs[image.Slab.ID] = stored
 	}
-	for _, extent := range s.Released {
+	for extent := range s.Released.All() {
 		delete(r.slabs, extent.ID)
 	}
 	return nil

@@ -3,6 +3,7 @@ package persist
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
@@ -10,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/weir/weir/filter"
+	"github.com/weir/weir/internal/pile"
 	"github.com/weir/weir/internal/slab"
 	"github.com/weir/weir/persist/disk"
 )
@@ -59,8 +61,8 @@ func snapshotSize(snapshot *filter.Snapshot) int64 {
 }
 
 // freeSlabs gives back the space of deleted pages now, without the spare space that a compaction needs.
-func (db *database) freeSlabs(released []slab.Extent) {
-	for _, extent := range released {
+func (db *database) freeSlabs(released pile.Pile[slab.Extent]) {
+	for extent := range released.All() {
 		if extent.Size < minDroppedSize {
 			continue
 		}
@@ -100,19 +102,20 @@ func (t *tableWriter) compare(a, b uint64) int {
 }
 
 func (t *tableWriter) writeRecords(snapshot *filter.Snapshot) {
-	records, removed := snapshot.Records, snapshot.Removed
+	records := snapshot.Records
 	slices.SortFunc(records, func(a, b filter.Record) int { return t.compare(a.ID, b.ID) })
-	slices.SortFunc(removed, t.compare)
-	for t.err == nil && len(records)+len(removed) > 0 {
-		if len(records) == 0 || len(removed) > 0 && removed[0] < records[0].ID {
-			t.write(func(w *sstable.Writer) error { return w.Delete(key(recordPrefix, removed[0])) })
-			removed = removed[1:]
-		} else {
+	writeUpTo := func(id uint64) {
+		for ; len(records) > 0 && records[0].ID <= id; records = records[1:] {
 			t.set(key(recordPrefix, records[0].ID), append(newValue(t.value), records[0].Bytes...))
-			records = records[1:]
+			t.finishIfFull()
 		}
-		t.finishIfFull()
 	}
+	snapshot.Removed.SortFunc(t.compare)
+	for id := range snapshot.Removed.All() {
+		writeUpTo(id)
+		t.write(func(w *sstable.Writer) error { return w.Delete(key(recordPrefix, id)) })
+	}
+	writeUpTo(math.MaxUint64)
 	if snapshot.Header != nil {
 		t.set(key(headerPrefix), append(newValue(t.value), snapshot.Header...))
 	}
@@ -120,18 +123,19 @@ func (t *tableWriter) writeRecords(snapshot *filter.Snapshot) {
 }
 
 func (t *tableWriter) writePages(snapshot *filter.Snapshot) {
-	images, released := snapshot.Images, snapshot.Released
+	images := snapshot.Images
 	slices.SortFunc(images, func(a, b slab.Image) int { return t.compare(a.Slab.ID, b.Slab.ID) })
-	slices.SortFunc(released, func(a, b slab.Extent) int { return t.compare(a.ID, b.ID) })
-	for t.err == nil && len(images)+len(released) > 0 {
-		if len(images) == 0 || len(released) > 0 && released[0].ID < images[0].Slab.ID {
-			t.deleteSlab(released[0])
-			released = released[1:]
-			continue
+	writeUpTo := func(id uint64) {
+		for ; len(images) > 0 && images[0].Slab.ID <= id; images = images[1:] {
+			t.writeImage(snapshot, images[0])
 		}
-		t.writeImage(snapshot, images[0])
-		images = images[1:]
 	}
+	snapshot.Released.SortFunc(func(a, b slab.Extent) int { return t.compare(a.ID, b.ID) })
+	for extent := range snapshot.Released.All() {
+		writeUpTo(extent.ID)
+		t.deleteSlab(extent)
+	}
+	writeUpTo(math.MaxUint64)
 	t.finish()
 }
 

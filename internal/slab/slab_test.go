@@ -22,7 +22,7 @@ func TestLimit(t *testing.T) {
 	s.Release()
 	require.EqualValues(t, 40, pool.Used())
 	require.Zero(t, pool.Dirty())
-	require.Equal(t, []Extent{{7, 60}}, pool.TakeReleased().Extents.Slice())
+	require.Equal(t, []Extent{{7, 60}}, slices.Collect(pool.TakeReleased().Extents.All()))
 }
 
 func TestAlignment(t *testing.T) {
