@@ -148,9 +148,9 @@ func clone(t testing.TB, pool *slab.Pool, f *Filter) *Filter {
 	return restored
 }
 
-// scaled makes a measurement lighter under the race detector.
+// scaled makes a measurement lighter under the race detector, and with -short, which is for an emulator.
 func scaled(n int) int {
-	if raceDetector {
+	if raceDetector || testing.Short() {
 		return n / 20
 	}
 	return n
