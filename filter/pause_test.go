@@ -103,6 +103,20 @@ func TestLongEntryHoldsUpOnlyItsOwnKeys(t *testing.T) {
 	}
 }
 
+func TestALongReadInAnEntryLetsOtherReadersIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ks, _ := newMemoryKeyspace(t)
+		mustDo(t, ks, &Create{bystander, smallBloom})
+		resume := make(chan struct{})
+		ks.pacer.stretch, ks.pacer.giveWay = 0, func() { <-resume }
+		go func() { _ = ks.Commit(&Entry{}, func(tx *Tx) { tx.GiveWay() }) }()
+		synctest.Wait()
+		require.NotNil(t, ks.busy)
+		requireAnswer(t, true, look(ks, bystander))
+		close(resume)
+	})
+}
+
 func TestExpiringKeysVanishTogetherAndHoldUpNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ks, _ := newMemoryKeyspace(t)

@@ -37,6 +37,7 @@ func (p *pipeline) run() {
 	}
 	p.finished(p.steps, began)
 	p.session.Gate.Reset()
+	p.readsLong = false
 	clear(p.steps)
 	clear(p.entry.Mutations)
 	p.steps, p.sealed, p.entry = p.steps[:0], 0, filter.Entry{Mutations: p.entry.Mutations[:0]}
@@ -103,7 +104,7 @@ func (p *pipeline) runReading(refusal error) {
 			e.view, e.cancelled, e.mustWait = v, v.Changed(p.entry.Watches), false
 			p.perform(&e)
 		}
-		if last := &p.steps[len(p.steps)-1]; last.kind == runStep && last.command.ReadsLong(last.args) {
+		if last := &p.steps[len(p.steps)-1]; p.readsLong || last.kind == runStep && last.command.ReadsLong(last.args) {
 			keyspace.ReadLong(read)
 		} else {
 			keyspace.ReadKeys(func(busy *filter.Busy) bool { return p.needs(busy, p.steps[e.next:]) }, read)

@@ -67,7 +67,8 @@ type pipeline struct {
 	logSlow func(steps []step, took time.Duration)
 
 	steps       []step
-	sealed      int // steps before this one take no more items
+	sealed      int  // steps before this one take no more items
+	readsLong   bool // a transaction among the steps has a command that does
 	entry       filter.Entry
 	observer    func(*filter.Tx) // observe, bound once, as binding allocates
 	transaction transaction

@@ -128,6 +128,7 @@ func exec(s *command.Session, _ [][]byte) {
 	for _, queued := range t.queue {
 		p.addStep(queued.command, queued.args)
 		runNow = runNow || queued.command.Flags&command.AffectsNext != 0
+		p.readsLong = p.readsLong || queued.command.ReadsLong(queued.args)
 	}
 	t.end()
 	p.steps[opening].end, p.sealed = len(p.steps), len(p.steps)
