@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -12,6 +13,8 @@ import (
 const (
 	probeEvery   = 250 * time.Millisecond
 	probeTimeout = time.Second
+	// failAfter is Redis's default for cluster-node-timeout.
+	failAfter = 15 * time.Second
 )
 
 // Health says how fit a node is to be sent clients. Higher is fitter.
@@ -39,6 +42,8 @@ func (h Health) Serves() bool { return h >= Current }
 type sighting struct {
 	health   Health
 	instance string
+	// unfitSince is the time of the first probe in a row to find that it does not serve, or zero.
+	unfitSince time.Time
 }
 
 // Report is this node's answer to a probe.
@@ -58,9 +63,9 @@ func (p *peers) describe(addresses []string, ownAddress, ownInstance string) []N
 	nodes := make([]Node, len(addresses))
 	for i, address := range addresses {
 		seen := p.sightings[address]
-		nodes[i] = Node{Address: address, Health: seen.health}
+		nodes[i] = Node{Address: address, Health: seen.health, Failed: !seen.unfitSince.IsZero() && time.Since(seen.unfitSince) > failAfter}
 		if address == ownAddress || seen.instance == ownInstance {
-			nodes[i].Health, nodes[i].IsSelf = p.own, true
+			nodes[i] = Node{Address: address, Health: p.own, Failed: !p.own.Serves(), IsSelf: true}
 		}
 	}
 	return nodes
@@ -77,6 +82,9 @@ func (p *peers) note(address string, seen sighting) {
 	defer p.mu.Unlock()
 	if p.sightings == nil {
 		p.sightings = map[string]sighting{}
+	}
+	if !seen.health.Serves() {
+		seen.unfitSince = cmp.Or(p.sightings[address].unfitSince, time.Now())
 	}
 	p.sightings[address] = seen
 }

@@ -85,7 +85,7 @@ func (p *prober) ask(ctx context.Context) (sighting, error) {
 func parseReport(line string) sighting {
 	word, instance, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "+")), " ")
 	if health := slices.Index(healthNames, word); health >= 0 {
-		return sighting{Health(health), instance}
+		return sighting{health: Health(health), instance: instance}
 	}
 	return sighting{}
 }

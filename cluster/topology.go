@@ -14,7 +14,9 @@ import (
 type Node struct {
 	Address string
 	Health  Health
-	IsSelf  bool
+	// Failed means that it is certain not to serve, or has not for so long that no client need try it.
+	Failed bool
+	IsSelf bool
 }
 
 // ID has the form of a Redis node's. It follows from the address, so every node gives the same one.
@@ -77,7 +79,7 @@ type Topology struct {
 // Topology describes the cluster at this moment.
 func (c *Cluster) Topology() Topology {
 	l, table := c.layout.Load(), c.config.Keyspace.Slots()
-	t := Topology{Shards: make([]Served, len(l.Shards)), Self: Node{c.config.Address, c.config.Health(), true}}
+	t := Topology{Shards: make([]Served, len(l.Shards)), Self: Node{Address: c.config.Address, Health: c.config.Health(), IsSelf: true}}
 	c.peers.setOwnHealth(t.Self.Health)
 	served := map[*Shard]*Served{}
 	for i, shard := range l.Shards {

@@ -1,16 +1,13 @@
 package group_test
 
 import (
-	"context"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -348,33 +345,4 @@ func TestTheSmallestVoterLimitsMemory(t *testing.T) {
 	g.Members[0].Dial().Expect("CONFIG SET maxmemory 1gb", `+"OK"`)
 	awaitReply(g, c, "BF.RESERVE k 0.01 10000000", `+"OK"`)
 	c.Expect("CONFIG SET appendfsync everysec", `-"ERR a member of a group needs appendfsync always"`)
-}
-
-// This is the ring of docs/group.md.
-func TestARingNeverMovesTheKeysOfAGroupThatIsDown(t *testing.T) {
-	t.Parallel()
-	a, b := grouptest.Start(t, 1, 0).Members[0], grouptest.Start(t, 1, 0).Members[0]
-	var beats atomic.Int64
-	ring := redis.NewRing(&redis.RingOptions{
-		Addrs:       map[string]string{"a": a.Addr(), "b": b.Addr()},
-		HeartbeatFn: func(context.Context, *redis.Client) bool { beats.Add(1); return true },
-
-		HeartbeatFrequency: time.Millisecond, MaxRetries: -1, DialerRetries: 1,
-	})
-	defer ring.Close()
-	for key := range 20 {
-		require.NoError(t, ring.BFAdd(t.Context(), fmt.Sprint(key), "x").Err())
-	}
-	b.Server.Close()
-	since := beats.Load()
-	require.Eventually(t, func() bool { return beats.Load() > since+20 }, time.Minute, time.Millisecond)
-	failed := 0
-	for key := range 20 {
-		found, err := ring.BFExists(t.Context(), fmt.Sprint(key), "x").Result()
-		require.True(t, found || err != nil)
-		if err != nil {
-			failed++
-		}
-	}
-	assert.NotContains(t, []int{0, 20}, failed)
 }

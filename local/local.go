@@ -30,6 +30,7 @@ type Filter struct {
 	key     string
 	options redis.Options
 	socket  *redis.Client
+	others  otherShards
 
 	view  atomic.Pointer[view]  // nil while no memory is mapped
 	cause atomic.Pointer[error] // why it is nil
@@ -150,8 +151,7 @@ func (f *Filter) ask(ctx context.Context, items [][]byte, found []bool) error {
 	for i, item := range items {
 		args[i] = string(item)
 	}
-	// BF.MEXISTS takes a filter of any kind.
-	answers, err := f.socket.BFMExists(ctx, f.key, args...).Result()
+	answers, err := f.lookUp(ctx, args)
 	switch {
 	case err != nil && f.lifetime.Err() != nil:
 		return ErrClosed
@@ -173,6 +173,7 @@ func (f *Filter) Close() error {
 	f.end()
 	f.running.Wait()
 	f.replaceView(nil, ErrClosed)
+	f.others.close()
 	if err := f.socket.Close(); !errors.Is(err, redis.ErrClosed) {
 		return err
 	}

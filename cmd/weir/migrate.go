@@ -31,6 +31,9 @@ Do so while the writers go on, and apply their changes until Ctrl-C:
 Copy some filters of database 2 again, overwriting the earlier copies:
    weir migrate --from redis://127.0.0.1:6379/2 --url redis://127.0.0.1:6390/2 --match 'users:*' --replace
 
+Move slots from one shard of a cluster to another, with the writers running:
+   weir migrate --slots 0-4095 --from redis://host1:6390 --url redis://host2:6390
+
 Move imported filters back to Redis:
    weir migrate --from redis://127.0.0.1:6390 --url redis://127.0.0.1:6379`
 
@@ -45,6 +48,7 @@ func migrateCommand() *cli.Command {
 			&cli.BoolFlag{Name: "live", Usage: "copy while the writers go on, and then apply their changes until stopped"},
 			&cli.BoolFlag{Name: "replace", Usage: "overwrite keys that the target has"},
 			&cli.Uint16Flag{Name: "attempts", Value: 3, Usage: "`TIMES` to try a filter that changes while it is copied", Sources: env("attempts")},
+			slotsFlag(),
 		}, credentialFlags("from"), connectFlags()),
 		ArgValidator: onlyFlags,
 		Action:       runMigrate,
@@ -70,7 +74,15 @@ func runMigrate(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	defer to.Close()
-	m, err := migrate.Plan(ctx, from, to, cmd.String("match"))
+	if cmd.IsSet("slots") {
+		return moveSlots(ctx, cmd, from, to)
+	}
+	target, err := wholeCluster(ctx, to)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	m, err := migrate.Plan(ctx, from, target, cmd.String("match"))
 	if err != nil {
 		return err
 	}

@@ -109,12 +109,12 @@ func writeShardNode(s *Session, node cluster.Node, isMaster bool) {
 	if isMaster {
 		role = "master"
 	}
-	switch node.Health {
-	case cluster.Down:
+	switch {
+	case isMaster && !node.Failed: // go-redis would not even try one that has started since its last probe
+	case node.Health == cluster.Down:
 		health = "fail"
-	case cluster.Behind:
+	case node.Health == cluster.Behind:
 		health = "loading"
-	case cluster.Current, cluster.Leading:
 	}
 	s.Out.Fields(
 		resp.Field{Name: "id", Value: node.ID()},
@@ -143,7 +143,7 @@ func writeNodes(s *Session, t cluster.Topology) {
 			nodes = append(nodes, t.Self)
 		}
 		for i, node := range nodes {
-			flags := NamesIf(Flagged{"myself", node == t.Self}, Flagged{"master", i == 0}, Flagged{"slave", i > 0}, Flagged{"fail", node.Health == cluster.Down})
+			flags := NamesIf(Flagged{"myself", node == t.Self}, Flagged{"master", i == 0}, Flagged{"slave", i > 0}, Flagged{"fail", node.Failed})
 			master, link, slots := nodes[0].ID(), "connected", ""
 			if node.Health == cluster.Down {
 				link = "disconnected"
@@ -168,7 +168,7 @@ func writeClusterInfo(s *Session, t cluster.Topology) {
 	}
 	for _, shard := range t.Shards {
 		nodes, size = nodes+len(shard.Nodes), size+min(1, shard.Slots.Len())
-		if !shard.Nodes[0].Health.Serves() {
+		if shard.Nodes[0].Failed {
 			failed += shard.Slots.Len()
 		} else if shard.IsOwn {
 			failed += t.Lacking

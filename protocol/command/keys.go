@@ -94,7 +94,7 @@ func planCopy(s *Session, args [][]byte) (_ filter.Mutation, err error) {
 		}
 	}
 	if err == nil && m.To.DB != 0 && s.env.Cluster != nil {
-		err = Error("ERR Copying to another database is not allowed in cluster mode")
+		err = Error("ERR DB index is out of range")
 	}
 	if err == nil && m.From == m.To {
 		err = Error("ERR source and destination objects are the same")

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/testing/nodetest"
+	"github.com/weir/weir/internal/testing/transcript"
+)
+
+const notReceived = `-"NOSLOT this shard has not received slot"...`
+
+func TestAShardServesOnlyItsSlotsAndOnlyAfterInit(t *testing.T) {
+	c := newTestCluster(t)
+	c.start("0-8191", "8192-16383")
+	c.a.Expect("BF.EXISTS "+low+" x", notReceived)
+	assert.Contains(t, c.a.Do("CLUSTER", "INFO"), "cluster_state:fail")
+	_, err := operate(t, "cluster", "status", "--url", c.a.url)
+	require.ErrorContains(t, err, "weir cluster init")
+
+	assert.Equal(t, "shard a took slots 0-8191\nshard b took slots 8192-16383\n", mustOperate(t, "cluster", "init", "--url", c.b.url))
+	assert.Regexp(t, `a +0-8191 +0-8191 +-\n`, mustOperate(t, "cluster", "status", "--url", c.a.url))
+	c.a.Expect("BF.ADD "+low+" x", ":1")
+	for _, command := range []string{
+		"BF.EXISTS %s x", "CF.COUNT %s x", "BF.ADD %s x", "EXISTS %s", "GUARD.CHECK %s token x", "GUARD.WAIT %s 0 x", "BF.REBUILD %s STATUS", "WATCH %s", "MEMORY USAGE %s",
+	} {
+		c.b.Expect(fmt.Sprintf(command, low), c.a.moved(lowSlot))
+	}
+	c.a.Expect("MULTI", `+"OK"`)
+	c.a.Expect("BF.ADD "+high+" x", c.b.moved(highSlot))
+	c.a.Expect("EXEC", `-"EXECABORT"...`)
+
+	c.a.restart()
+	c.a.Expect("BF.MEXISTS "+low+" x y", "[ :1 :0 ]")
+	c.a.Expect("SAVE", `+"OK"`)
+	c.a.restart()
+	c.a.Expect("BF.MEXISTS "+low+" x y", "[ :1 :0 ]")
+}
+
+func TestAnEditOfTheFileAloneGivesNoShardASlot(t *testing.T) {
+	c := startHalves(t)
+	c.a.Expect("BF.ADD "+low+" x", ":1")
+	c.divide("", "0-16383")
+	c.a.Expect("BF.EXISTS "+low+" y", c.b.moved(lowSlot))
+	c.b.Expect("BF.EXISTS "+low+" x", notReceived)
+	c.b.Expect("BF.ADD "+low+" z", notReceived)
+	_, err := operate(t, "cluster", "init", "--url", c.b.url)
+	require.ErrorContains(t, err, "initialized before")
+	_, err = operate(t, "cluster", "init", "--force", "--url", c.b.url)
+	require.ErrorContains(t, err, "on some shard already")
+
+	c.mustMove("0-8191", c.a, c.b)
+	c.b.Expect("BF.MEXISTS "+low+" x y", "[ :1 :0 ]")
+	mustOperate(t, "cluster", "status", "--url", c.a.url)
+}
+
+func TestABadFileChangesNothingOnReload(t *testing.T) {
+	c := startHalves(t)
+	c.write("0-8192", "8192-16383")
+	require.ErrorContains(t, c.a.Reload(), `slot 8192 is given to "a" too`)
+	require.NoError(t, os.WriteFile(c.path, nil, 0o600))
+	require.ErrorContains(t, c.a.Reload(), `no [[shard]] named "a"`)
+	c.a.Expect("BF.EXISTS "+high+" x", c.b.moved(highSlot))
+}
+
+func TestAShardThatLostItsDiskSaysNothingUntilItIsForced(t *testing.T) {
+	c := startHalves(t)
+	c.b.Expect("BF.ADD "+high+" x", ":1")
+	c.b.loseDisk()
+	c.b.Expect("BF.EXISTS "+high+" x", notReceived)
+	_, err := operate(t, "cluster", "init", "--url", c.b.url)
+	require.ErrorContains(t, err, "initialized before")
+	assert.Equal(t, "shard b took slots 8192-16383\n", mustOperate(t, "cluster", "init", "--force", "--url", c.b.url))
+	c.b.Expect("BF.ADD "+high+" x", ":1")
+}
+
+func TestAShardsDataIsNotServedAsAWholeKeyspace(t *testing.T) {
+	c := startHalves(t)
+	c.a.Stop()
+	config := c.a.config
+	config.Cluster = nil
+	alone := transcript.Dial(t, nodetest.StartWith(t, config).Addr())
+	alone.Expect("BF.EXISTS "+high+" x", `-"NOSLOT this data is one shard of a cluster"...`)
+}
+
+func TestAServerWithFiltersBecomesTheFirstShard(t *testing.T) {
+	c := newTestCluster(t)
+	alone := nodetest.StartWith(t, c.a.config)
+	transcript.Dial(t, alone.Addr()).Expect("BF.ADD "+high+" x", ":1")
+	alone.Stop()
+	c.start("0-8191", "8192-16383")
+	_, err := operate(t, "cluster", "init", "--url", c.b.url)
+	require.ErrorContains(t, err, `shard "a" has filters outside its slots`)
+	c.b.Expect("BF.EXISTS "+high+" x", notReceived)
+
+	c.divide("0-16383", "")
+	mustOperate(t, "cluster", "init", "--url", c.b.url)
+	c.mustMove("8192-16383", c.a, c.b)
+	c.b.Expect("BF.EXISTS "+high+" x", ":1")
+}
+
+func TestCommandsFindTheShardOfTheirKey(t *testing.T) {
+	c := startHalves(t)
+	ids := filepath.Join(t.TempDir(), "ids.txt")
+	require.NoError(t, os.WriteFile(ids, []byte("alice\nbob\n"), 0o600))
+	mustOperate(t, "rebuild", high, "--from", ids, "--url", c.a.url)
+	mustOperate(t, "verify", high, "--from", ids, "--url", c.a.url)
+	assert.Contains(t, mustOperate(t, "status", "--url", c.b.url), high)
+
+	plain := nodetest.Start(t)
+	transcript.Dial(t, plain.Addr()).Expect("BF.ADD "+low+" x", ":1")
+	transcript.Dial(t, plain.Addr()).Expect("CF.ADD {a}other x", ":1")
+	mustOperate(t, "migrate", "--from", "redis://"+plain.Addr(), "--url", c.a.url)
+	c.a.Expect("BF.EXISTS "+low+" x", ":1")
+	c.b.Expect("CF.EXISTS {a}other x", ":1")
+
+	merged := nodetest.Start(t)
+	mustOperate(t, "migrate", "--from", c.a.url, "--url", "redis://"+merged.Addr())
+	transcript.Dial(t, merged.Addr()).Expect("DBSIZE", ":3")
+}
+
+func TestServeRefusesFlagsThatContradictTheFile(t *testing.T) {
+	c := newTestCluster(t)
+	c.write("0-16383", "")
+	for refusal, args := range map[string][]string{
+		"must be started with --cluster and --shard": {"--config", c.path},
+		`no [[shard]] named "z"`:                     {"--config", c.path, "--cluster", "--shard", "z"},
+		`no [[shard]] named "a"`:                     {"--cluster", "--shard", "a"},
+		"need --cluster":                             {"--config", c.path, "--shard", "a"},
+		"that clients can reach":                     {"--cluster", "--cluster-advertise", "0.0.0.0:6390"},
+	} {
+		_, err := operate(t, append([]string{"serve", "--port", "0", "--dir", t.TempDir()}, args...)...)
+		assert.ErrorContains(t, err, refusal)
+	}
+}
