@@ -15,7 +15,7 @@ type sweeper struct {
 
 // expire removes the entries whose time has come, and returns the time.
 func (t *Table) expire() time.Duration {
-	now := t.clock().Sub(t.start)
+	now := t.uptime()
 	for len(t.expiring) > 0 && t.expiring[0].deadline <= now {
 		e := t.expiring[0]
 		if e.holder == nil {

@@ -50,14 +50,14 @@ func textSize[T string | []byte](text T) int { return len(text) + len(text)/4 }
 // Table holds a server's marks and leases. It is safe for concurrent use.
 type Table struct {
 	limits Limits
-	clock  func() time.Time
-	start  time.Time
+	uptime func() time.Duration
 	seed   maphash.Seed
 	inUse  atomic.Bool // some key has a guard, or is followed
 
 	mu     sync.Mutex
 	used   Limits
 	guards map[filter.Key]*guard
+	recent *guard // the last that was found, as calls tend to name one key
 	// A followed key keeps this state even while it has no guard.
 	followed map[filter.Key]*followed
 	// All keys share these two. A map never shrinks, so one for each key would escape the limits.
@@ -103,7 +103,7 @@ func (g *guard) rank() int64 { return -int64(g.markBytes) }
 // entry is a lease, or a mark if it has no holder.
 type entry struct {
 	name
-	deadline time.Duration // since the table's start
+	deadline time.Duration // an uptime
 	link     link[entry]
 	slot
 
@@ -117,17 +117,20 @@ type entry struct {
 
 func (e *entry) rank() int64 { return int64(e.deadline) }
 
-// New returns an empty table. The clock should be monotonic, as time.Now is.
-func New(limits Limits, clock func() time.Time) *Table {
+// New returns an empty table. Uptime is the time since some start, which must never go back.
+func New(limits Limits, uptime func() time.Duration) *Table {
 	return &Table{
-		limits: limits, clock: clock, start: clock(), seed: maphash.MakeSeed(),
+		limits: limits, uptime: uptime, seed: maphash.MakeSeed(),
 		guards: map[filter.Key]*guard{}, entries: map[name]*entry{}, holders: map[name]*holder{},
 		followed: map[filter.Key]*followed{}, alike: map[likeness]*list[entry]{},
 	}
 }
 
 func (t *Table) find(db uint8, key []byte) *guard {
-	return t.guards[filter.Key{DB: db, Name: string(key)}]
+	if g := t.recent; g == nil || g.key.DB != db || g.key.Name != string(key) {
+		t.recent = t.guards[filter.Key{DB: db, Name: string(key)}]
+	}
+	return t.recent
 }
 
 // open finds or makes a key's guard, and keeps it from being forgotten until it is settled.
@@ -164,6 +167,7 @@ func (t *Table) settle(g *guard) {
 func (t *Table) forget(g *guard) {
 	t.wake(g)
 	delete(t.guards, g.key)
+	t.recent = nil
 	t.noteUse()
 }
 

@@ -26,7 +26,7 @@ type rig struct {
 
 func newRig(t *testing.T, limits Limits) *rig {
 	r := &rig{config: filter.DefaultGuardConfig}
-	r.Table = New(limits, func() time.Time { return time.Unix(0, r.elapsed.Load()) })
+	r.Table = New(limits, func() time.Duration { return time.Duration(r.elapsed.Load()) })
 	t.Cleanup(r.Close)
 	return r
 }
@@ -206,11 +206,11 @@ func TestFloodsStayWithinTheLimits(t *testing.T) {
 func TestTheSweeperEndsLeasesAndThenRests(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var readings atomic.Int64
-		r := &rig{config: filter.DefaultGuardConfig, Table: New(DefaultLimits, func() time.Time {
-			readings.Add(1)
-			return time.Now()
-		})}
 		began := time.Now()
+		r := &rig{config: filter.DefaultGuardConfig, Table: New(DefaultLimits, func() time.Duration {
+			readings.Add(1)
+			return time.Since(began)
+		})}
 		r.leaveMark("k", "gone")
 		r.check("k", "t", "x")
 		<-r.Endings(0, []byte("k"), one("x"))[0]

@@ -71,7 +71,9 @@ type Env struct {
 
 // NewEnv returns an environment, which becomes the keyspace's listener. The end of ctx ends every handler's wait.
 func NewEnv(ctx context.Context, options Options, table *Table) *Env {
-	e := &Env{Options: options, Table: table, ctx: ctx, leases: lease.New(lease.DefaultLimits, time.Now)}
+	started := time.Now()
+	uptime := func() time.Duration { return time.Since(started) } // It reads one clock, where time.Now reads two.
+	e := &Env{Options: options, Table: table, ctx: ctx, leases: lease.New(lease.DefaultLimits, uptime)}
 	if e.Group != nil && e.GroupGate == nil {
 		e.GroupGate = memberGate{e.Group}
 	}
