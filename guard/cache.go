@@ -81,13 +81,13 @@ func (c *cache[K]) claim(ctx context.Context, token string, ids []K, lasting tim
 }
 
 func parseEntries[K ID](replies map[K]*redis.Cmd) map[K]entry {
-	entries := map[K]entry{}
+	entries, now := make(map[K]entry, len(replies)), time.Now().UnixMilli()
 	for id, reply := range replies {
 		if fields, _ := reply.Slice(); len(fields) == 2 {
 			value, _ := fields[0].(string)
 			until, _ := fields[1].(string)
 			if freshUntil, err := strconv.ParseInt(until, 10, 64); err == nil {
-				entries[id] = entry{[]byte(value), time.Now().UnixMilli() < freshUntil}
+				entries[id] = entry{[]byte(value), now < freshUntil}
 			}
 		}
 	}

@@ -57,7 +57,7 @@ func (r request[K]) sendTo(ctx context.Context, n *node, ids []K) (map[K]*redis.
 // a node redirects go through that client.
 func (c *cache[K]) send(ctx context.Context, ids []K, r request[K]) map[K]*redis.Cmd {
 	var (
-		replies = map[K]*redis.Cmd{}
+		replies = make(map[K]*redis.Cmd, len(ids))
 		mu      sync.Mutex
 		sends   sync.WaitGroup
 	)
