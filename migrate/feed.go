@@ -33,19 +33,25 @@ type feed struct {
 	replica    *replica
 	translator *translator
 	arrived    chan struct{}
+	ended      chan error
 
 	mu      sync.Mutex
 	backlog []batch
 	size    int
 }
 
+// openFeed starts a feed, which lasts until ctx ends.
 func openFeed(ctx context.Context, server *redis.Options, pattern string) (*feed, error) {
 	r, err := attach(ctx, server, anywhere)
 	if err != nil {
 		return nil, err
 	}
-	f := &feed{server: server, replica: r, translator: newTranslator(server.DB, pattern), arrived: make(chan struct{}, 1)}
-	return f, f.put(nil, r.offset)
+	f := &feed{
+		server: server, replica: r, translator: newTranslator(server.DB, pattern),
+		arrived: make(chan struct{}, 1), ended: make(chan error, 1), backlog: []batch{{offset: r.offset}},
+	}
+	go func() { f.ended <- f.run(ctx) }()
+	return f, nil
 }
 
 // run ends only with an error.

@@ -8,11 +8,10 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/redisinfo"
 )
@@ -31,6 +30,8 @@ type follower struct {
 	offset int64
 	// blurredUntil is the offset up to which a dump that was not read at once may have seen changes.
 	blurredUntil int64
+	// clockAhead is how far the source's clock is ahead of this one, or a little less.
+	clockAhead time.Duration
 	// dumping lets only one large dump at a time take up the source's memory.
 	dumping sync.Mutex
 
@@ -73,14 +74,18 @@ func (f *follower) run(ctx context.Context) error {
 	if f.node.before["role"] != "master" {
 		return errors.New("the source is a replica, and a live move must follow the primary")
 	}
-	group, ctx := errgroup.WithContext(ctx)
 	feed, err := openFeed(ctx, f.node.client.Options(), f.pattern)
 	if err != nil {
 		return sourceError{err}
 	}
-	group.Go(func() error { return sourceError{feed.run(ctx)} })
-	group.Go(func() error { return f.follow(ctx, feed) })
-	return group.Wait()
+	target := newReplayer(f.target)
+	defer target.close()
+	err = f.follow(ctx, feed, target)
+	if _, isSource := errors.AsType[sourceError](err); isSource {
+		// The backlog may be the only record left of some adds.
+		return errors.Join(err, f.apply(ctx, target, feed.take()))
+	}
+	return err
 }
 
 // A probe is the length of the source's stream at some time after at. The zero probe is none.
@@ -89,7 +94,10 @@ type probe struct {
 	offset int64
 }
 
-func (f *follower) follow(ctx context.Context, feed *feed) error {
+func (f *follower) follow(ctx context.Context, feed *feed, target *replayer) error {
+	if _, err := f.measure(ctx); err != nil {
+		return sourceError{err}
+	}
 	// A filter that is missing from a search made after the stream began is created in the stream.
 	filters, _, err := f.node.list(ctx, f.pattern)
 	if err != nil {
@@ -98,11 +106,12 @@ func (f *follower) follow(ctx context.Context, feed *feed) error {
 	for _, filter := range filters {
 		f.markStale(f.add(filter.Key), 0, false)
 	}
-	target := newReplayer(f.target)
-	defer target.close()
 	var goal probe
 	for ticks := time.Tick(probeInterval); ; {
-		if err := f.advance(ctx, target, feed.take()); err != nil {
+		if err := f.apply(ctx, target, feed.take()); err != nil {
+			return err
+		}
+		if err := f.settleSome(ctx); err != nil {
 			return err
 		}
 		if goal.at != 0 && f.hasApplied(goal.offset) {
@@ -115,6 +124,8 @@ func (f *follower) follow(ctx context.Context, feed *feed) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case err := <-feed.ended:
+			return sourceError{err}
 		case <-feed.arrived:
 		case <-ticks:
 			if goal.at == 0 {
@@ -127,7 +138,7 @@ func (f *follower) follow(ctx context.Context, feed *feed) error {
 	}
 }
 
-func (f *follower) advance(ctx context.Context, target *replayer, batches []batch) error {
+func (f *follower) apply(ctx context.Context, target *replayer, batches []batch) error {
 	for _, b := range batches {
 		for _, c := range b.changes {
 			f.route(c)
@@ -140,7 +151,7 @@ func (f *follower) advance(ctx context.Context, target *replayer, batches []batc
 		}
 	}
 	maps.DeleteFunc(f.absent, func(_ string, offset int64) bool { return offset <= f.offset })
-	return f.settleSome(ctx)
+	return nil
 }
 
 func (f *follower) hasApplied(offset int64) bool {
@@ -159,7 +170,7 @@ func (f *follower) probe(ctx context.Context, target *replayer) (probe, error) {
 		err = cmp.Or(f.node.checkUnchanged(ctx), f.source.checkSlots(ctx))
 	}
 	if err == nil {
-		p.offset, err = f.node.offset(ctx)
+		p.offset, err = f.measure(ctx)
 	}
 	switch {
 	case isDisconnection(err):
@@ -170,12 +181,28 @@ func (f *follower) probe(ctx context.Context, target *replayer) (probe, error) {
 	return p, nil
 }
 
-func (n *node) offset(ctx context.Context) (int64, error) {
-	info, err := redisinfo.Read(ctx, n.client)
+// measure reads the source's clock, and returns the length of its stream.
+func (f *follower) measure(ctx context.Context) (int64, error) {
+	info, err := redisinfo.Read(ctx, f.node.client)
 	if err != nil {
 		return 0, err
 	}
-	return n.offsetIn(info)
+	if micros, err := strconv.ParseInt(info["server_time_usec"], 10, 64); err == nil {
+		f.clockAhead = time.Until(time.UnixMicro(micros))
+	}
+	return f.node.offsetIn(info)
+}
+
+// relative turns a time of expiry into a time to live, so that a target whose clock is ahead does not drop the filter early.
+func (f *follower) relative(e edit) edit {
+	if e.verb != "PEXPIREAT" || len(e.args) != 1 {
+		return e
+	}
+	deadline, err := strconv.ParseInt(e.args[0], 10, 64)
+	if err != nil {
+		return e
+	}
+	return edit{"PEXPIRE", []string{strconv.FormatInt(deadline-time.Now().Add(f.clockAhead).UnixMilli(), 10)}}
 }
 
 func (f *follower) add(key string) *followed {
@@ -200,7 +227,7 @@ func (f *follower) route(c change) {
 	switch {
 	case c.offset <= k.cut:
 	case c.effect == itemsEdited, c.effect == expiryEdited:
-		f.queue(k, c.edit)
+		f.queue(k, f.relative(c.edit))
 	default:
 		f.markStale(k, c.offset, c.effect == removed || c.effect == reserved)
 	}

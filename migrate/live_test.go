@@ -299,20 +299,35 @@ func TestLiveFailsIfStoppedBeforeTheWriters(t *testing.T) {
 	assert.ErrorIs(t, l.finish(), ErrStillWritten)
 }
 
-func TestLiveDoesNotPassOnTheLossOfTheSource(t *testing.T) {
-	for name, lose := range map[string]func(*liveMove){
-		"FLUSHALL": func(l *liveMove) { l.send(l.from, "FLUSHALL") },
-		"restart":  func(l *liveMove) { require.NoError(l, l.primary.Restart()) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			l := newLiveMove(t)
-			l.send(l.from, "BF.ADD k x")
-			l.catchUp("*")
-			lose(l)
-			assert.ErrorContains(t, <-l.ended, "the source: ")
-			l.assertHolds("k", "x")
-		})
-	}
+func TestLiveKeepsItsCopiesIfTheSourceRestartsEmpty(t *testing.T) {
+	l := newLiveMove(t)
+	l.send(l.from, "BF.ADD k x")
+	l.catchUp("*")
+	require.NoError(t, l.primary.Restart())
+	assert.ErrorContains(t, <-l.ended, "restart")
+	l.assertHolds("k", "x")
+}
+
+func TestLiveAppliesTheAddsThatCameBeforeAFailure(t *testing.T) {
+	l := newLiveMove(t)
+	l.send(l.from, "BF.ADD k first")
+	l.catchUp("*")
+	_, err := l.from.Pipelined(t.Context(), func(pipe redis.Pipeliner) error {
+		pipe.BFAdd(t.Context(), "k", "last")
+		return pipe.FlushAll(t.Context()).Err()
+	})
+	require.NoError(t, err)
+	assert.ErrorContains(t, <-l.ended, "FLUSHALL, which is not passed on")
+	l.assertHolds("k", "first", "last")
+}
+
+func TestExpiriesFollowTheSourcesClock(t *testing.T) {
+	f := &follower{clockAhead: -time.Hour}
+	e := f.relative(edit{"PEXPIREAT", []string{fmt.Sprint(time.Now().UnixMilli())}})
+	left, err := time.ParseDuration(e.args[0] + "ms")
+	require.NoError(t, err)
+	assert.Equal(t, "PEXPIRE", e.verb)
+	assert.InDelta(t, 60, left.Minutes(), 1)
 }
 
 func TestLiveFailsIfTheTargetStops(t *testing.T) {

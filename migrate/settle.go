@@ -183,9 +183,11 @@ func (s *settling) loadBesideAdds(ctx context.Context, u *upload) error {
 	if err := u.load(ctx, dump); err != nil {
 		return err
 	}
-	if s.blurredUntil, err = s.node.offset(ctx); err != nil {
+	after, err := s.node.look(ctx, s.key)
+	if err != nil {
 		return sourceError{err}
 	}
+	s.blurredUntil = after.offset
 	return nil
 }
 
