@@ -116,7 +116,7 @@ func (p plan) rows() []*row {
 		stallRow("is snapshotted", million, snapshotting{}),
 		stallRow("is rebuilt", million, rebuilding{}),
 		stallRow("grows to that size", million, growing{}),
-	}, p.bulkRows(small, large), p.localRows(small, large), p.windowRows(small, large), p.longWriteRows())
+	}, p.bulkRows(small, large), p.localRows(small, large), scriptRows(small, large), p.windowRows(small, large), p.longWriteRows())
 }
 
 func lookupRow(command string, s shape, f filter, floor, goal target) *row {

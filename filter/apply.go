@@ -30,6 +30,7 @@ type Tx struct {
 	pending  []Mutation
 	applying bool // stays true if a mutation panics
 	written  writeSet
+	script   *runningScript
 
 	// These buffers are reused, so that an add allocates nothing.
 	hashes  [512]murmur.Hash
@@ -64,20 +65,24 @@ func (ks *Keyspace) Apply(index uint64, entry *Entry, observe func(*Tx)) {
 
 // Next applies the next mutation.
 func (tx *Tx) Next() Result {
-	tx.ks.worked(itemsPerKey)
 	m := tx.pending[0]
+	tx.pending = tx.pending[1:]
+	return tx.perform(m)
+}
+
+func (tx *Tx) perform(m Mutation) Result {
+	tx.ks.worked(itemsPerKey)
 	earlier := len(tx.written.keys)
 	tx.written.add(m)
 	if tx.entry.Routing != nil {
 		if err := tx.checkRouting(m, tx.written.keys[earlier:]); err != nil {
-			tx.pending = tx.pending[1:]
 			return Result{Err: err}
 		}
 	}
 	if len(tx.ks.mirrors.byKey) > 0 {
 		tx.ks.mirrors.beforeMutation(m, tx.written.keys[earlier:], &tx.written.databases)
 	}
-	tx.pending, tx.applying = tx.pending[1:], true
+	tx.applying = true
 	tx.ks.memory.beginMutation(tx.entry.MemoryLimit)
 	// These two leave most of a new slab untouched, where the others fill what they allocate.
 	tx.ks.memory.pool.Gradual = m.op() == opAdd || m.op() == opCreate

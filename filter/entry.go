@@ -51,6 +51,7 @@ const (
 	opTakeOver
 	opChangeSlots
 	opLoadWhole
+	opScript
 )
 
 func newOf[T any, P interface {
@@ -95,6 +96,7 @@ var newMutation = [...]func() Mutation{
 	opTakeOver:       newOf[TakeOver],
 	opChangeSlots:    newOf[ChangeSlots],
 	opLoadWhole:      newOf[LoadWhole],
+	opScript:         newOf[Script],
 }
 
 // Entry is a batch of mutations that is atomic to readers and across a crash.

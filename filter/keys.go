@@ -149,7 +149,7 @@ func (m *Flush) apply(tx *Tx) Result {
 		return flushed
 	})
 	tx.ks.listener.Flushed(m.First, m.Last, tx.Index())
-	tx.written.complete = len(tx.pending) == 0
+	tx.written.complete = len(tx.pending) == 0 && tx.script == nil
 	tx.ks.destroyEmptied(emptied, func() { tx.ks.worked(itemsPerKey) })
 	return Result{}
 }

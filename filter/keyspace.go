@@ -29,14 +29,15 @@ type Listener interface {
 
 // Keyspace holds every filter. It is safe for concurrent use.
 type Keyspace struct {
-	log       Log
-	listener  Listener
-	committer committer
-	lastID    atomic.Uint64 // given to a stored record or slab
-	withheld  atomic.Bool
-	steady    steadyClock
-	slots     atomic.Pointer[SlotTable] // the header's
-	following followingCell
+	log         Log
+	listener    Listener
+	interpreter Interpreter
+	committer   committer
+	lastID      atomic.Uint64 // given to a stored record or slab
+	withheld    atomic.Bool
+	steady      steadyClock
+	slots       atomic.Pointer[SlotTable] // the header's
+	following   followingCell
 
 	lock contentsLock // guards all below
 	contents
@@ -96,7 +97,7 @@ func (ks *Keyspace) Commit(entry *Entry, observe func(*Tx)) error {
 }
 
 // involvesRebuild reports whether a mutation claims a rebuild, or moves or copies a filter
-// that has had one. The second level's rules differ from the first's for those.
+// that has had one, as a script may. The second level's rules differ from the first's for those.
 func (ks *Keyspace) involvesRebuild(mutations []Mutation) (found bool) {
 	check := func(key Key) {
 		ks.Read(func(v View) {
@@ -106,7 +107,7 @@ func (ks *Keyspace) involvesRebuild(mutations []Mutation) (found bool) {
 	}
 	for _, m := range mutations {
 		switch m := m.(type) {
-		case *ClaimRebuild:
+		case *ClaimRebuild, *Script:
 			return true
 		case *Copy:
 			check(m.From)

@@ -109,8 +109,11 @@ func (b *Busy) Include(entry *Entry) {
 	written := writeSet{databases: b.databases}
 	for _, m := range entry.Mutations {
 		written.add(m)
-		if m, ok := m.(*Delete); ok {
+		switch m := m.(type) {
+		case *Delete:
 			written.keys = append(written.keys, m.Keys...)
+		case *Script:
+			written.addDatabases(0, Databases-1)
 		}
 	}
 	b.take(&written)
@@ -183,6 +186,7 @@ func (w *writeSet) add(m Mutation) {
 		w.addKey(m.From)
 		w.addKey(m.To)
 	case *Delete: // It adds its keys as it goes, as there may be millions.
+	case *Script: // Each of its own mutations is added.
 	case *Flush:
 		w.addDatabases(m.First, m.Last)
 	default: // The rest are rare, so it costs little to assume the most.

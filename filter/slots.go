@@ -163,6 +163,8 @@ func (tx *Tx) checkRouting(m Mutation, keys []Key) error {
 	switch m := m.(type) {
 	case *Delete:
 		keys = m.Keys
+	case *Script: // so that it is refused whole
+		keys = m.keys()
 	case *Flush: // it would empty an arriving slot, which would then be accepted as complete
 		if table.isMoving() {
 			return errFlushDuringMove

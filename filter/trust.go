@@ -111,12 +111,10 @@ func (tx *Tx) distrust(f *Filter) {
 func (ks *Keyspace) noteRefusedAdds(refused *Entry, cause error) {
 	var entry Entry
 	ks.Read(func(v View) {
-		for _, m := range refused.Mutations {
-			if add, ok := m.(*Add); ok {
-				ks.listener.Offered(add.Key, add.Items, v.Index())
-				if !Unreachable(cause) && v.At(add.Key).hasTrustToLose() {
-					entry.Mutations = append(entry.Mutations, &Distrust{add.Key})
-				}
+		for add := range refused.Adds() {
+			ks.listener.Offered(add.Key, add.Items, v.Index())
+			if !Unreachable(cause) && v.At(add.Key).hasTrustToLose() {
+				entry.Mutations = append(entry.Mutations, &Distrust{add.Key})
 			}
 		}
 	})

@@ -22,6 +22,7 @@ func Recover(ctx context.Context, options persist.Options) (last uint64, err err
 		return 0, err
 	}
 	keyspace := filter.New(store, math.MaxInt64, time.Now)
+	keyspace.SetInterpreter(options.Interpreter)
 	defer keyspace.Close()
 	defer func() { err = errors.Join(err, store.Close()) }()
 	disk, err := store.RecoverMember(ctx, keyspace)

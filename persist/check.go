@@ -35,6 +35,7 @@ func Check(ctx context.Context, options Options) (Report, error) {
 		return Report{}, err
 	}
 	keyspace := filter.New(s, math.MaxInt64, time.Now)
+	keyspace.SetInterpreter(options.Interpreter)
 	var groupIndex uint64
 	found, err := s.read(ctx, keyspace, func(db *pebble.DB) error {
 		return cmp.Or(db.CheckLevels(nil), scan(ctx, db, bounds(groupLogPrefix), func(key, _ []byte) error {

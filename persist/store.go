@@ -55,6 +55,8 @@ type Options struct {
 	EverySecond bool
 	Logger      *slog.Logger
 	FS          vfs.FS
+	// Interpreter is for the functions that replay the log into a keyspace of their own.
+	Interpreter filter.Interpreter
 }
 
 // Store is a locked data directory. It is the [filter.Log] of one keyspace.

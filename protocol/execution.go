@@ -19,6 +19,7 @@ type execution struct {
 	cancelled bool  // a watched key has changed
 	next      int   // the step to perform
 	mustWait  bool  // that step needs the gate first
+	runsLong  bool  // that step, or its transaction, needs a paced view
 }
 
 // run performs the gathered steps. If any writes, the reads ride in the same
@@ -48,7 +49,11 @@ func (p *pipeline) plan() {
 	session := p.session
 	db := session.DB
 	for i := range p.steps {
-		switch s := &p.steps[i]; s.kind {
+		s := &p.steps[i]
+		if s.kind == resolveStep {
+			p.resolve(s)
+		}
+		switch s.kind {
 		case writeStep:
 			mutation, err := session.Plan(s.command, s.args)
 			if err != nil {
@@ -69,6 +74,17 @@ func (p *pipeline) plan() {
 		}
 	}
 	session.DB = db
+}
+
+func (p *pipeline) resolve(s *step) {
+	switch resolved, err := s.command.Resolve(p.session, s.command, s.args); {
+	case err != nil:
+		s.kind, s.err = errorStep, err
+	case resolved.Write != nil:
+		s.kind, s.command = writeStep, resolved
+	default:
+		s.kind, s.command = runStep, resolved
+	}
 }
 
 func (p *pipeline) runWriting() {
@@ -104,7 +120,7 @@ func (p *pipeline) runReading(refusal error) {
 			e.view, e.cancelled, e.mustWait = v, v.Changed(p.entry.Watches), false
 			p.perform(&e)
 		}
-		if last := &p.steps[len(p.steps)-1]; p.readsLong || last.kind == runStep && last.command.ReadsLong(last.args) {
+		if last := &p.steps[len(p.steps)-1]; p.readsLong || e.runsLong || last.kind == runStep && last.command.ReadsLong(last.args) {
 			keyspace.ReadLong(read)
 		} else {
 			keyspace.ReadKeys(func(busy *filter.Busy) bool { return p.needs(busy, p.steps[e.next:]) }, read)
@@ -114,6 +130,7 @@ func (p *pipeline) runReading(refusal error) {
 			return
 		case e.mustWait:
 			p.waitForGate(p.steps[e.next:])
+		case e.runsLong:
 		default:
 			p.session.Connection.Flush()
 			if p.life.state() >= broken {
@@ -166,7 +183,7 @@ func (p *pipeline) expect(steps []step) {
 }
 
 // perform runs steps under the keyspace's lock. Outside an entry and a
-// transaction it may stop early, for the gate or because the replies are long.
+// transaction it may stop early, for the gate, for a script, or because the replies are long.
 func (p *pipeline) perform(e *execution) {
 	session := p.session
 	for transactionEnd := 0; e.next < len(p.steps); {
@@ -197,6 +214,10 @@ func (p *pipeline) perform(e *execution) {
 				e.mustWait = true // now, as a transaction cannot let go of the lock
 				return
 			}
+			if !e.view.Paced() && slices.ContainsFunc(steps, func(s step) bool { return s.kind == runStep && s.command.RunsScript() }) {
+				e.runsLong = true
+				return
+			}
 			transactionEnd = s.end
 			opened := p.openTransaction(s, steps, e)
 			if !opened {
@@ -212,11 +233,19 @@ func (p *pipeline) perform(e *execution) {
 				e.mustWait = true
 				return
 			}
+			if errors.Is(err, command.ErrRunsLong) {
+				e.runsLong = true
+				return
+			}
 			p.fail(s, err)
 		}
 		e.next++
 		if e.next == transactionEnd || e.next > transactionEnd && !s.keepsCaching {
 			session.Tracking.Caching = false
+		}
+		if e.runsLong && e.next >= transactionEnd { // Writers get their turn between two long scripts.
+			e.runsLong = false
+			return
 		}
 	}
 }

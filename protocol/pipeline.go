@@ -23,6 +23,8 @@ const (
 	runStep
 	prepareStep
 	writeStep
+	// A resolveStep becomes a runStep or a writeStep when it is planned.
+	resolveStep
 	// An execStep opens EXEC's array.
 	execStep
 )
@@ -141,6 +143,8 @@ func (p *pipeline) addStep(cmd *command.Command, args [][]byte) {
 		kind = writeStep
 	} else if cmd.Prepare != nil {
 		kind = prepareStep
+	} else if cmd.Resolve != nil {
+		kind = resolveStep
 	}
 	p.steps = append(p.steps, step{kind: kind, command: cmd, args: args, keepsCaching: cmd.Flags&command.KeepsCaching != 0})
 }

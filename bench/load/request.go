@@ -111,6 +111,10 @@ func (r *request) add(s *stream) {
 	s.perRequest += uint64(s.Items)
 	r.items += uint64(s.Items)
 
+	if words[0] == "EVALSHA" { // the script answers with one number
+		r.replyLines++
+		return
+	}
 	r.replyLines += arguments
 	if !slices.Contains([]string{"ADD", "ADDNX", "EXISTS", "DEL", "DONE"}, verb) {
 		r.expectHeader(s.Items)

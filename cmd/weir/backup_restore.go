@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/persist"
+	"github.com/weir/weir/protocol/command"
 )
 
 func restoreCommand() *cli.Command {
@@ -41,7 +42,9 @@ func storageFlag(usage string) cli.Flag {
 }
 
 func storageOptions(cmd *cli.Command) persist.Options {
-	return persist.Options{Dir: cmd.String("dir"), Logger: slog.New(slog.NewTextHandler(cmd.Root().ErrWriter, nil))}
+	return persist.Options{
+		Dir: cmd.String("dir"), Logger: slog.New(slog.NewTextHandler(cmd.Root().ErrWriter, nil)), Interpreter: command.NewInterpreter(),
+	}
 }
 
 func runRestore(ctx context.Context, cmd *cli.Command) error {

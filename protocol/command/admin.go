@@ -2,7 +2,6 @@ package command
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/weir/weir/filter"
 )
@@ -22,7 +21,7 @@ func adminCommands() []*Command {
 	}, {
 		Usage: "TIME", Summary: "Gives the server's time in seconds and microseconds.", Flags: WhileLoading,
 		Read: func(s *Session, _ filter.View, _ [][]byte) error {
-			now := time.Now()
+			now := s.env.now()
 			s.Out.Strings(strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond()/1000))
 			return nil
 		},

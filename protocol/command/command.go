@@ -47,6 +47,8 @@ type Command struct {
 	// Prepare does the part of a command that may wait, under no lock, and returns
 	// the rest. It must have no visible effect, as a transaction may yet be cancelled.
 	Prepare func(s *Session, args [][]byte) (Handler, error)
+	// Resolve comes in order with the plans, and returns a command with a Read or a Write handler.
+	Resolve func(s *Session, cmd *Command, args [][]byte) (*Command, error)
 	// Write plans a mutation, and Reply reports how it went.
 	Write writeHandler
 	Reply replyHandler
@@ -93,7 +95,7 @@ func (cmd *Command) ReadsLong(args [][]byte) bool {
 }
 
 // Flags say how a command is to be run.
-type Flags uint16
+type Flags uint32
 
 // The flags.
 const (
@@ -122,6 +124,9 @@ const (
 	needsCluster
 	// addsInBulk commands are writes whose items are joined in one argument.
 	addsInBulk
+	// runsScript commands say how many keys they have, and mayWrite ones let their script write.
+	runsScript
+	mayWrite
 	// readsLong commands read all of a filter's bytes.
 	readsLong
 )

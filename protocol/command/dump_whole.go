@@ -66,7 +66,7 @@ func planRestore(s *Session, args [][]byte) (filter.Mutation, error) {
 	if err := ParseIn(&millis, args[2], Interval{0, math.MaxInt64}, errNotInteger, "ERR Invalid TTL value, must be >= 0"); err != nil {
 		return nil, err
 	}
-	if millis > mostMillis(!absolute) {
+	if millis > s.env.mostMillis(!absolute) {
 		return nil, Error("ERR invalid expire time in 'restore' command")
 	}
 	m, err := dump.Restore(s.Key(args[1]), args[3])

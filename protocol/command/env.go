@@ -60,6 +60,8 @@ type Env struct {
 	SlowLog SlowLog
 
 	ctx       context.Context
+	now       func() time.Time
+	scripts   *Interpreter
 	leases    *lease.Table
 	inquiries errgroup.Group
 	alarms    alarms
@@ -83,6 +85,9 @@ func NewEnv(ctx context.Context, options Options, table *Table) *Env {
 	e.SlowLog.configure(slowLogSettings{threshold: 10000, limit: 128})
 	context.AfterFunc(ctx, e.leases.Close)
 	e.Keyspace.Listen(listener{e.leases, &e.Tracker})
+	e.now, e.scripts = time.Now, NewInterpreter()
+	e.scripts.saveSoon = func() { e.Storage.SaveSoon() }
+	e.Keyspace.SetInterpreter(e.scripts)
 	return e
 }
 

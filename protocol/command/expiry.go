@@ -49,7 +49,7 @@ func planExpire(unit int64, relative bool) writeHandler {
 		if err != nil {
 			return nil, err
 		}
-		if amount > mostMillis(relative)/unit || amount < math.MinInt64/unit {
+		if amount > s.env.mostMillis(relative)/unit || amount < math.MinInt64/unit {
 			return nil, fmt.Errorf("invalid expire time in '%s' command", strings.ToLower(string(args[0])))
 		}
 		return &filter.Expire{Key: s.Key(args[1]), Millis: amount * unit, Relative: relative, Condition: condition}, nil
@@ -57,9 +57,9 @@ func planExpire(unit int64, relative bool) writeHandler {
 }
 
 // mostMillis is the largest time or span that gives a deadline without overflow.
-func mostMillis(relative bool) int64 {
+func (e *Env) mostMillis(relative bool) int64 {
 	if relative {
-		return math.MaxInt64 - time.Now().Add(time.Hour).UnixMilli() // the entry is stamped a little later
+		return math.MaxInt64 - e.now().Add(time.Hour).UnixMilli() // the entry is stamped a little later
 	}
 	return math.MaxInt64
 }

@@ -140,14 +140,20 @@ func (g *Gate) NeedsKeys() bool { return !g.sourceWaited && g.follows() }
 
 // Expect names a command that the next wait is for. Every command that the batch has yet to run must be named.
 func (g *Gate) Expect(cmd *Command, db uint8, args [][]byte) {
-	if cmd.Flags&LooksUp == 0 || !g.NeedsKeys() || g.source.Open(db, args[1]) {
+	if cmd.Flags&LooksUp != 0 {
+		g.expectKey(db, args[1])
+	}
+}
+
+func (g *Gate) expectKey(db uint8, name []byte) {
+	if !g.NeedsKeys() || g.source.Open(db, name) {
 		return
 	}
 	if g.keys == nil {
 		g.keys = map[filter.Key]struct{}{}
 	}
-	if !g.has(db, args[1]) {
-		g.keys[filter.Key{DB: db, Name: string(args[1])}] = struct{}{}
+	if !g.has(db, name) {
+		g.keys[filter.Key{DB: db, Name: string(name)}] = struct{}{}
 	}
 }
 

@@ -75,7 +75,7 @@ func commandGetKeys(s *Session, _ filter.View, args [][]byte) error {
 	switch {
 	case cmd == nil:
 		return Error("ERR Invalid command specified")
-	case cmd.firstKey == 0:
+	case cmd.firstKey == 0 && !cmd.RunsScript():
 		return Error("ERR The command has no key arguments")
 	case len(args) < cmd.leastWords:
 		return Error("ERR Invalid number of arguments specified for command")
@@ -121,11 +121,12 @@ func (cmd *Command) flagNames() []string {
 	hasKeys := cmd.firstKey > 0
 	return NamesIf(
 		Flagged{"write", cmd.Write != nil || cmd.Role == Writer && hasKeys},
-		Flagged{"readonly", cmd.handler != nil && cmd.Role < Writer && hasKeys},
+		Flagged{"readonly", cmd.handler != nil && cmd.Role < Writer && hasKeys || cmd.Flags&(runsScript|mayWrite) == runsScript},
 		Flagged{"admin", cmd.Flags&Privileged != 0 && !hasKeys},
 		Flagged{"loading", cmd.Flags&WhileLoading != 0},
 		Flagged{"no_auth", cmd.Role == Unauthenticated},
 		Flagged{"no_multi", cmd.Alone != nil},
+		Flagged{"movablekeys", cmd.RunsScript()},
 	)
 }
 

@@ -45,7 +45,7 @@ func (d *Destination) Include(cmd *Command, args [][]byte) error {
 		if d.hasKeys && slot != d.slot {
 			return errCrossSlot
 		}
-		d.slot, d.hasKeys, d.writes = slot, true, d.writes || cmd.Write != nil
+		d.slot, d.hasKeys, d.writes = slot, true, d.writes || cmd.Write != nil || cmd.Flags&mayWrite != 0
 	}
 	return nil
 }

@@ -156,13 +156,12 @@ func (s *Session) Commit(entry *filter.Entry, observe func(*filter.Tx)) error {
 		s.Refusal = filter.ErrCutOff
 	}
 	if s.Refusal != nil {
-		for _, mutation := range entry.Mutations {
-			if add, ok := mutation.(*filter.Add); ok {
-				s.env.leases.Offered(add.Key, add.Items, 0) // the rows may exist, so no mark may hide them
-			}
+		for add := range entry.Adds() {
+			s.env.leases.Offered(add.Key, add.Items, 0) // the rows may exist, so no mark may hide them
 		}
 		return s.Refusal
 	}
+	s.vouchForScripts(entry)
 	if s.env.Group != nil {
 		entry.Client = s.Connection
 	}
@@ -231,6 +230,10 @@ func (s *Session) call(args [][]byte) error {
 	if err == nil && cmd.Prepare != nil {
 		cmd, err = s.Prepare(cmd, args)
 	}
+	defer s.Gate.Reset()
+	if err == nil && cmd.Resolve != nil {
+		cmd, err = cmd.Resolve(s, cmd, args)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -241,9 +244,12 @@ func (s *Session) call(args [][]byte) error {
 	case cmd.Write != nil:
 		return s.callWrite(cmd, args)
 	}
-	defer s.Gate.Reset()
+	read := s.env.Keyspace.Read
+	if cmd.RunsScript() {
+		read = s.env.Keyspace.ReadLong
+	}
 	for {
-		s.env.Keyspace.Read(func(v filter.View) { err = s.Run(cmd, v, args) })
+		read(func(v filter.View) { err = s.Run(cmd, v, args) })
 		if !errors.Is(err, ErrMustWait) {
 			return err
 		}
@@ -257,7 +263,6 @@ func (s *Session) callWrite(cmd *Command, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	defer s.Gate.Reset()
 	entry := &filter.Entry{Mutations: []filter.Mutation{mutation}}
 	if refusal := s.Commit(entry, func(tx *filter.Tx) { err = cmd.Reply(s, tx.Next()) }); refusal != nil {
 		return refusal

@@ -33,6 +33,7 @@ func NewTable(hosted Hosted) *Table {
 		{"Dumps", "bf", dumpCommands()},
 		{"Keys", "generic", keyCommands()},
 		{"Expiry", "generic", expiryCommands()},
+		{"Scripts", "scripting", scriptCommands()},
 		{"Transactions", "transactions", hosted.Transactions},
 		{"Connection", "connection", append(basicCommands(), hosted.Connection...)},
 		{"Server", "server", slices.Concat(hosted.Server, adminCommands(), []*Command{configCommand(), commandCommand()})},
@@ -61,7 +62,7 @@ func (cmd *Command) derive(group string, parent *Command) {
 	least, most := cmd.args.Words()
 	cmd.leastWords, cmd.mostWords = words+least, words+most
 	for i, arg := range cmd.args.Parts {
-		if strings.HasSuffix(arg.Word, "key") {
+		if strings.HasSuffix(arg.Word, "key") && !cmd.RunsScript() {
 			cmd.lastKey = words + i
 			if cmd.firstKey == 0 {
 				cmd.firstKey = cmd.lastKey
@@ -114,6 +115,9 @@ func (cmd *Command) subcommand(name []byte) (*Command, error) {
 
 func (cmd *Command) keys(args [][]byte) [][]byte {
 	switch {
+	case cmd.RunsScript():
+		keys, _, _ := splitKeys(args) // A command that is in error has none.
+		return keys
 	case cmd.firstKey == 0:
 		return nil
 	case cmd.lastKey < 0:

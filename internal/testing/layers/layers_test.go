@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"server", "migrate", "export"},
 	{"protocol"},
 	{"protocol/command"},
-	{"protocol/tracking"},
+	{"protocol/tracking", "protocol/script"},
 	{"protocol/resp"},
 	{"group", "cluster"},
 	{"persist"},

@@ -1,0 +1,290 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/weir/weir/protocol/resp"
+)
+
+// Host is all that a script can reach.
+type Host interface {
+	// Call runs a command, and must not change or keep its arguments. The reply may be an error, and
+	// is valid until the next call. Steps are for unusual work. An error ends the script, past any pcall.
+	Call(args [][]byte, resp3 bool) (reply []byte, steps int, _ error)
+	Log(level slog.Level, message string)
+	// Pause is called about every tenth of a millisecond.
+	Pause()
+}
+
+// Run is one execution of a script.
+type Run struct {
+	Program    *Program
+	Keys, Args [][]byte
+	// Seed starts math.random.
+	Seed uint64
+	Host Host
+	// Brief ends the run with [ErrNotBrief] once it has used a small part of its limits.
+	Brief bool
+}
+
+// Pool reuses interpreters. The zero value is ready, and safe for concurrent use.
+type Pool struct{ machines sync.Pool }
+
+// Execute runs a script and writes its reply, which may be an error. It returns the steps that it
+// took. If it returns an error, that is the host's or [ErrNotBrief], and it has written nothing.
+func (p *Pool) Execute(run Run, out *resp.Writer) (steps int, _ error) {
+	m, _ := p.machines.Get().(*machine)
+	if m == nil {
+		m = newMachine()
+	}
+	m.runState = runState{Run: run, out: out}
+	err := m.execute()
+	steps = m.steps
+	if !m.spoiled {
+		m.runState = runState{}
+		m.setArguments(lua.LNil, lua.LNil)
+		p.machines.Put(m)
+	}
+	return steps, err
+}
+
+// A machine is an interpreter with its libraries. No script can change those, so it serves one after another.
+type machine struct {
+	*lua.LState // the thread that is running
+	// threads has one for each level of protected calls. After an error, gopher-lua
+	// detaches the captured variables of a whole thread, even those that are still in scope.
+	threads []*lua.LState
+
+	environment *lua.LTable // has the operators, and passes other names on to globals
+	globals     *lua.LTable
+	strings     *lua.LTable
+	readOnly    *lua.LTable // the metatable that marks a library
+	null        lua.LValue  // cjson's
+	entry, main *lua.LFunction
+	command     [][]byte // reused by each redis.call
+
+	runState
+}
+
+// runState is all that a script can affect.
+type runState struct {
+	Run
+	budget
+	out   *resp.Writer
+	resp3 bool // set by redis.setresp
+
+	depth     int    // of protected calls
+	function  string // the library function that is checking its arguments
+	receiver  lua.LValue
+	deletions int // from tables, which leave gaps that next has to pass
+	random    *rand.PCG
+	addresses map[lua.LValue]int // stand in for real ones
+
+	errorLine int
+	halted    error
+	// spoiled means that the interpreter may not be as it was, and is not to be reused.
+	spoiled bool
+}
+
+// A builtin takes its arguments from the machine's stack, pushes its results and counts them.
+type builtin = func(*machine) int
+
+func newMachine() *machine {
+	m := new(machine)
+	m.LState = m.thread(0)
+	m.readOnly, m.null = m.CreateTable(0, 0), m.NewUserData()
+	m.entry, m.main = m.bind("", enter), m.bind("", runMain)
+	m.strings, m.globals = m.library(stringLibrary()), m.library(baseLibrary())
+	for _, global := range []field{
+		{"_G", m.globals}, {"_VERSION", lua.LString(lua.LuaVersion)}, {"string", m.strings},
+		{"table", m.library(tableLibrary())},
+		{"math", m.library(mathLibrary(), mathConstants()...)},
+		{"bit", m.library(bitLibrary())},
+		{"cjson", m.library(jsonLibrary(), field{"null", m.null})},
+		{"redis", m.library(redisLibrary(), redisConstants()...)},
+		{"KEYS", lua.LFalse}, {"ARGV", lua.LFalse},
+	} {
+		m.globals.RawSetString(global.name, global.value)
+	}
+	m.globals.Metatable = m.library(map[string]builtin{"__index": missingGlobal})
+	m.environment = m.CreateTable(0, 0)
+	m.environment.Metatable = m.library(map[string]builtin{"__newindex": refuseWrite}, field{"__index", m.globals})
+	for name, operator := range operators() {
+		m.environment.RawSetString(operatorName(name), m.bind(name, operator))
+	}
+	return m
+}
+
+type field struct {
+	name  string
+	value lua.LValue
+}
+
+// library fills a table in a fixed order, as pairs shows that.
+func (m *machine) library(functions map[string]builtin, constants ...field) *lua.LTable {
+	t := m.CreateTable(0, len(functions))
+	for _, name := range slices.Sorted(maps.Keys(functions)) {
+		t.RawSetString(name, m.bind(name, functions[name]))
+	}
+	for _, constant := range constants {
+		t.RawSetString(constant.name, constant.value)
+	}
+	t.Metatable = m.readOnly
+	return t
+}
+
+func (m *machine) bind(name string, f builtin) *lua.LFunction {
+	return m.NewFunction(func(*lua.LState) int {
+		m.function = name
+		m.spend(libraryCallCost)
+		return f(m)
+	})
+}
+
+func missingGlobal(m *machine) int {
+	return m.fail("Script attempted to access nonexistent global variable '%.128s'", m.checkString(2))
+}
+
+func refuseWrite(m *machine) int { return m.fail("Attempt to modify a readonly table") }
+
+func (m *machine) thread(depth int) *lua.LState {
+	if depth == len(m.threads) {
+		thread := lua.NewState(lua.Options{SkipOpenLibs: true, CallStackSize: maxCallDepth, RegistrySize: stackSlots})
+		thread.SetContext(instructionCounter{context.Background(), m})
+		m.threads = append(m.threads, thread)
+	}
+	return m.threads[depth]
+}
+
+func (m *machine) setArguments(keys, args lua.LValue) {
+	m.globals.RawSetString("KEYS", keys)
+	m.globals.RawSetString("ARGV", args)
+}
+
+func (m *machine) execute() error {
+	start := len(m.out.Bytes)
+	_, failure := m.protect(m.main)
+	if failure == nil {
+		return nil
+	}
+	m.out.Bytes = m.out.Bytes[:start]
+	text := "ERR unknown error"
+	switch t, isTable := failure.(*lua.LTable); {
+	case errors.Is(m.halted, errSteps), errors.Is(m.halted, errBytes), errors.Is(m.halted, errInterpreter):
+		text = "ERR " + m.halted.Error()
+	case m.halted != nil:
+		return m.halted
+	case !isTable:
+		text = "ERR " + m.describe(failure)
+	case t.RawGetString("err").Type() == lua.LTString:
+		text = t.RawGetString("err").String()
+	}
+	m.out.Error(fmt.Sprintf("%s script: %s, on @%s:%d.", text, m.Program.SHA, chunkName, m.errorLine))
+	return nil
+}
+
+func runMain(m *machine) int {
+	list := func(texts [][]byte) *lua.LTable {
+		t := m.CreateTable(len(texts), 0)
+		for _, text := range texts {
+			t.Append(lua.LString(text))
+		}
+		return t
+	}
+	m.setArguments(list(m.Keys), list(m.Args))
+	main := m.NewFunctionFromProto(m.Program.main)
+	main.Env = m.environment
+	m.writeReply(m.call(main), 0)
+	return 0
+}
+
+var errInterpreter = errors.New("the interpreter failed")
+
+// protect calls a function on the next thread, and returns its results or what it raised.
+func (m *machine) protect(call ...lua.LValue) (results []lua.LValue, failure lua.LValue) {
+	caller, depth, thread := m.LState, m.depth, m.thread(m.depth)
+	m.LState, m.depth = thread, depth+1
+	thread.Push(m.entry)
+	for _, value := range call {
+		thread.Push(value)
+	}
+	err := thread.PCall(len(call), lua.MultRet, nil)
+	results = m.arguments(1)
+	thread.SetTop(0)
+	m.LState, m.depth = caller, depth
+	if raised, ok := errors.AsType[*lua.ApiError](err); ok {
+		if raised.Type == lua.ApiErrorPanic {
+			m.halted, m.spoiled = fmt.Errorf("%w: %s", errInterpreter, raised.Object), true
+		}
+		return nil, raised.Object
+	}
+	return results, nil
+}
+
+// enter is the first function of each protected call. It keeps gopher-lua
+// from making a stack trace, which would have a line for every tail call so far.
+func enter(m *machine) int {
+	m.Panic = func(thread *lua.LState) {
+		raised := thread.Get(-1)
+		if m.halted == nil || m.errorLine == 0 {
+			m.errorLine = m.line()
+		}
+		m.spoiled = m.spoiled || raised.Type() == lua.LTString // gopher-lua enlarges a full stack for the message
+		panic(&lua.ApiError{Type: lua.ApiErrorRun, Object: raised, StackTrace: "none"})
+	}
+	m.Call(m.GetTop()-1, lua.MultRet)
+	return m.GetTop()
+}
+
+// line is where the innermost Lua function of this thread is, or 0 if it has none.
+func (m *machine) line() int {
+	for level := 0; ; level++ {
+		frame, found := m.GetStack(level)
+		if !found {
+			return 0
+		}
+		if _, err := m.GetInfo("l", frame, nil); err == nil && frame.CurrentLine >= 0 {
+			return frame.CurrentLine
+		}
+	}
+}
+
+// raise never returns. Its result lets a builtin end with it.
+func (m *machine) raise(value lua.LValue) int {
+	m.Error(value, 0)
+	return 0
+}
+
+// fail raises a message with its position.
+func (m *machine) fail(format string, args ...any) int {
+	message := fmt.Sprintf(format, args...)
+	if line := m.line(); line > 0 {
+		message = fmt.Sprintf("%s:%d: %s", chunkName, line, message)
+	}
+	return m.raise(lua.LString(message))
+}
+
+// halt ends the script in a way that it cannot catch.
+func (m *machine) halt(cause error) {
+	m.halted, m.errorLine = cause, 0
+	m.raise(lua.LFalse)
+}
+
+// call returns a function's first result.
+func (m *machine) call(function lua.LValue, args ...lua.LValue) lua.LValue {
+	m.Push(function)
+	m.results(args...)
+	m.Call(len(args), 1)
+	result := m.Get(-1)
+	m.Pop(1)
+	return result
+}
