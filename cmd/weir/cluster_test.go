@@ -111,6 +111,10 @@ func TestCommandsFindTheShardOfTheirKey(t *testing.T) {
 	mustOperate(t, "rebuild", high, "--from", ids, "--url", c.a.url)
 	mustOperate(t, "verify", high, "--from", ids, "--url", c.a.url)
 	assert.Contains(t, mustOperate(t, "status", "--url", c.b.url), high)
+	exported := filepath.Join(t.TempDir(), "exported")
+	mustOperate(t, "export", high, exported, "--url", c.a.url)
+	mustOperate(t, "import", "{b}imported", exported, "--url", c.b.url)
+	c.a.Expect("BF.EXISTS {b}imported alice", ":1")
 
 	plain := nodetest.Start(t)
 	transcript.Dial(t, plain.Addr()).Expect("BF.ADD "+low+" x", ":1")
@@ -121,7 +125,7 @@ func TestCommandsFindTheShardOfTheirKey(t *testing.T) {
 
 	merged := nodetest.Start(t)
 	mustOperate(t, "migrate", "--from", c.a.url, "--url", "redis://"+merged.Addr())
-	transcript.Dial(t, merged.Addr()).Expect("DBSIZE", ":3")
+	transcript.Dial(t, merged.Addr()).Expect("DBSIZE", ":4")
 }
 
 func TestServeRefusesFlagsThatContradictTheFile(t *testing.T) {

@@ -64,7 +64,7 @@ func runExport(ctx context.Context, cmd *cli.Command) error {
 	if err := file.check(); err != nil {
 		return err
 	}
-	client, err := connect(ctx, cmd, "url")
+	client, err := connectForKey(ctx, cmd, key)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func runImport(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	defer file.Close()
-	client, err := connect(ctx, cmd, "url")
+	client, err := connectForKey(ctx, cmd, key)
 	if err != nil {
 		return err
 	}

@@ -97,12 +97,13 @@ func changeSlots(s *Session, step filter.SlotStep, args [][]byte) error {
 			return err
 		}
 	}
-	if err := s.env.Redeclare(); err != nil {
-		return fmt.Errorf("the slots have changed, but: %w", err)
-	}
 	if step == filter.LeaveSlots {
 		s.Out.Int(index)
 		return nil
+	}
+	// An arriving key must be declared before it is served, or it would be missing.
+	if err := s.env.Redeclare(); err != nil {
+		return fmt.Errorf("the slots have changed, but: %w", err)
 	}
 	return s.OKUnless(nil)
 }
