@@ -114,6 +114,9 @@ func (f *follower) follow(ctx context.Context, feed *feed, target *replayer) err
 		if err := f.settleSome(ctx); err != nil {
 			return err
 		}
+		if err := f.replay(ctx, target); err != nil { // the edits of merged keys
+			return err
+		}
 		if goal.at != 0 && f.hasApplied(goal.offset) {
 			f.currentAsOf.Store(int64(goal.at))
 			goal = probe{}
@@ -144,10 +147,8 @@ func (f *follower) apply(ctx context.Context, target *replayer, batches []batch)
 			f.route(c)
 		}
 		f.offset = b.offset
-		for len(f.edited) > 0 {
-			if err := f.replay(ctx, target); err != nil {
-				return fmt.Errorf("the target: %w", err)
-			}
+		if err := f.replay(ctx, target); err != nil {
+			return err
 		}
 	}
 	maps.DeleteFunc(f.absent, func(_ string, offset int64) bool { return offset <= f.offset })
@@ -173,12 +174,12 @@ func (f *follower) probe(ctx context.Context, target *replayer) (probe, error) {
 		p.offset, err = f.measure(ctx)
 	}
 	switch {
-	case isDisconnection(err):
+	case err == nil:
+		return p, nil
+	case isSourceUnreachable(sourceError{err}):
 		return probe{}, nil
-	case err != nil:
-		return probe{}, sourceError{err}
 	}
-	return p, nil
+	return probe{}, sourceError{err}
 }
 
 // measure reads the source's clock, and returns the length of its stream.

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/cluster"
 	"github.com/weir/weir/internal/testing/launch"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/testserver"
@@ -25,6 +26,7 @@ import (
 type liveMove struct {
 	pair
 	primary  *launch.Server
+	shards   *redis.ClusterClient // if the target is a cluster
 	options  Options
 	stop     chan struct{}
 	caughtUp chan struct{}
@@ -53,7 +55,13 @@ func (l *liveMove) begin(pattern string) {
 	}
 	catchUp := sync.OnceFunc(func() { close(l.caughtUp) })
 	options.Reached = func(Stage) { catchUp() }
-	m := l.plan(pattern)
+	var target redis.UniversalClient = l.to
+	if l.shards != nil {
+		target = l.shards
+	}
+	m, err := Plan(l.Context(), l.from, target, pattern)
+	require.NoError(l, err)
+	l.Cleanup(m.Close)
 	go func() { l.ended <- m.Follow(l.Context(), l.stop, options) }()
 }
 
@@ -277,6 +285,30 @@ func TestLiveNeverUndoesAWriteToTheTarget(t *testing.T) {
 	l.assertHolds("rotated", "ours", "theirs")
 	l.assertHolds("both", "ours", "theirs")
 	l.assertHolds("alike", "same")
+}
+
+func TestLiveMergesAFilterThatBothServersCreated(t *testing.T) {
+	l := newLiveMove(t)
+	l.catchUp("*")
+	l.send(l.to, "CF.ADD k ours")
+	l.send(l.from, "CF.ADD k theirs")
+	require.NoError(t, l.finish())
+	l.assertHolds("k", "ours", "theirs")
+}
+
+func TestLiveIntoACluster(t *testing.T) {
+	l := newLiveMove(t)
+	config := nodetest.Config(t)
+	config.Cluster = new(cluster.Options)
+	l.to = dial(t, nodetest.StartWith(t, config).Addr(), 0)
+	shards := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{l.to.Options().Addr}})
+	defer shards.Close()
+	l.shards = shards
+	l.send(l.from, "BF.ADD a x; CF.ADD b x; CF.ADD c x")
+	l.catchUp("*")
+	l.send(l.from, "BF.ADD a y; CF.ADD b y; CF.DEL b x; RENAME c d")
+	require.NoError(t, l.finish())
+	assert.Equal(t, l.contents(l.from, "*"), l.contents(l.to, "*"))
 }
 
 func TestLiveOverwritesOnlyIfAsked(t *testing.T) {

@@ -114,8 +114,18 @@ func joinAdds(edits []edit) (joined []edit) {
 	return joined
 }
 
-// replay sends the edits that await the target, as one transaction, or one for each slot of a cluster.
+// replay sends the edits that await the target, and any that its replies call for.
 func (f *follower) replay(ctx context.Context, target *replayer) error {
+	for len(f.edited) > 0 {
+		if err := f.sendEdits(ctx, target); err != nil {
+			return fmt.Errorf("the target: %w", err)
+		}
+	}
+	return nil
+}
+
+// sendEdits makes one transaction, or one for each slot of a cluster.
+func (f *follower) sendEdits(ctx context.Context, target *replayer) error {
 	transactions, count := map[*redis.Conn]map[int][]keyReplay{}, 0
 	for _, k := range f.edited {
 		if k.stale {

@@ -40,9 +40,10 @@ type sourceError struct{ error }
 func (e sourceError) Error() string { return "the source: " + e.error.Error() }
 func (e sourceError) Unwrap() error { return e.error }
 
+// isSourceUnreachable reports a lost connection, or a long script that keeps the source from answering.
 func isSourceUnreachable(err error) bool {
 	_, isSource := errors.AsType[sourceError](err)
-	return isSource && isDisconnection(err)
+	return isSource && (isDisconnection(err) || redis.HasErrorPrefix(err, "BUSY "))
 }
 
 // open connects to another database or another master, with the entry's credentials.
