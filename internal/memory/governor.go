@@ -52,8 +52,40 @@ func Govern(ctx context.Context, filters Filters, loaded <-chan struct{}) {
 			return
 		case <-ticks:
 			if w.releaseDue(filters.UsedMemory(), readMetrics("/gc/heap/allocs:bytes")) {
-				debug.FreeOSMemory()
+				release(ctx, filters)
 			}
+		}
+	}
+}
+
+// release gives the heap's free memory back to the system. FreeOSMemory keeps its core throughout,
+// for over 100 ms a gigabyte. So on a single core it gets only what the runtime's slower scavenger leaves.
+func release(ctx context.Context, filters Filters) {
+	if runtime.GOMAXPROCS(0) == 1 {
+		awaitScavenger(ctx, filters)
+	}
+	debug.FreeOSMemory()
+}
+
+// awaitScavenger waits until little is free, the scavenger stops, or new filters need the memory.
+func awaitScavenger(ctx context.Context, filters Filters) {
+	free := func() int64 { return readMetrics("/memory/classes/heap/free:bytes") }
+	runtime.GC()
+	if free() <= 2*slack {
+		return
+	}
+	runtime.GC() // The scavenger passes over memory that was in use at the last collection.
+	used := filters.UsedMemory()
+	for left := free(); left > slack && filters.UsedMemory() < used+slack; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(watchInterval):
+		}
+		before := left
+		left = free()
+		if left >= before {
+			return
 		}
 	}
 }

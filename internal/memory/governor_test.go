@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"bytes"
 	"context"
 	"runtime"
 	"runtime/debug"
@@ -61,6 +62,24 @@ func TestExplicitSettingsAreLeftAlone(t *testing.T) {
 			require.Equal(t, before, readMetrics("/gc/gogc:percent"))
 		})
 	}
+}
+
+// filling is filters that grow at every look.
+type filling struct{ usage }
+
+func (f *filling) UsedMemory() int64 {
+	f.used += slack
+	return f.used
+}
+
+func TestASingleCoreGetsMemoryBackAtOnceForNewFilters(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	garbage := bytes.Repeat([]byte{1}, 4*slack)
+	runtime.KeepAlive(garbage)
+	filters := new(filling)
+	release(t.Context(), filters)
+	require.EqualValues(t, 2*slack, filters.used, "the second look ends the wait")
+	require.Less(t, readMetrics("/memory/classes/heap/free:bytes"), int64(slack))
 }
 
 func TestWhenMemoryIsReleased(t *testing.T) {
