@@ -1,9 +1,9 @@
 // Package cluster tells a node where each slot is served, for clients of Redis Cluster.
 //
-//	the file's [[shard]] tables ---+
-//	                               +--> Owner: which shard --> Master: which of its nodes
-//	the keyspace's record of slots +                              ^
-//	                                          probes of the nodes +
+//	the file's [[shard]] tables ----+
+//	                                +--> Owner: which shard --> Nodes: which of its nodes
+//	the keyspace's record of slots -+                             ^
+//	                                         probes of the nodes -+
 //
 // The package keeps these invariants:
 //
@@ -46,7 +46,8 @@ type Config struct {
 	TLS *tls.Config
 }
 
-// Cluster is one node's view of its cluster. It is safe for concurrent use, and only Watch waits.
+// Cluster is one node's view of its cluster. It is safe for concurrent use.
+// All but Watch, Topology and Report may be called under the keyspace's lock.
 type Cluster struct {
 	config   Config
 	instance string // tells this process from others, whatever address leads to it

@@ -30,7 +30,7 @@ const (
 func newProber(address string, served *tls.Config) *prober {
 	p := &prober{address: address}
 	if served != nil {
-		//nolint:gosec // A probe sends no secret, and its answer only orders addresses that the configuration gives.
+		// A probe sends no secret, and its answer only orders addresses that the configuration gives.
 		p.secure = &tls.Config{InsecureSkipVerify: true, Certificates: served.Certificates, MinVersion: tls.VersionTLS12}
 		p.secure.ServerName, _, _ = net.SplitHostPort(address)
 	}

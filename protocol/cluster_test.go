@@ -3,15 +3,18 @@ package protocol_test
 import (
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"testing"
 
+	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/cluster"
 	"github.com/weir/weir/internal/testing/grouptest"
+	"github.com/weir/weir/internal/testing/launch"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/transcript"
@@ -117,4 +120,45 @@ func TestRoleAndWaitTellTheGroupsRealState(t *testing.T) {
 	c.Expect("BF.ADD k y", ":1")
 	c.Expect("WAIT 2 0", ":2")
 	c.Expect("WAIT 3 50", ":1..2")
+}
+
+func TestAClusterClientOutlivesTheOnlyMemberThatItWasGiven(t *testing.T) {
+	t.Parallel()
+	g := grouptest.New(t, 0)
+	g.Configure = withCluster
+	g.Grow(3, 0)
+	leader := g.Settle()
+	c := leader.Dial()
+	g.Await("the leader knows every voter", func() bool { return strings.Count(c.Do("CLUSTER", "SLOTS"), "127.0.0.1") == 3 })
+	client := goredis.NewClusterClient(&goredis.ClusterOptions{Addrs: []string{leader.Addr()}, DialerRetries: 1})
+	defer client.Close()
+	g.Await("an add is acknowledged", func() bool { return client.BFAdd(t.Context(), "k", "before").Err() == nil })
+	leader.Crash(0)
+	g.Await("another member takes an add", func() bool { return client.BFAdd(t.Context(), "k", "after").Err() == nil })
+	assert.Equal(t, []bool{true, true}, client.BFMExists(t.Context(), "k", "before", "after").Val())
+}
+
+func TestANewMemberGetsItsShardsRecordOfSlots(t *testing.T) {
+	t.Parallel()
+	port, err := launch.FreePort()
+	require.NoError(t, err)
+	layout, err := cluster.Parse(fmt.Sprintf("[[shard]]\nname = 'a'\nslots = '0-16383'\nnodes = ['127.0.0.1:%s']", port))
+	require.NoError(t, err)
+	g := grouptest.New(t, 0)
+	g.Configure = func(c *server.Config) {
+		c.Cluster, c.Group.LogTail = &cluster.Options{Layout: layout, Shard: "a"}, 1
+		if len(g.Members) == 1 {
+			c.Port, _ = strconv.Atoi(port)
+		}
+	}
+	g.Grow(1, 0)
+	founder := g.Members[0].Dial()
+	founder.Expect("WEIR.SHARD CLAIM 0-8191", `+"OK"`)
+	founder.Expect("BF.ADD {b}held x", ":1")
+	founder.Expect("SAVE", `+"OK"`)
+	g.Grow(0, 1)
+	sidecar := g.Members[1].Dial()
+	sidecar.Expect("BF.MEXISTS {b}held x y", "[ :1 :0 ]")
+	sidecar.Expect("BF.EXISTS {a}unreceived x", `-"NOSLOT"...`)
+	assert.Contains(t, sidecar.Do("CLUSTER", "NODES"), "myself,slave")
 }

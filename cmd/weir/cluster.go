@@ -71,7 +71,7 @@ func withShards(ctx context.Context, cmd *cli.Command, use func([]reachedShard) 
 			shard, err = reachShard(ctx, cmd, filed)
 		}
 		if err == nil {
-			defer shard.Client.Close() //nolint:gocritic,revive // all are needed until use returns
+			defer shard.Client.Close() // all are needed until use returns
 		}
 		shards = append(shards, reachedShard{filed, shard, err})
 	}

@@ -45,7 +45,7 @@ func connectForKey(ctx context.Context, cmd *cli.Command, key string) (*redis.Cl
 func wholeCluster(ctx context.Context, client *redis.Client) (redis.UniversalClient, error) {
 	info, err := redisinfo.Read(ctx, client)
 	if _, isWeir := info["weir_version"]; err != nil || !isWeir || !info.IsCluster() {
-		return client, nil //nolint:nilerr // whoever uses the client meets the same error
+		return client, nil // whoever uses the client meets the same error
 	}
 	o := client.Options()
 	if o.Network != "tcp" {
