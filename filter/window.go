@@ -46,7 +46,9 @@ func (tx *Tx) turnWindows() {
 		ks.mirrors.beforeKey(next.Key(), false)
 		next.Bloom().Turn(tx.steady.now)
 		ks.turns.update(next.Filter)
-		tx.wrote(next.Filter)
+		// Its version stays. Copying a filter or moving its slot starts over after a write, and could never end if this were one.
+		ks.changes.add(next.Filter)
+		ks.listener.Changed(next.Key())
 		ks.worked(itemsPerKey)
 	}
 }

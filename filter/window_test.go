@@ -373,7 +373,7 @@ func TestManyWindowsTurnInFewShortEntries(t *testing.T) {
 	require.True(t, maps.Equal(describeWindows(r.ks), describeWindows(r.recovered())), "a replay turns the same filters")
 }
 
-func TestAnIdleWindowTurnsAndCancelsWatches(t *testing.T) {
+func TestAnIdleWindowTurnsAndCancelsNoWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ks, _ := newMemoryKeyspace(t)
 		go ks.RunExpiry(t.Context())
@@ -386,10 +386,21 @@ func TestAnIdleWindowTurnsAndCancelsWatches(t *testing.T) {
 			<-time.After(step.wait)
 			ks.Read(func(v View) {
 				require.Equal(t, step.count, v.At(seenKey).Count())
-				require.Equal(t, step.count == 0, v.Changed(watches))
+				require.False(t, v.Changed(watches))
 			})
 		}
 	})
+}
+
+func TestATurnDoesNotHoldUpTheMoveOfItsSlot(t *testing.T) {
+	r := newWindowRig(t)
+	s := shard{r.ks, t}
+	s.must(ClaimSlots, 0)
+	mustDo(t, r.ks, &Add{Key: movingKey, Settings: windowOf(time.Hour, 100, 0.01), Items: numbered(0, 9)})
+	move := s.must(LeaveSlots, 0)
+	r.wait(2 * time.Hour)
+	require.Zero(t, r.filter(movingKey).Count())
+	s.must(ReleaseSlots, move)
 }
 
 func TestAWindowCannotStandForASource(t *testing.T) {

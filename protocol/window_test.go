@@ -24,6 +24,20 @@ func TestATurnInvalidatesTheKey(t *testing.T) {
 	c.Expect("BF.INFO k WINDOW", `{ +"Window" :3600 }`)
 }
 
+func TestRestoreKeepsEachItemsAge(t *testing.T) {
+	node, skip := nodetest.StartSkipping(t, nodetest.Config(t))
+	c, items := newDumpClient(t, node.Addr(), "BF", 3), dumpItems("item", 500)
+	c.must("BF.RESERVE", "k", 1e-9, 500, "WINDOW", 3600)
+	c.add("k", items)
+	payload := c.redis.Dump(t.Context(), "k").Val()
+	skip(30 * time.Minute)
+	c.must("RESTORE", "k", 0, payload, "REPLACE")
+	skip(29 * time.Minute)
+	assert.NotContains(t, c.lookUp("k", items), false)
+	skip(16 * time.Minute)
+	assert.NotContains(t, c.lookUp("k", items), true)
+}
+
 func TestADumpOutlastsTurnsAndKeepsEachItemsAge(t *testing.T) {
 	node, skip := nodetest.StartSkipping(t, nodetest.Config(t))
 	c := newDumpClient(t, node.Addr(), "BF", 3)
