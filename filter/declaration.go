@@ -124,7 +124,7 @@ func (m *Declare) apply(tx *Tx) Result {
 		return Result{Err: err}
 	}
 	if tx.At(m.Key).Window() != 0 {
-		return Result{Err: fmt.Errorf("%.64q: %w", m.Key.Name, errDeclareWindow)}
+		return Result{Err: fmt.Errorf("%.64q: %w", m.Key.Name, ErrDeclareWindow)}
 	}
 	defer tx.reviewFollower(m.Key)
 	d := tx.Declared(m.Key)

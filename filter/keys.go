@@ -47,7 +47,7 @@ func (m *Transfer) check(tx *Tx, f *Filter) error {
 	case f.state == Loading:
 		return ErrLoading
 	case f.Window() != 0:
-		return errDeclareWindow
+		return ErrDeclareWindow
 	default:
 		return f.Check(d.Settings.Kind)
 	}

@@ -5,10 +5,12 @@ import (
 	"time"
 )
 
-// Reasons for refusing what needs a filter that holds all of a source's items.
+// ErrDeclareWindow means that a key cannot have both a source and a window.
+var ErrDeclareWindow = errors.New("a declared key cannot hold a filter with a window, as that would forget its source's items")
+
+// Other reasons for refusing what needs a filter that holds all of a source's items.
 var (
 	errRebuildWindow = errors.New("a filter with a window cannot be rebuilt, as a source does not say when its items were added")
-	errDeclareWindow = errors.New("a declared key cannot hold a filter with a window, as that would forget its source's items")
 	errTrustWindow   = errors.New("a filter with a window cannot be trusted, as it forgets ids that still exist")
 )
 

@@ -412,9 +412,9 @@ func TestAWindowCannotStandForASource(t *testing.T) {
 	for m, want := range map[Mutation]error{
 		&Trust{seenKey}: errTrustWindow,
 		&BeginRebuild{Key: seenKey, Settings: smallBloom}: errRebuildWindow,
-		&Declare{Key: seenKey, Declaration: declaration}:  errDeclareWindow,
-		&Rename{Transfer{seenKey, declared, true}}:        errDeclareWindow,
-		&Copy{Transfer{seenKey, declared, true}}:          errDeclareWindow,
+		&Declare{Key: seenKey, Declaration: declaration}:  ErrDeclareWindow,
+		&Rename{Transfer{seenKey, declared, true}}:        ErrDeclareWindow,
+		&Copy{Transfer{seenKey, declared, true}}:          ErrDeclareWindow,
 	} {
 		_, err := ks.Do(m)
 		require.ErrorIs(t, err, want)

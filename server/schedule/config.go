@@ -102,6 +102,9 @@ func parse(text string, flags FollowFlags, env environment, secrets ...string) (
 		return nil, err
 	}
 	if unknown := slices.DeleteFunc(meta.Undecoded(), cluster.IsShardKey); len(unknown) > 0 {
+		if unknown[0].String() == "filter.window" {
+			return nil, filter.ErrDeclareWindow
+		}
 		return nil, fmt.Errorf("unknown key %s", unknown[0])
 	}
 	declarations := slices.Concat(file.Filter, flags.declarations())

@@ -89,6 +89,7 @@ func TestBadFiles(t *testing.T) {
 		keyed + "from = 'mysql://u:${PASSWORD}@db'": "needs --query",
 		valid + valid:                            `filter 2 ("k"): the key is declared twice`,
 		valid + "evry = '1h'":                    "unknown key filter.evry",
+		valid + "window = 3600":                  "would forget",
 		valid + "every = 3600":                   "not a duration",
 		valid + "every = '0s'":                   "at least 1s",
 		valid + "every = '1h'\ncron = '@daily'":  "not both",
