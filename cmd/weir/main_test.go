@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,7 +61,7 @@ func TestFlagsHaveVariablesThatHelpKeepsSecret(t *testing.T) {
 	for _, cmd := range app().Commands {
 		for _, flag := range cmd.Flags {
 			variables := flag.(cli.DocGenerationFlag).GetEnvVars()
-			if cmd.Name != "rebuild" && cmd.Name != "verify" && cmd.Name != "migrate" { // these have flags, such as --replace, that must be typed
+			if !slices.Contains([]string{"rebuild", "verify", "migrate", "export", "import"}, cmd.Name) { // these have flags, such as --replace, that must be typed
 				assert.NotEmpty(t, variables, "%s --%s", cmd.Name, flag.Names()[0])
 			}
 			for _, variable := range variables {

@@ -182,15 +182,9 @@ func bloomInfo(s *Session, f *filter.Filter, args [][]byte) error {
 		s.writeInfo(fields[:slices.Index(selectors, "error")]...) // some clients reject a field that they do not know
 		return nil
 	}
-	if settings.Expansion != 0 && settings.Window == 0 {
-		selectors = append(selectors, "tightening", "maxscaledcapacity")
-		fields = append(fields,
-			resp.Field{Name: "Tightening ratio", Value: defaultTightening},
-			resp.Field{Name: "Max scaled capacity", Value: f.Bloom().MaxCapacity(s.env.Keyspace.MaxMemory())})
-	}
 	switch i := slices.IndexFunc(selectors, func(selector string) bool { return Is(args[2], selector) }); {
 	case i < 0:
-		return Error("Invalid information value")
+		return valkeyInfo(s, f, args[2])
 	case s.Out.RESP3:
 		s.writeInfo(fields[i])
 	default:

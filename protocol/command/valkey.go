@@ -71,3 +71,17 @@ func (o *valkeyOptions) check(settings filter.Settings, memoryLimit int64) error
 	}
 	return err
 }
+
+// valkeyInfo answers for the fields of BF.INFO that only Valkey has. Its clients expect a bare value, not RedisBloom's array of one.
+func valkeyInfo(s *Session, f *filter.Filter, field []byte) error {
+	scales := f.Settings().Expansion != 0 && f.Window() == 0
+	switch {
+	case scales && Is(field, "tightening"):
+		s.Out.Float(defaultTightening)
+	case scales && Is(field, "maxscaledcapacity"):
+		s.Out.Value(f.Bloom().MaxCapacity(s.env.Keyspace.MaxMemory()))
+	default:
+		return Error("Invalid information value")
+	}
+	return nil
+}
