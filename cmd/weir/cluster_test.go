@@ -19,6 +19,7 @@ func TestAShardServesOnlyItsSlotsAndOnlyAfterInit(t *testing.T) {
 	c := newTestCluster(t)
 	c.start("0-8191", "8192-16383")
 	c.a.Expect("BF.EXISTS "+low+" x", notReceived)
+	c.a.Expect(`EVAL "return redis.call('BF.EXISTS', 'unnamed', 'x')" 0`, `-"NOSLOT"...`)
 	assert.Contains(t, c.a.Do("CLUSTER", "INFO"), "cluster_state:fail")
 	_, err := operate(t, "cluster", "status", "--url", c.a.url)
 	require.ErrorContains(t, err, "weir cluster init")
@@ -28,6 +29,7 @@ func TestAShardServesOnlyItsSlotsAndOnlyAfterInit(t *testing.T) {
 	c.a.Expect("BF.ADD "+low+" x", ":1")
 	for _, command := range []string{
 		"BF.EXISTS %s x", "CF.COUNT %s x", "BF.ADD %s x", "EXISTS %s", "GUARD.CHECK %s token x", "GUARD.WAIT %s 0 x", "BF.REBUILD %s STATUS", "WATCH %s", "MEMORY USAGE %s",
+		`EVAL "return 0" 1 %s`, "DUMP %s",
 	} {
 		c.b.Expect(fmt.Sprintf(command, low), c.a.moved(lowSlot))
 	}

@@ -70,6 +70,21 @@ func (s *Session) Route(cmd *Command, args [][]byte) error {
 	if err := d.Include(cmd, args); err != nil {
 		return err
 	}
+	if cmd.RunsScript() {
+		return s.routeScript(cmd, args, d)
+	}
+	return s.RouteTo(d)
+}
+
+func (s *Session) routeScript(cmd *Command, args [][]byte, d Destination) error {
+	switch table := s.env.Keyspace.Slots(); {
+	case table == nil && !d.hasKeys && s.env.Cluster.Divided():
+		// A script's own calls are checked against the table, and would take the lack of one for an undivided cluster.
+		return Error("NOSLOT this shard has not received any slot; see weir cluster status")
+	case d.writes && table.At(d.slot).State == filter.SlotLeaving: // one that only looks up need not wait for the move
+		resolved, err := cmd.Resolve(s, cmd, args)
+		d.writes = err == nil && resolved.Write != nil
+	}
 	return s.RouteTo(d)
 }
 
