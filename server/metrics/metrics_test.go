@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
 	"github.com/weir/weir/server"
+	"github.com/weir/weir/server/schedule"
 )
 
 func config(t *testing.T) server.Config {
@@ -113,6 +114,10 @@ func TestShippedFilesNameOnlyRealMetrics(t *testing.T) {
 	}
 	c.Expect("GUARD.CHECK users token alice", "?")
 	c.Expect("BF.RESERVE seen 0.01 100 WINDOW 60", "?")
+	noServer := "postgres:///shop?host=" + t.TempDir()
+	followed, err := schedule.Load("", schedule.FollowFlags{From: noServer, Columns: []string{"orders.id"}})
+	require.NoError(t, err)
+	require.NoError(t, n.Declare(followed))
 	page := get(t, n.Node, "/metrics", http.StatusOK)
 	var served []string
 	for _, match := range regexp.MustCompile(`# TYPE (\w+)`).FindAllStringSubmatch(page, -1) {
