@@ -87,7 +87,7 @@ func TestScriptsSeeTheRepliesThatTheyFirstSaw(t *testing.T) {
 		end
 		return replies`), []byte("0"), []byte(commands))
 	require.Regexp(t, `^\*`, string(s.Out.Bytes))
-	assert.Equal(t, "ba980fb3dfe00321", fmt.Sprintf("%.8x", sha256.Sum256(s.Out.Bytes)), "%s", s.Out.Bytes)
+	assert.Equal(t, "755388ee30b3287d", fmt.Sprintf("%.8x", sha256.Sum256(s.Out.Bytes)), "%s", s.Out.Bytes)
 }
 
 // fencedSource follows the key "f", and adds an item to it at each fence unless it is lost.
