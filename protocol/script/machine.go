@@ -222,27 +222,38 @@ func (m *machine) protect(call ...lua.LValue) (results []lua.LValue, failure lua
 	thread.SetTop(0)
 	m.LState, m.depth = caller, depth
 	if raised, ok := errors.AsType[*lua.ApiError](err); ok {
-		if raised.Type == lua.ApiErrorPanic {
-			m.halted, m.spoiled = fmt.Errorf("%w: %s", errInterpreter, raised.Object), true
-		}
 		return nil, raised.Object
 	}
 	return results, nil
 }
 
-// enter is the first function of each protected call. It keeps gopher-lua
-// from making a stack trace, which would have a line for every tail call so far.
+// enter is the first function of each protected call. It turns any fault into the script's end. It also keeps
+// gopher-lua from making a stack trace, which has a line for every tail call so far, and panics on a damaged stack.
 func enter(m *machine) int {
+	defer func() {
+		cause := recover()
+		if _, raised := cause.(*lua.ApiError); cause != nil && !raised {
+			m.halted, m.spoiled = fmt.Errorf("%w: %v", errInterpreter, cause), true
+			cause = untraced(lua.LFalse)
+		}
+		if cause != nil {
+			panic(cause)
+		}
+	}()
 	m.Panic = func(thread *lua.LState) {
 		raised := thread.Get(-1)
 		if m.halted == nil || m.errorLine == 0 {
 			m.errorLine = m.line()
 		}
 		m.spoiled = m.spoiled || raised.Type() == lua.LTString // gopher-lua enlarges a full stack for the message
-		panic(&lua.ApiError{Type: lua.ApiErrorRun, Object: raised, StackTrace: "none"})
+		panic(untraced(raised))
 	}
 	m.Call(m.GetTop()-1, lua.MultRet)
 	return m.GetTop()
+}
+
+func untraced(raised lua.LValue) *lua.ApiError {
+	return &lua.ApiError{Type: lua.ApiErrorRun, Object: raised, StackTrace: "none"}
 }
 
 // line is where the innermost Lua function of this thread is, or 0 if it has none.

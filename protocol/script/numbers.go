@@ -19,8 +19,6 @@ func toInteger(number float64) int64 {
 	return math.MinInt64
 }
 
-func isInteger(number float64) bool { return float64(toInteger(number)) == number }
-
 func isFinite(number float64) bool { return !math.IsInf(number, 0) && !math.IsNaN(number) }
 
 // parseNumber reads what C's strtod does.
@@ -46,9 +44,10 @@ func formatNumber(number float64) string {
 	return strconv.FormatFloat(number, 'g', 14, 64)
 }
 
-// formatArgument writes a number as Redis does for a command. An item must be the same there and here.
+// formatArgument writes a number for a command in the forms that Redis does, so that it makes the same item.
+// For about one fraction in a thousand, Redis gives more digits than are needed, and this does not.
 func formatArgument(number float64) string {
-	if isInteger(number) {
+	if number == math.Trunc(number) && math.Abs(number) <= 1<<62 {
 		return strconv.FormatInt(toInteger(number), 10)
 	}
 	if !isFinite(number) {

@@ -34,6 +34,7 @@ func operators() map[string]builtin {
 		},
 		"receiver": func(m *machine) int { return m.results(m.receiver) },
 
+		"same": func(m *machine) int { return m.results(m.Get(1)) },
 		"bound": func(m *machine) int {
 			number, ok := m.toNumber(m.Get(1))
 			if !ok {

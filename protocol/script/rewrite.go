@@ -16,8 +16,9 @@ import (
 // It also avoids some forms that gopher-lua compiles wrongly, and notes the commands
 // that the script calls. It panics with a syntax error.
 type rewriter struct {
-	program *Program
-	depth   int
+	program  *Program
+	depth    int
+	closures int // so far
 }
 
 func operatorName(name string) string { return "(" + name + ")" }
@@ -83,10 +84,10 @@ func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 		s.Expr = r.expression(s.Expr)
 	case *ast.DoBlockStmt:
 		s.Stmts = r.block(s.Stmts)
-	case *ast.WhileStmt:
-		s.Condition, s.Stmts = r.expression(s.Condition), r.block(s.Stmts)
+	case *ast.WhileStmt: // The call is there for the first reason that loopBody gives.
+		s.Condition, s.Stmts = operate(s, "same", r.expression(s.Condition)), r.loopBody(s, s.Stmts)
 	case *ast.RepeatStmt:
-		s.Condition, s.Stmts = r.expression(s.Condition), r.block(s.Stmts)
+		s.Condition, s.Stmts = r.expression(s.Condition), r.loopBody(s, s.Stmts)
 	case *ast.IfStmt:
 		s.Condition, s.Then, s.Else = r.expression(s.Condition), r.block(s.Then), r.block(s.Else)
 	case *ast.NumberForStmt:
@@ -95,11 +96,11 @@ func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 				*bound = operate(s, "bound", r.expression(*bound))
 			}
 		}
-		s.Stmts = r.block(s.Stmts)
+		s.Stmts = r.loopBody(s, s.Stmts)
 	case *ast.GenericForStmt:
 		// gopher-lua would leave stale values where the list has fewer than three.
 		evaluate := at(s, &ast.LocalAssignStmt{Exprs: r.list(s.Exprs)})
-		s.Exprs, s.Stmts = []ast.Expr{declare(evaluate), declare(evaluate), declare(evaluate)}, r.block(s.Stmts)
+		s.Exprs, s.Stmts = []ast.Expr{declare(evaluate), declare(evaluate), declare(evaluate)}, r.loopBody(s, s.Stmts)
 		return at(s, &ast.DoBlockStmt{Stmts: []ast.Stmt{evaluate, s}})
 	case *ast.ReturnStmt:
 		r.list(s.Exprs)
@@ -108,6 +109,20 @@ func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 		panic(fmt.Sprintf("%d: Lua 5.1 has no goto", s.Line()))
 	}
 	return statement
+}
+
+// loopBody starts with a variable of its own, to avoid two of gopher-lua's faults. A jump back to
+// another jump goes astray. And break frees captured variables only if one is in the body's outermost block.
+func (r *rewriter) loopBody(loop ast.Stmt, body []ast.Stmt) []ast.Stmt {
+	earlier, first := r.closures, at(loop, &ast.LocalAssignStmt{})
+	variable, body := declare(first), r.block(body)
+	if r.closures > earlier {
+		use := at(loop, &ast.ReturnStmt{Exprs: []ast.Expr{variable}})
+		closure := at(loop, &ast.FunctionExpr{ParList: new(ast.ParList), Stmts: []ast.Stmt{use}})
+		capture := at(loop, &ast.LocalAssignStmt{Names: []string{operatorName("capture")}, Exprs: []ast.Expr{closure}})
+		body = slices.Insert(body, 0, ast.Stmt(capture))
+	}
+	return slices.Insert(body, 0, ast.Stmt(first))
 }
 
 // declare adds a variable that the script cannot name, and returns it.
@@ -205,6 +220,7 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 		return operate(e, "length", r.expression(e.Expr))
 	case *ast.FunctionExpr:
 		e.Stmts = r.block(e.Stmts)
+		r.closures++
 		return operate(e, "closure", e)
 	}
 	return expression

@@ -163,6 +163,16 @@ func TestAHaltCannotBeCaught(t *testing.T) {
 	assert.Regexp(t, `^\*10000\r`, execute(&pool, long, false).reply)
 }
 
+func TestAFaultInTheInterpreterEndsOnlyTheScript(t *testing.T) {
+	var pool Pool
+	damaged := compile(t, `pcall(function() return 1 end) redis.call('after')`)
+	damaged.main.FunctionPrototypes[0].Code = nil
+	result := execute(&pool, damaged, false)
+	assert.Regexp(t, "^-ERR the interpreter failed", result.reply)
+	assert.Empty(t, result.calls)
+	assert.Equal(t, ":1\r\n", execute(&pool, compile(t, `return 1`), false).reply)
+}
+
 func TestProgramsKnowTheirCommands(t *testing.T) {
 	program := compile(t, `redis.log(redis.LOG_DEBUG, 'x') return redis.call('a', redis.pcall("b"))`)
 	assert.ElementsMatch(t, []string{"a", "b"}, program.Commands)
