@@ -16,7 +16,7 @@ import (
 // openToReaders is all that the read-only password may run. Any other command, however new, must be refused.
 const openToReaders = `
 	bf.exists bf.mexists bf.card bf.info bf.debug bf.scandump cf.exists cf.mexists cf.count cf.info cf.debug cf.scandump
-	bf.bulkexists cf.bulkexists local.open
+	bf.bulkexists cf.bulkexists local.open dump weir.scandump
 	bf.rebuild cf.rebuild guard.wait guard.info weir.status weir.group|status readonly readwrite
 	exists type keys scan dbsize memory|usage ttl pttl expiretime pexpiretime multi exec discard watch unwatch
 	hello auth ping echo select reset quit lastsave time info module|list config|get slowlog|len
