@@ -16,6 +16,7 @@ func TestARebuildTurnsFoldingOnForEveryNode(t *testing.T) {
 	voter.Expect("CF.ADD k After", ":1")
 	sidecar.Expect("CF.REBUILD k ADD job 0 Source", ":1")
 	sidecar.Expect("CF.REBUILD k COMMIT job 1", `+"OK"`)
+	g.Settle() // until it has the new filter, the voter may say "maybe" of anything
 	voter.Expect("CF.MEXISTS k Before AFTER source other", "[ :1 :1 :1 :0 ]")
 	requireIdentical(t, g)
 }

@@ -213,6 +213,10 @@ func TestACopyOfTheFounderFromWhenItWasAloneStops(t *testing.T) {
 	first.Config.FS, first.Config.Group.Join = older.CrashClone(vfs.CrashCloneCfg{}), []string{g.Members[1].Name}
 	require.ErrorContains(t, first.TryStart(), "an older copy")
 	first.Config.FS, first.Config.Group.Join = older, nil
+	g.Isolate(first) // if it heard the leader before electing itself, it would merely catch up
+	first.Start()
+	g.Await("it elects itself", func() bool { return first.Group.Status().Role == "leader" })
+	g.Heal()
 	require.ErrorContains(t, refusal(g, first), "an older copy")
 }
 
