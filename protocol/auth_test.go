@@ -17,6 +17,7 @@ import (
 const openToReaders = `
 	bf.exists bf.mexists bf.card bf.info bf.debug bf.scandump cf.exists cf.mexists cf.count cf.info cf.debug cf.scandump
 	bf.bulkexists cf.bulkexists local.open dump weir.scandump
+	eval evalsha eval_ro evalsha_ro script|exists script|kill script|load
 	bf.rebuild cf.rebuild guard.wait guard.info weir.status weir.group|status readonly readwrite
 	exists type keys scan dbsize memory|usage ttl pttl expiretime pexpiretime multi exec discard watch unwatch
 	hello auth ping echo select reset quit lastsave time info module|list config|get slowlog|len

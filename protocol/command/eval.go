@@ -113,13 +113,16 @@ func resolveScript(find scriptFinder) func(*Session, *Command, [][]byte) (*Comma
 		if cmd.Flags&mayWrite == 0 && program.HasShebang && !program.NoWrites {
 			return nil, Error("ERR Can not execute a script with write flag using *_ro command.")
 		}
-		for _, name := range keys {
-			s.Gate.expectKey(s.DB, name)
+		if s.Gate.NeedsKeys() && s.env.Table.mayCall(program, func(cmd *Command) bool { return cmd.Flags&LooksUp != 0 }) {
+			for _, name := range keys {
+				s.Gate.expectKey(s.DB, name)
+			}
 		}
 		call := &scriptCall{session: s, eval: *cmd, run: script.Run{Program: program, Keys: keys, Args: rest}}
 		resolved := &call.eval
 		resolved.Resolve = nil
-		if cmd.Flags&mayWrite != 0 && s.Role == Writer && s.env.Table.mayWrite(program) {
+		if cmd.Flags&mayWrite != 0 && s.Role == Writer && !program.NoWrites &&
+			s.env.Table.mayCall(program, func(cmd *Command) bool { return cmd.Write != nil }) {
 			resolved.Write, resolved.Reply = call.plan, call.reply
 		} else {
 			resolved.handler, resolved.readsFilters = call.read, true
@@ -129,11 +132,12 @@ func resolveScript(find scriptFinder) func(*Session, *Command, [][]byte) (*Comma
 	}
 }
 
-func (t *Table) mayWrite(program *script.Program) bool {
-	return !program.NoWrites && (program.CallsOthers || slices.ContainsFunc(program.Commands, func(name string) bool {
+// mayCall reports whether a script's text leaves room for a command of some kind.
+func (t *Table) mayCall(program *script.Program, isOfKind func(*Command) bool) bool {
+	return program.CallsOthers || slices.ContainsFunc(program.Commands, func(name string) bool {
 		cmd := t.find([]byte(name))
-		return cmd != nil && cmd.Write != nil
-	}))
+		return cmd != nil && isOfKind(cmd)
+	})
 }
 
 // A scriptCall is one client's EVAL.

@@ -100,6 +100,9 @@ func wideLog(x float64) *big.Float {
 // narrowExp takes out whole powers of two, and sums e^r = 1 + r + r²/2! + … for the rest.
 func narrowExp(x *big.Float) float64 {
 	const beyondFloats = 2000
+	if x.MantExp(nil) < -seriesBits { // the sum would be slow, and come to the same
+		return 1
+	}
 	halvings := math.Trunc(narrow(wide(0).Quo(x, logOfHalf)))
 	if math.Abs(halvings) > beyondFloats {
 		return math.Ldexp(1, -int(math.Copysign(beyondFloats, halvings)))
