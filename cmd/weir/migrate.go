@@ -153,7 +153,7 @@ func (r *migrationReport) done(f migrate.Filter, err error) {
 	case errors.Is(err, migrate.ErrExists):
 		fmt.Fprintf(r.out, "NOT COPIED %q: %v; --replace overwrites it\n", f.Key, err)
 	case errors.Is(err, migrate.ErrChanged):
-		fmt.Fprintf(r.out, "NOT COPIED %q: %v; pause its writers\n", f.Key, err)
+		fmt.Fprintf(r.out, "NOT COPIED %q: %v; pause its writers, or use --live\n", f.Key, err)
 	default:
 		fmt.Fprintf(r.out, "NOT COPIED %q: %s\n", f.Key, escapeControls(err.Error()))
 	}

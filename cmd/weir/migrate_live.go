@@ -27,6 +27,8 @@ func followSource(ctx context.Context, r *migrationReport, options migrate.Optio
 			fmt.Fprintf(r.out, "removed %q, as the source did\n", f.Key)
 		case errors.Is(err, migrate.ErrKept):
 			fmt.Fprintf(r.out, "kept %q: %v\n", f.Key, err)
+		case errors.Is(err, migrate.ErrChanged): // without the advice to use --live
+			fmt.Fprintf(r.out, "NOT COPIED %q: %v\n", f.Key, err)
 		default:
 			r.done(f, err)
 		}
