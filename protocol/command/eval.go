@@ -102,7 +102,7 @@ type scriptFinder = func(*script.Cache, []byte) (*script.Program, error)
 
 func resolveScript(find scriptFinder) func(*Session, *Command, [][]byte) (*Command, error) {
 	return func(s *Session, cmd *Command, args [][]byte) (*Command, error) {
-		keys, rest, err := splitKeys(args)
+		keys, _, err := splitKeys(args)
 		if err != nil {
 			return nil, err
 		}
@@ -118,18 +118,37 @@ func resolveScript(find scriptFinder) func(*Session, *Command, [][]byte) (*Comma
 				s.Gate.expectKey(s.DB, name)
 			}
 		}
-		call := &scriptCall{session: s, eval: *cmd, run: script.Run{Program: program, Keys: keys, Args: rest}}
-		resolved := &call.eval
-		resolved.Resolve = nil
-		if cmd.Flags&mayWrite != 0 && s.Role == Writer && !program.NoWrites &&
-			s.env.Table.mayCall(program, func(cmd *Command) bool { return cmd.Write != nil }) {
-			resolved.Write, resolved.Reply = call.plan, call.reply
-		} else {
-			resolved.handler, resolved.readsFilters = call.read, true
-			resolved.Flags |= listsKeys // it may read keys that it did not name
+		if last := s.lastScript; last.eval != cmd || last.program != program || last.role != s.Role {
+			s.lastScript = resolvedScript{cmd, program, s.Role, s.scriptCommand(*cmd, program)}
 		}
-		return resolved, nil
+		return s.lastScript.resolved, nil
 	}
+}
+
+// A resolvedScript saves a session that repeats a script from making its command again.
+type resolvedScript struct {
+	eval     *Command
+	program  *script.Program
+	role     Role
+	resolved *Command
+}
+
+// scriptCommand makes EVAL into a read or a write that runs one program.
+func (s *Session) scriptCommand(cmd Command, program *script.Program) *Command {
+	cmd.Resolve = nil
+	if cmd.Flags&mayWrite != 0 && s.Role == Writer && !program.NoWrites &&
+		s.env.Table.mayCall(program, func(called *Command) bool { return called.Write != nil }) {
+		cmd.Write = planScript(program)
+		cmd.Reply = func(_ *Session, result filter.Result) error { return result.Err } // or else the interpreter has replied
+		return &cmd
+	}
+	cmd.readsFilters = true
+	cmd.Flags |= listsKeys // it may read keys that it did not name
+	cmd.handler = func(s *Session, v filter.View, args [][]byte) error {
+		keys, rest, _ := splitKeys(args)
+		return s.env.scripts.read(s, v, script.Run{Program: program, Keys: keys, Args: rest, Seed: rand.Uint64(), Brief: !v.Paced()})
+	}
+	return &cmd
 }
 
 // mayCall reports whether a script's text leaves room for a command of some kind.
@@ -140,31 +159,16 @@ func (t *Table) mayCall(program *script.Program, isOfKind func(*Command) bool) b
 	})
 }
 
-// A scriptCall is one client's EVAL.
-type scriptCall struct {
-	session *Session
-	eval    Command
-	run     script.Run
-	replied []byte // by a script in the log
-}
-
-func (c *scriptCall) read(s *Session, v filter.View, _ [][]byte) error {
-	c.run.Seed, c.run.Brief = rand.Uint64(), !v.Paced()
-	return s.env.scripts.read(c, v)
-}
-
-func (c *scriptCall) plan(s *Session, _ [][]byte) (filter.Mutation, error) {
-	defaults := s.env.defaults.Load()
-	return &filter.Script{
-		Source: c.run.Program.Source, DB: s.DB, Keys: c.run.Keys, Args: c.run.Args, Seed: s.env.Salt(),
-		Defaults: defaults.filters, MaxTables: defaults.maxTables, MaxMemory: s.env.Keyspace.MaxMemory(),
-		Caller: c,
-	}, nil
-}
-
-func (c *scriptCall) reply(s *Session, result filter.Result) error {
-	s.Out.Bytes = append(s.Out.Bytes, c.replied...)
-	return result.Err
+func planScript(program *script.Program) writeHandler {
+	return func(s *Session, args [][]byte) (filter.Mutation, error) {
+		keys, rest, err := splitKeys(args)
+		defaults := s.env.defaults.Load()
+		return &filter.Script{
+			Source: program.Source, DB: s.DB, Keys: keys, Args: rest, Seed: s.env.Salt(),
+			Defaults: defaults.filters, MaxTables: defaults.maxTables, MaxMemory: s.env.Keyspace.MaxMemory(),
+			Caller: s,
+		}, err
+	}
 }
 
 // vouchForScripts stores in each script of an entry what the source's gate says, as no member could ask while it applies.

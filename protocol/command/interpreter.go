@@ -70,16 +70,12 @@ func (in *Interpreter) Interpret(tx *filter.Tx, m *filter.Script) {
 	h.session.DB, h.session.Gate = m.DB, Gate{source: loggedSource{hosting: &h.hosting}, sourceWaited: true}
 	h.salts.Seed(m.Seed, 1)
 
-	var out resp.Writer
-	call, _ := m.Caller.(*scriptCall)
-	if call != nil {
-		h.caller, out.RESP3 = call.session, call.session.Out.RESP3
+	out := &h.unheard
+	if caller, ok := m.Caller.(*Session); ok {
+		h.caller, out = caller, &caller.Out
 	}
 	// Nothing can end the run early, as its gate has been waited for.
-	steps, _ := in.machines.Execute(script.Run{Program: program, Keys: m.Keys, Args: m.Args, Seed: m.Seed, Host: h}, &out)
-	if call != nil {
-		call.replied = out.Bytes
-	}
+	steps, _ := in.machines.Execute(script.Run{Program: program, Keys: m.Keys, Args: m.Args, Seed: m.Seed, Host: h}, out)
 	h.writeLog()
 	in.countSteps(steps, m)
 }
@@ -97,14 +93,14 @@ func (in *Interpreter) countSteps(steps int, m *filter.Script) {
 }
 
 // read runs a script that cannot write. The group's gate has been passed.
-func (in *Interpreter) read(call *scriptCall, v filter.View) error {
-	s, h := call.session, in.hosts.Get().(*scriptHost)
+func (in *Interpreter) read(s *Session, v filter.View, run script.Run) error {
+	h := in.hosts.Get().(*scriptHost)
 	defer in.release(h)
 	h.hosting = hosting{view: v, caller: s}
 	h.session.env.Keyspace.SetMaxMemory(s.env.Keyspace.MaxMemory())
 	h.session.DB, h.session.Gate = s.DB, Gate{source: s.Gate.source, sourceWaited: s.Gate.sourceWaited, keys: s.Gate.keys}
-	call.run.Host = h
-	_, err := in.machines.Execute(call.run, &s.Out)
+	run.Host = h
+	_, err := in.machines.Execute(run, &s.Out)
 	if err == nil {
 		h.writeLog()
 	}
@@ -113,7 +109,7 @@ func (in *Interpreter) read(call *scriptCall, v filter.View) error {
 
 func (in *Interpreter) release(h *scriptHost) {
 	h.hosting, h.session.Gate = hosting{}, Gate{}
-	clear(h.session.items[:cap(h.session.items)])
+	h.session.items = nil
 	in.hosts.Put(h)
 }
 
@@ -134,8 +130,9 @@ type hosting struct {
 	tx     *filter.Tx
 	logged *filter.Script
 	// caller is nil in a replay, and on the other members.
-	caller *Session
-	log    []slog.Record
+	caller  *Session
+	unheard resp.Writer // takes the reply then
+	log     []slog.Record
 }
 
 func newScriptHost(table *Table, inReadsOnly map[string]bool) *scriptHost {

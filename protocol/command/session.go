@@ -43,6 +43,7 @@ type Session struct {
 	// A pipeline tends to repeat one command, so the last is found without the table.
 	lastName    []byte
 	lastCommand *Command
+	lastScript  resolvedScript
 }
 
 // NewSession returns a session with no connection, whose replies stay in Out.
@@ -83,7 +84,7 @@ func (s *Session) Held() int {
 
 // Trim gives back the buffers that are not in use.
 func (s *Session) Trim() {
-	s.found, s.items = nil, nil
+	s.found, s.items, s.lastScript = nil, nil, resolvedScript{}
 	if len(s.Out.Bytes) == 0 {
 		s.Out.Bytes = nil
 	}

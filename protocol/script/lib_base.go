@@ -163,11 +163,10 @@ func baseSetMetatable(m *machine) int {
 	switch {
 	case m.GetTop() < 2 || metatable != lua.LNil && metatable.Type() != lua.LTTable:
 		m.badArgument(2, "nil or table expected")
-	case m.isReadOnly(t):
-		refuseWrite(m)
 	case metamethod("__metatable", t) != nil:
 		m.fail("cannot change a protected metatable")
 	}
+	m.beforeChange(t)
 	t.Metatable = metatable
 	return m.results(t)
 }

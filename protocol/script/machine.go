@@ -51,7 +51,6 @@ func (p *Pool) Execute(run Run, out *resp.Writer) (steps int, _ error) {
 	steps = m.steps
 	if !m.spoiled {
 		m.runState = runState{}
-		m.setArguments(lua.LNil, lua.LNil)
 		p.machines.Put(m)
 	}
 	return steps, err
@@ -70,7 +69,10 @@ type machine struct {
 	readOnly    *lua.LTable // the metatable that marks a library
 	null        lua.LValue  // cjson's
 	entry, main *lua.LFunction
-	command     [][]byte // reused by each redis.call
+	// Most scripts allocate little else, so these are reused.
+	chunk      lua.LFunction
+	keys, args argumentList
+	command    [][]byte // reused by each redis.call
 
 	runState
 }
@@ -165,9 +167,33 @@ func (m *machine) thread(depth int) *lua.LState {
 	return m.threads[depth]
 }
 
-func (m *machine) setArguments(keys, args lua.LValue) {
-	m.globals.RawSetString("KEYS", keys)
-	m.globals.RawSetString("ARGV", args)
+// An argumentList is KEYS or ARGV. It serves the next script too, unless this one may have changed it.
+type argumentList struct {
+	table  *lua.LTable
+	length int
+}
+
+func (m *machine) fill(list *argumentList, name string, texts [][]byte) {
+	if list.table == nil || list.length > len(texts) {
+		list.table = m.CreateTable(len(texts), 0)
+		m.globals.RawSetString(name, list.table)
+	}
+	for i, text := range texts {
+		list.table.RawSetInt(i+1, lua.LString(text))
+	}
+	list.length = len(texts)
+}
+
+// beforeChange comes before any change to a table.
+func (m *machine) beforeChange(t *lua.LTable) {
+	switch {
+	case m.isReadOnly(t):
+		refuseWrite(m)
+	case t == m.keys.table:
+		m.keys = argumentList{}
+	case t == m.args.table:
+		m.args = argumentList{}
+	}
 }
 
 func (m *machine) execute() error {
@@ -193,17 +219,10 @@ func (m *machine) execute() error {
 }
 
 func runMain(m *machine) int {
-	list := func(texts [][]byte) *lua.LTable {
-		t := m.CreateTable(len(texts), 0)
-		for _, text := range texts {
-			t.Append(lua.LString(text))
-		}
-		return t
-	}
-	m.setArguments(list(m.Keys), list(m.Args))
-	main := m.NewFunctionFromProto(m.Program.main)
-	main.Env = m.environment
-	m.writeReply(m.call(main), 0)
+	m.fill(&m.keys, "KEYS", m.Keys)
+	m.fill(&m.args, "ARGV", m.Args)
+	m.chunk = lua.LFunction{Proto: m.Program.main, Env: m.environment}
+	m.writeReply(m.call(&m.chunk), 0)
 	return 0
 }
 

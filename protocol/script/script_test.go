@@ -133,7 +133,7 @@ func TestThereIsNoWayOut(t *testing.T) {
 
 func TestNothingOutlivesARun(t *testing.T) {
 	var pool Pool
-	probe := compile(t, `local seen = {tostring({}), math.random(1000), redis.call('x'), #KEYS, ('x'):upper(), false}
+	probe := compile(t, `local seen = {tostring({}), math.random(1000), redis.call('x'), #KEYS, type(ARGV.rep), ('x'):upper(), false}
 		for _, library in ipairs{_G, string, table, math, redis, cjson, bit} do
 			for name in pairs(library) do seen[#seen + 1] = name end
 		end
@@ -146,7 +146,7 @@ func TestNothingOutlivesARun(t *testing.T) {
 	} {
 		assert.Regexp(t, "^-ERR", execute(&pool, compile(t, source), false).reply, source)
 	}
-	execute(&pool, compile(t, `KEYS[2] = 1 redis.setresp(3) math.randomseed(1) tostring({})`), false)
+	execute(&pool, compile(t, `KEYS[2] = 1 setmetatable(ARGV, {__index = string}) redis.setresp(3) math.randomseed(1) tostring({})`), false)
 	assert.Equal(t, first, execute(&pool, probe, false))
 }
 

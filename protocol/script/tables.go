@@ -63,10 +63,9 @@ func (m *machine) item(t *lua.LTable, i int) lua.LValue {
 func (m *machine) isReadOnly(t *lua.LTable) bool { return t.Metatable == m.readOnly || t == m.globals }
 
 func (m *machine) set(t *lua.LTable, key, value lua.LValue) {
+	m.beforeChange(t)
 	number, _ := key.(lua.LNumber)
 	switch {
-	case m.isReadOnly(t):
-		refuseWrite(m)
 	case key == lua.LNil:
 		m.fail("table index is nil")
 	case math.IsNaN(float64(number)):
