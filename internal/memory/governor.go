@@ -75,17 +75,16 @@ func awaitScavenger(ctx context.Context, filters Filters) {
 		return
 	}
 	runtime.GC() // The scavenger passes over memory that was in use at the last collection.
-	used := filters.UsedMemory()
-	for left := free(); left > slack && filters.UsedMemory() < used+slack; {
+	const patience = 5 * watchInterval // Other garbage hides its progress for a while.
+	used, least, leastAt := filters.UsedMemory(), free(), time.Now()
+	for least > slack && time.Since(leastAt) < patience && filters.UsedMemory() < used+slack {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(watchInterval):
 		}
-		before := left
-		left = free()
-		if left >= before {
-			return
+		if left := free(); left < least-quietSize {
+			least, leastAt = left, time.Now()
 		}
 	}
 }
