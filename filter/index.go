@@ -109,7 +109,8 @@ func pop(list *[]*Filter) *Filter {
 	top := len(*list) - 1
 	last := (*list)[top]
 	*list = slices.Delete(*list, top, top+1)
-	if top < cap(*list)/4 {
+	const quickToCopy = 1 << 16 // Readers wait for the copy, so a longer list first shrinks further.
+	if top < cap(*list)/4 && top < quickToCopy || top < cap(*list)/16 {
 		*list = slices.Clone(*list)
 	}
 	return last
