@@ -43,7 +43,7 @@ func Govern(ctx context.Context, filters Filters, loaded <-chan struct{}) {
 	case <-ctx.Done():
 		return
 	case <-loaded:
-		debug.FreeOSMemory()
+		release(ctx, filters)
 	}
 	var w watch
 	for ticks := time.Tick(watchInterval); ; {
@@ -75,6 +75,7 @@ func awaitScavenger(ctx context.Context, filters Filters) {
 		return
 	}
 	runtime.GC() // The scavenger passes over memory that was in use at the last collection.
+
 	const patience = 5 * watchInterval // Other garbage hides its progress for a while.
 	used, least, leastAt := filters.UsedMemory(), free(), time.Now()
 	for least > slack && time.Since(leastAt) < patience && filters.UsedMemory() < used+slack {
