@@ -93,10 +93,13 @@ func (tx *Tx) Perform(m Mutation) Result {
 	return tx.perform(m)
 }
 
-func (m *Script) keys() []Key {
-	keys := make([]Key, len(m.Keys))
-	for i, name := range m.Keys {
-		keys[i] = Key{m.DB, string(name)}
+// DistinctKeys returns each of the script's keys once.
+func (m *Script) DistinctKeys() (keys []Key) {
+	seen := map[string]bool{}
+	for _, name := range m.Keys {
+		if !seen[string(name)] {
+			keys, seen[string(name)] = append(keys, Key{m.DB, string(name)}), true
+		}
 	}
 	return keys
 }
@@ -111,7 +114,7 @@ func (e *Entry) Adds() iter.Seq[*Add] {
 					return
 				}
 			case *Script:
-				for _, key := range m.keys() {
+				for _, key := range m.DistinctKeys() {
 					if !yield(&Add{Key: key, Items: m.Args}) {
 						return
 					}

@@ -164,7 +164,7 @@ func (tx *Tx) checkRouting(m Mutation, keys []Key) error {
 	case *Delete:
 		keys = m.Keys
 	case *Script: // so that it is refused whole
-		keys = m.keys()
+		keys = m.DistinctKeys()
 	case *Flush: // it would empty an arriving slot, which would then be accepted as complete
 		if table.isMoving() {
 			return errFlushDuringMove

@@ -179,8 +179,9 @@ func (s *Session) vouchForScripts(entry *filter.Entry) {
 	for _, mutation := range entry.Mutations {
 		if m, ok := mutation.(*filter.Script); ok {
 			s.Gate.WaitForSource(s.env.ctx)
-			for _, name := range m.Keys {
-				if s.Gate.has(m.DB, name) || s.Gate.source.Open(m.DB, name) {
+			for _, key := range m.DistinctKeys() {
+				_, isFollowed := s.env.Keyspace.Following().Keys()[key]
+				if name := []byte(key.Name); isFollowed && (s.Gate.has(m.DB, name) || s.Gate.source.Open(m.DB, name)) {
 					m.Current = append(m.Current, name)
 				}
 			}

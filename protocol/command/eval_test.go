@@ -63,6 +63,26 @@ func TestALoopOfLongCommandsEnds(t *testing.T) {
 	}
 }
 
+type countingStorage struct {
+	command.Storage
+	saves int
+}
+
+func (c *countingStorage) SaveSoon() { c.saves++ }
+
+func TestCostlyScriptsBringASnapshotForward(t *testing.T) {
+	storage := new(countingStorage)
+	s := newEnv(t, command.Options{Storage: storage}).NewSession(command.Writer)
+	for range 1000 {
+		eval(s, "redis.call('bf.add', 'k', 1)", "0")
+	}
+	assert.Zero(t, storage.saves)
+	for range 25 {
+		eval(s, "while true do redis.call('del', 'k') redis.call('bf.reserve', 'k', 0.01, 1e8) end", "0")
+	}
+	assert.Equal(t, 1, storage.saves)
+}
+
 // Stored scripts branch on these replies, so none that has been released may change. See [filter.Entry.Rules].
 func TestScriptsSeeTheRepliesThatTheyFirstSaw(t *testing.T) {
 	const commands = `bf.reserve b 0.01 4; bf.reserve b 0.01 4; bf.reserve x 2 4; bf.add b 1; bf.madd b 1 2 3 4 5 6; bf.exists b 9;
