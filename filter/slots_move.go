@@ -29,6 +29,7 @@ const (
 	// ArriveSlots empties the slots, to be filled by the move.
 	ArriveSlots
 	// ReleaseSlots stops reads. It fails if the server itself has changed a filter since the move began.
+	// It may be repeated, to wait for members that hold a read lease: they can lack it until it is acknowledged.
 	ReleaseSlots
 	// AcceptSlots starts to serve what has arrived.
 	AcceptSlots
@@ -77,7 +78,7 @@ func (m *ChangeSlots) next(r SlotRecord, index uint64) (_ SlotRecord, applies bo
 		supersedes := r.State == SlotArriving && r.From == m.Peer && r.Move <= m.Move
 		return SlotRecord{SlotArriving, m.Move, m.Peer, r.To}, m.Move != 0 && (r.State == SlotAbsent || supersedes)
 	case ReleaseSlots:
-		return SlotRecord{SlotReleased, r.Move, r.From, r.To}, is(SlotLeaving)
+		return SlotRecord{SlotReleased, r.Move, r.From, r.To}, is(SlotLeaving) || is(SlotReleased)
 	case AcceptSlots:
 		return SlotRecord{State: SlotHeld, From: r.From}, is(SlotArriving)
 	case ForgetSlots:
@@ -138,6 +139,7 @@ func (m *ChangeSlots) check(tx *Tx, before *SlotTable) error {
 	for _, key := range tx.SlotKeys(&m.Slots) {
 		switch f := tx.At(key); {
 		case f == nil, tx.Declared(key) != nil: // the receiver rebuilds a declared one
+		case before.At(hashslot.Of(key.Name)).State == SlotReleased: // the move can only go on
 		case f.rebuild() != nil:
 			return fmt.Errorf("%.128q is being rebuilt, or has never been built", key.Name)
 		case m.Step == ReleaseSlots && f.version > m.Move:

@@ -87,6 +87,16 @@ func TestSlotsAreNotReleasedAfterTheServersOwnWrite(t *testing.T) {
 	s.refuses(ReleaseSlots, move, "being rebuilt")
 }
 
+func TestAReleaseCanBeRepeatedWhateverHasChangedSince(t *testing.T) {
+	s := newShard(t)
+	s.must(ClaimSlots, 0)
+	move := s.must(LeaveSlots, 0)
+	s.must(ReleaseSlots, move)
+	mustDo(t, s.Keyspace, addTo(movingKey, "found by an audit"))
+	s.must(ReleaseSlots, move)
+	s.refuses(ReleaseSlots, move+1, "is released here")
+}
+
 func TestAMoverThatWasSupersededCanDoNothing(t *testing.T) {
 	giver, receiver := newShard(t), newShard(t)
 	giver.must(ClaimSlots, 0)

@@ -83,6 +83,10 @@ func (m *SlotMove) resume(ctx context.Context) error {
 				return fmt.Errorf("shard %q has no record of the unfinished move of slot %d, so it may have lost adds; see weir cluster init --help", m.To.Name, slot)
 			}
 		}
+		// The release may never have been acknowledged, and until one is, a member with a read lease may still serve the slots.
+		if err := m.From.Step(ctx, "RELEASE", &unaccepted, move); err != nil {
+			return err
+		}
 		if err := m.To.Step(ctx, "ACCEPT", &unaccepted, move); err != nil {
 			return err
 		}
