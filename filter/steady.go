@@ -13,6 +13,7 @@ import (
 //   - A follower sets its clock by each stamp as it applies. That can only make it
 //     slow, which keeps items longer, and it carries on from there if it comes to lead.
 //   - Only a process that has seen no fresh stamp asks the wall clock, for how long it was stopped.
+//     A member that has caught up with a leader logs an empty entry, so as to see one.
 
 // A steadyTime is in milliseconds. The wall clock was skew ahead of it.
 type steadyTime struct{ now, skew int64 }
@@ -76,5 +77,14 @@ func (ks *Keyspace) FollowSteadyTime(stamp int64, fresh bool) {
 	defer c.mu.Unlock()
 	if fresh || c.running {
 		c.running, c.origin = true, stamp-c.uptime().Milliseconds()
+		ks.turns.inUse.Store(true) // or a new window's first entry would go by the wall clock, and its next by this one
 	}
+}
+
+// LacksSteadyTime reports whether this member would have to ask the wall clock for it, if it came to lead.
+func (ks *Keyspace) LacksSteadyTime() bool {
+	c := &ks.steady
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return ks.turns.inUse.Load() && !c.running
 }

@@ -10,7 +10,7 @@ import (
 // empty or loading are not in it. While a filter is in it, its key must not change.
 type turns struct {
 	queue turnHeap
-	// inUse means that the keyspace has held a window. It is read without the lock.
+	// inUse means that the keyspace, or its group's leader, has held a window. It is read without the lock.
 	inUse atomic.Bool
 	// onEarlier is called when a filter becomes the first to turn.
 	onEarlier func()
@@ -56,7 +56,7 @@ func (t *turns) remove(f *Filter) {
 // takeFrom replaces the filters with those of other, which it leaves empty.
 func (t *turns) takeFrom(other *turns) {
 	t.queue, other.queue = other.queue, nil
-	t.inUse.Store(other.inUse.Load())
+	t.inUse.CompareAndSwap(false, other.inUse.Load())
 	t.onEarlier()
 }
 

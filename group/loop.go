@@ -47,6 +47,7 @@ type loopEnv struct {
 type steadyClock interface {
 	SteadyTime() int64
 	FollowSteadyTime(stamp int64, fresh bool)
+	LacksSteadyTime() bool
 }
 
 // The loop runs Raft. It has no goroutine of its own: whoever has something for
@@ -356,6 +357,9 @@ func (l *loop) confirm(needs func(*filter.Busy) bool) error {
 func (l *loop) becomeCurrent() {
 	if l.life.enter(current) {
 		l.logger.Info("this node has caught up with its group")
+		if !l.me.sidecar && l.steady.LacksSteadyTime() {
+			l.proposals.add(newWrite(&filter.Entry{}, nil)) // the leader stamps it
+		}
 		l.proposals.sendNext()
 	}
 }

@@ -45,6 +45,28 @@ func TestAWindowKeepsTimeThroughAFailoverToAnotherClock(t *testing.T) {
 	}
 }
 
+func TestARestartedMemberLearnsTheTimeBeforeItLeads(t *testing.T) {
+	t.Parallel()
+	g := grouptest.Start(t, 3, 0)
+	first := g.Settle()
+	first.Dial().Expect("BF.INSERT k WINDOW 3600 ERROR 0.000001 ITEMS x", "[ :1 ]")
+	require.NoError(t, first.Keyspace.ExpireDue()) // the window's first stamp, after which the log is quiet
+	g.Settle()
+	tomorrow := func() time.Time { return time.Now().Add(24 * time.Hour) }
+	for _, m := range g.Members {
+		if m != first {
+			m.Stop()
+			m.Config.Clock, m.Config.Group.Clock = tomorrow, tomorrow
+			m.Start()
+			g.Await(m.Name+" knows the time", func() bool { return !m.Keyspace.LacksSteadyTime() })
+		}
+	}
+	first.Crash(0)
+	c := g.Settle().Dial()
+	c.Expect("BF.ADD k y", ":1")
+	c.Expect("BF.EXISTS k x", ":1")
+}
+
 func TestAGroupWithAReleasedMemberTakesNoWindow(t *testing.T) {
 	t.Parallel()
 	g := grouptest.New(t, 0)
