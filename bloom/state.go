@@ -54,11 +54,16 @@ func (s *state) fields(c *codec.Codec) {
 // AppendState appends a record of the settings, sizes and counts, without the bits.
 // To save a whole filter, use [Filter.WriteTo].
 func (f *Filter) AppendState(dst []byte) []byte {
+	s := f.state()
+	return codec.Append(dst, s.fields)
+}
+
+func (f *Filter) state() state {
 	s := state{config: f.Config(), shapes: make([]shape, len(f.layers())), origin: f.origin(), window: f.window()}
 	for i, l := range f.layers() {
 		s.shapes[i] = shape{l.geometry, l.size()}
 	}
-	return codec.Append(dst, s.fields)
+	return s
 }
 
 // decodeState reads and checks a record, and allocates none of its layers.

@@ -2,6 +2,7 @@ package bloom
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -40,7 +41,7 @@ var ErrWindow = errors.New("the filter has a window, which only a weir server ca
 type window struct {
 	length   int64
 	capacity uint64 // distinct items in one window
-	// skew is how far the wall clock was ahead of the window's at the last add.
+	// skew is how far the wall clock was ahead of the window's when a dump was made. It is 0 anywhere else.
 	skew int64
 	// terms has one for each layer. An empty filter has none, and one blank line for a layer.
 	terms []term
@@ -121,6 +122,19 @@ func HasWindow(record []byte) bool {
 	return s.window != nil
 }
 
+// LastAdd tells two records of a filter with a window apart if an add came between them, but not if only turns did.
+// It is "" for a filter that holds nothing.
+func LastAdd(record []byte) (mark string, hasWindow bool) {
+	s, err := decodeState(record)
+	if err != nil || s.window == nil {
+		return "", false
+	}
+	if newest := len(s.window.terms) - 1; newest >= 0 {
+		mark = fmt.Sprint(s.config, s.shapes[newest], s.window.terms[newest])
+	}
+	return mark, true
+}
+
 // CreateWindow is Create for a filter that keeps each item for a length of time after its last add.
 // It allocates next to nothing, but fails unless the pool has room for a window's worth of items.
 func (h *Hosted) CreateWindow(pool *slab.Pool, config Config, length time.Duration) error {
@@ -188,12 +202,19 @@ func (f *Filter) dropOldest(count int) {
 	f.stack.layers, f.first = slices.Clone(f.layers()[count:]), [1]layer{}
 }
 
-// Rebase moves a filter that comes from another server to this one's clock, which the wall clock is skew ahead of.
+// AppendDumpState is [Filter.AppendState] for a filter with a window that is leaving its clock, which the wall clock is skew ahead of.
+func (h *Hosted) AppendDumpState(dst []byte, skew int64) []byte {
+	s, dumped := h.state(), *h.window()
+	s.window, dumped.skew = &dumped, skew
+	return codec.Append(dst, s.fields)
+}
+
+// Rebase moves a filter that comes from a dump to this server's clock, which the wall clock is skew ahead of.
 func (h *Hosted) Rebase(now, skew int64) {
 	w, earliest := h.window(), int64(0)
 	for i := range w.terms {
 		earliest = min(max(earliest, w.terms[i].opened+w.skew-skew), now)
 		w.terms[i].opened = earliest
 	}
-	w.skew = skew
+	w.skew = 0
 }

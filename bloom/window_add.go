@@ -1,10 +1,10 @@
 package bloom
 
-// Advance sets the time for the calls of Renew that follow. The wall clock is skew ahead of it.
-func (h *Hosted) Advance(now, skew int64) {
+// Advance sets the time for the calls of Renew that follow.
+func (h *Hosted) Advance(now int64) {
 	h.Turn(now)
 	w := h.window()
-	w.now, w.skew, w.closed = now, skew, len(w.terms)
+	w.now, w.closed = now, len(w.terms)
 	for w.closed > 0 && now < w.terms[w.closed-1].opened+w.span() {
 		w.closed--
 	}

@@ -18,7 +18,7 @@ import (
 func renewAt(h *Hosted, now int64, items [][]byte, batch int) []bool {
 	hashes, added := make([]Hash, len(items)), make([]bool, len(items))
 	h.HashAll(hashes, items)
-	h.Advance(now, 0)
+	h.Advance(now)
 	for at := 0; at < len(items); at += batch {
 		if done, err := h.Renew(hashes[at:min(at+batch, len(items))], added[at:]); err != nil {
 			return added[:at+done]

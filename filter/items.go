@@ -88,7 +88,7 @@ func (m *Add) apply(tx *Tx) Result {
 		return Result{Err: err}
 	}
 	if f.Window() != 0 {
-		f.Bloom().Advance(tx.steady.now, tx.steady.skew)
+		f.Bloom().Advance(tx.steady.now)
 		defer tx.ks.turns.update(f)
 	}
 	result := m.addTo(tx, f, forBody)

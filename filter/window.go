@@ -55,6 +55,14 @@ func (tx *Tx) turnWindows() {
 	}
 }
 
+// DumpHeader is [Filter.DumpHeader] for a dump that leaves the keyspace. That of a window says how to turn its times into the wall clock's.
+func (v View) DumpHeader(f *Filter) []byte {
+	if f.Window() == 0 {
+		return f.DumpHeader()
+	}
+	return f.Bloom().AppendDumpState(nil, v.ks.header.steady.skew)
+}
+
 // adoptWindow moves a filter from a dump to this keyspace's steady time, if it has a window.
 func (tx *Tx) adoptWindow(f *Filter) {
 	if f.Window() != 0 {

@@ -141,6 +141,15 @@ func (r *windowRig) lookUp(key Key, items [][]byte) []bool {
 	return found
 }
 
+func (r *windowRig) dumpAndLoad(from, to Key) {
+	f, header := r.filter(from), &LoadHeader{Key: to, Dump: 1}
+	r.ks.Read(func(v View) { header.Header = v.DumpHeader(f) })
+	mustDo(r.t, r.ks, header)
+	for offset := uint64(0); offset < f.DumpSize(); offset += uint64(len(f.DumpBytes(offset))) {
+		mustDo(r.t, r.ks, &LoadChunk{Key: to, Dump: 1, Offset: offset, Bytes: f.DumpBytes(offset)})
+	}
+}
+
 func (r *windowRig) filter(key Key) (f *Filter) {
 	r.ks.Read(func(v View) { f = v.At(key) })
 	return f
@@ -233,17 +242,14 @@ func (m *windowModel) addSome() {
 // move takes the filter to another key, in one of the three ways.
 func (m *windowModel) move() {
 	from, to := m.key, Key{uint8(m.rng.IntN(2)), fmt.Sprint(m.rng.Uint64())}
-	switch f := m.filter(from); m.rng.IntN(3) {
+	switch m.rng.IntN(3) {
 	case 0:
 		mustDo(m.t, m.ks, &Rename{Transfer{From: from, To: to}})
 	case 1:
 		mustDo(m.t, m.ks, &Copy{Transfer{From: from, To: to}})
 	default:
-		mustDo(m.t, m.ks, &Add{Key: from, NoCreate: true}) // a dump goes by the wall clock of the last add
-		mustDo(m.t, m.ks, &LoadHeader{Key: to, Dump: 1, Header: f.DumpHeader()})
-		for offset := uint64(0); offset < f.DumpSize(); offset += uint64(len(f.DumpBytes(offset))) {
-			mustDo(m.t, m.ks, &LoadChunk{Key: to, Dump: 1, Offset: offset, Bytes: f.DumpBytes(offset)})
-		}
+		require.NoError(m.t, m.ks.Commit(&Entry{}, nil)) // puts a step of the wall clock on record, as a minute would
+		m.dumpAndLoad(from, to)
 	}
 	mustDo(m.t, m.ks, &Delete{[]Key{from}})
 	m.key = to
@@ -271,6 +277,28 @@ func TestAStepOfTheClockIsOnRecordWithinAMinute(t *testing.T) {
 	require.Equal(t, []bool{true}, r.lookUp(seenKey, numbered(0, 1)))
 	r.wait(16 * time.Minute)
 	require.Equal(t, []bool{false}, r.lookUp(seenKey, numbered(0, 1)))
+}
+
+func TestAFollowerThatHasSeenAStampGoesOnStamping(t *testing.T) {
+	r := newWindowRig(t)
+	r.ks.FollowSteadyTime(5000, true)
+	r.now += time.Second
+	require.EqualValues(t, 6000, r.ks.SteadyTime())
+}
+
+func TestADumpGoesByTheWallClockOfItsOwnTime(t *testing.T) {
+	for _, step := range []time.Duration{24 * time.Hour, -24 * time.Hour} {
+		r, loaded := newWindowRig(t), Key{Name: "loaded"}
+		mustDo(t, r.ks, &Add{Key: seenKey, Settings: windowOf(time.Hour, 100, 1e-9), Items: numbered(0, 1)})
+		r.wait(time.Second)
+		r.offset = step
+		r.wait(30 * time.Minute)
+		r.dumpAndLoad(seenKey, loaded)
+		r.wait(29 * time.Minute)
+		require.Equal(t, []bool{true}, r.lookUp(loaded, numbered(0, 1)))
+		r.wait(16 * time.Minute)
+		require.Equal(t, []bool{false}, r.lookUp(loaded, numbered(0, 1)))
+	}
 }
 
 func TestAWindowKeepsItsRateAndGivesMemoryBack(t *testing.T) {

@@ -7,6 +7,10 @@ import (
 	"iter"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/bloom"
+	"github.com/weir/weir/filter"
+	native "github.com/weir/weir/filter/dump"
 )
 
 const chunkSize = 16 << 20
@@ -39,6 +43,15 @@ func (c chunk) content() string {
 		return c.data
 	}
 	return c.data[idEnd : len(c.data)-checksumSize]
+}
+
+// lastAdd is [bloom.LastAdd] for a dump's first chunk.
+func (c chunk) lastAdd() (mark string, hasWindow bool) {
+	header, err := native.DecodeFrame([]byte(c.data))
+	if err != nil || header.Kind != filter.Bloom {
+		return "", false
+	}
+	return bloom.LastAdd(header.Payload)
 }
 
 // chunks yields a dump, and ends after an error.

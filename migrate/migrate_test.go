@@ -141,6 +141,37 @@ func TestRetriesAFilterThatChanged(t *testing.T) {
 	}
 }
 
+func TestAWindowThatOnlyForgetsAfterTheCopyHasNotChanged(t *testing.T) {
+	for name, test := range map[string]struct {
+		later time.Duration
+		add   string
+	}{
+		"one layer":             {later: 45 * time.Minute},
+		"everything":            {later: 2 * time.Hour},
+		"an add":                {add: "new"},
+		"a renewal after a gap": {later: 2 * time.Hour, add: "recent"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source, skip := nodetest.StartSkipping(t, nodetest.Config(t))
+			p := pair{t, dial(t, source.Addr(), 0), dial(t, nodetest.Start(t).Addr(), 0)}
+			p.do(p.from, "BF.INSERT", "k", "WINDOW", 3600, "ERROR", 1e-9, "ITEMS", "old")
+			skip(30 * time.Minute)
+			p.do(p.from, "BF.ADD", "k", "recent")
+			err := p.plan("*").Run(t.Context(), Options{Attempts: 1, Sent: func(int) {}, Done: func(Filter, error) {
+				skip(test.later)
+				if test.add != "" {
+					p.do(p.from, "BF.ADD", "k", test.add)
+				}
+			}})
+			if test.add == "" {
+				assert.NoError(t, err)
+			} else {
+				assert.Equal(t, &OutdatedError{Keys: []string{"k"}}, err)
+			}
+		})
+	}
+}
+
 func TestFailsIfTheSourceChangesAfterTheCopy(t *testing.T) {
 	for name, test := range map[string]struct {
 		commands [][]any

@@ -81,7 +81,15 @@ func (r receipt) isOutdated(ctx context.Context) (bool, error) {
 	case err != nil:
 		return false, err
 	}
-	return now.checksum != r.checksum || now.outlives(r), nil
+	return now.differs(r) || now.outlives(r), nil
+}
+
+// differs reports whether the filter has changed since an earlier read, other than by forgetting.
+func (r receipt) differs(earlier receipt) bool {
+	if r.hasWindow && earlier.hasWindow {
+		return r.lastAdd != "" && r.lastAdd != earlier.lastAdd
+	}
+	return r.checksum != earlier.checksum
 }
 
 // outlives reports whether the filter's expiry was removed or put off since an earlier read.

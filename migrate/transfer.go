@@ -69,7 +69,10 @@ func (t *transfer) attempt(ctx context.Context) (receipt, error) {
 // A receipt says what a filter held when it was read.
 type receipt struct {
 	Filter
-	checksum   uint64
+	checksum uint64
+	// A filter with a window changes as it forgets, so its checksum says nothing. See [bloom.LastAdd].
+	hasWindow  bool
+	lastAdd    string
 	millisLeft int64 // negative if it has no expiry
 	// The source measured millisLeft between these two times.
 	asked, answered time.Time
@@ -81,8 +84,12 @@ func (f Filter) read(ctx context.Context, use func(*redis.Tx, chunks) error) (re
 	r, table := receipt{Filter: f}, crc64.MakeTable(crc64.ECMA)
 	err := f.node.client.Watch(ctx, func(tx *redis.Tx) error {
 		useErr := use(tx, func(yield func(chunk, error) bool) {
+			isHeader := true
 			for c, err := range dump(ctx, tx, f) {
-				r.checksum = crc64.Update(r.checksum, table, []byte(c.content()))
+				if isHeader {
+					r.lastAdd, r.hasWindow = c.lastAdd()
+				}
+				r.checksum, isHeader = crc64.Update(r.checksum, table, []byte(c.content())), false
 				if !yield(c, err) {
 					return
 				}

@@ -97,11 +97,12 @@ func (cs *Cursors) header(v filter.View, f *filter.Filter, framed bool, at place
 	if part.Kind == filter.Cuckoo {
 		s.revision = v.Revision(f)
 	}
-	var header []byte
-	if f.Imported() && !framed {
-		header = f.DumpHeader()
-	} else {
-		s.id, header = rand.Uint64()|1, f.AppendState(nil)
+	header := v.DumpHeader(f)
+	if framed && f.Imported() {
+		header = f.AppendState(nil)
+	}
+	if framed || !f.Imported() {
+		s.id = rand.Uint64() | 1
 	}
 	at.iterator = s.firstIterator()
 	cursor := Cursor{place: at, stamp: s, paused: time.Now()}

@@ -49,11 +49,11 @@ func (v *value) codeNative(c *rdb.Codec) {
 }
 
 // Payload returns DUMP's reply for a filter. It points into the filter, and so is valid only while the view is open.
-func Payload(f *filter.Filter) (rdb.Payload, error) {
+func Payload(view filter.View, f *filter.Filter) (rdb.Payload, error) {
 	if err := checkComplete(f); err != nil {
 		return rdb.Payload{}, err
 	}
-	v := value{header: f.DumpHeader()}
+	v := value{header: view.DumpHeader(f)}
 	for _, s := range f.Slabs() {
 		v.layers = append(v.layers, rdb.Plain(s.Bytes))
 	}

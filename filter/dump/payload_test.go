@@ -31,7 +31,7 @@ func apply(t testing.TB, ks *filter.Keyspace, m filter.Mutation) (result filter.
 
 func payloadOf(t testing.TB, ks *filter.Keyspace) (payload []byte) {
 	ks.Read(func(v filter.View) {
-		p, err := Payload(v.At(key))
+		p, err := Payload(v, v.At(key))
 		require.NoError(t, err)
 		payload = p.Append(nil, v.GiveWay)
 	})

@@ -45,7 +45,7 @@ func dumpWhole(s *Session, v filter.View, args [][]byte) error {
 		s.Out.Null()
 		return nil
 	}
-	payload, err := dump.Payload(f)
+	payload, err := dump.Payload(v, f)
 	if err != nil {
 		return err
 	}
