@@ -132,3 +132,14 @@ func (tx *Tx) reviewFollower(key Key) {
 	}
 	tx.ks.publishFollowing()
 }
+
+// dropStreamedAdds empties the journal of an unbuilt followed filter as its rebuild begins, since the scan will find
+// those rows. A bulk load can fill the memory with them, which would otherwise leave no room for any rebuild.
+func (tx *Tx) dropStreamedAdds(f *Filter) {
+	if d := tx.Declared(f.Key()); d == nil || !d.IsFollowed() || f.state != Unbuilt {
+		return
+	}
+	fresh := &rebuildState{lostAdds: true, folding: Folding{on: f.rebuild().folding.on}}
+	f.dropRebuild()
+	f.extras.rebuild = fresh
+}

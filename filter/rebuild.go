@@ -173,6 +173,7 @@ func (m *BeginRebuild) apply(tx *Tx) Result {
 		return Result{Err: err}
 	}
 	f.endRebuild()
+	tx.dropStreamedAdds(f)
 	if f.rebuild() == nil {
 		f.ensureExtras().rebuild = new(rebuildState)
 	}
@@ -276,6 +277,10 @@ func (m *Install) apply(tx *Tx) Result {
 	r, err := tx.rebuildAt(m.Rebuild, m.Carried)
 	if err != nil {
 		return Result{Err: err}
+	}
+	// A member that lags can begin a rebuild without knowing that the key is followed.
+	if d := tx.Declared(m.Rebuild.Key); d != nil && d.IsFollowed() && d.Source != m.Rebuilt.Source {
+		return Result{Err: ErrFollowed}
 	}
 	var f *Filter
 	switch r.phase {
