@@ -10,6 +10,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/jackc/pglogrepl"
@@ -83,15 +84,7 @@ func (p *postgres) subscribe(ctx context.Context, tables []*Table) (position uin
 	if err != nil {
 		return 0, err
 	}
-	slot, err := pglogrepl.CreateReplicationSlot(ctx, p.replication, p.slot, "pgoutput",
-		pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "NOEXPORT_SNAPSHOT"})
-	if hasCode(err, pgLockNotAvailable) {
-		return 0, fmt.Errorf("gave up after waiting %v for open transactions: end them, or raise max-wait", p.spec.MaxWait)
-	}
-	if err != nil {
-		return 0, err
-	}
-	start, err := pglogrepl.ParseLSN(slot.ConsistentPoint)
+	start, err := p.createSlot(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -105,6 +98,47 @@ func (p *postgres) subscribe(ctx context.Context, tables []*Table) (position uin
 		return 0, err
 	}
 	return uint64(start), p.checkSlot(ctx, conn)
+}
+
+// createSlot waits for open writers. The slot holds back the log meanwhile, so it is watched from the start.
+func (p *postgres) createSlot(ctx context.Context) (pglogrepl.LSN, error) {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	created := make(chan struct{})
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		if err := p.watchSlot(ctx, created); err != nil {
+			giveUp(err)
+		}
+	})
+	slot, err := pglogrepl.CreateReplicationSlot(ctx, p.replication, p.slot, "pgoutput",
+		pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "NOEXPORT_SNAPSHOT"})
+	close(created)
+	watcher.Wait()
+	if hasCode(err, pgLockNotAvailable) {
+		return 0, fmt.Errorf("gave up after waiting %v for open transactions: end them, or raise max-wait", p.spec.MaxWait)
+	}
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+		return 0, err
+	}
+	return pglogrepl.ParseLSN(slot.ConsistentPoint)
+}
+
+// watchSlot checks a slot until it has been created. At first it may not be listed.
+func (p *postgres) watchSlot(ctx context.Context, created <-chan struct{}) error {
+	for {
+		select {
+		case <-time.After(acknowledgeEvery):
+		case <-created:
+			return nil
+		}
+		asking, cancel := context.WithTimeout(ctx, answerTimeout)
+		err := p.checkSlot(asking, p.fences.conn)
+		cancel()
+		if err != nil && !errors.Is(err, errOtherServer) {
+			return err
+		}
+	}
 }
 
 func (p *postgres) locate(ctx context.Context) (checkpoint, error) { return p.fences.locate(ctx) }

@@ -179,7 +179,9 @@ type pgRelation struct {
 	Kind          string
 	IsLogged      bool
 	HasIdentity   bool
+	HasPrimaryKey bool
 	IsGenerated   bool
+	IsSubscribed  bool
 	IsPublished   bool
 	HasRowFilter  bool
 	PublishesKeys bool
@@ -198,7 +200,9 @@ var pgRelationsSQL = fmt.Sprintf(pgTreeSQL, "$1") + `,
 		'Kind', relkind,
 		'IsLogged', relpersistence = 'p',
 		'HasIdentity', relreplident = 'f' OR pg_get_replica_identity_index(c.oid) IS NOT NULL,
+		'HasPrimaryKey', EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary),
 		'IsGenerated', (SELECT attgenerated <> '' FROM pg_attribute WHERE attrelid = c.oid AND attname = $2::text),
+		'IsSubscribed', c.oid IN (SELECT srrelid FROM pg_subscription_rel),
 		'IsPublished', how IS NOT NULL,
 		'HasRowFilter', how->>'rowfilter' IS NOT NULL,
 		'PublishesKeys', coalesce(how->'attnames' ? $2, true)) ORDER BY c.oid)
@@ -277,6 +281,8 @@ func checkRelations(relations []pgRelation) error {
 			return &Problem{Cause: r.Name + " is unlogged", Fix: "ALTER TABLE " + r.Name + " SET LOGGED;"}
 		case r.IsGenerated:
 			return &Problem{Cause: "the key is a generated column of " + r.Name + ", which the stream leaves out"}
+		case r.IsSubscribed:
+			return &Problem{Cause: r.Name + " is filled by a subscription, and so is behind its publisher, which the URL must lead to"}
 		}
 	}
 	return nil
@@ -319,16 +325,23 @@ func (i pgInspector) checkPublication(table pgTable, relations []pgRelation) err
 	}
 	switch {
 	case publishes == nil:
-		return safely(relations, "there is no publication "+publication, fmt.Sprintf(
-			"CREATE PUBLICATION %s WITH (publish = 'insert, update', publish_via_partition_root); ALTER PUBLICATION %[1]s ADD TABLE %s;", publication, table.Name))
+		// The first problem is the same for every table, and so is printed once.
+		return errors.Join(&Problem{
+			Cause: "there is no publication " + publication,
+			Fix:   "CREATE PUBLICATION " + publication + " WITH (publish = 'insert, update', publish_via_partition_root);",
+		}, lacking(relations, publication, unpublished))
 	case !publishes.Writes:
 		return safely(relations, "the publication "+publication+" must carry inserts and updates",
 			fmt.Sprintf("ALTER PUBLICATION %s SET (publish = 'insert, update');", publication))
 	case len(unpublished) > 0 && !publishes.Everything:
-		return safely(relations, fmt.Sprintf("the publication %s lacks %s", publication, unpublished[0]),
-			fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE %s;", publication, strings.Join(unpublished, ", ")))
+		return lacking(relations, publication, unpublished)
 	}
 	return nil
+}
+
+func lacking(relations []pgRelation, publication string, unpublished []string) error {
+	return safely(relations, fmt.Sprintf("the publication %s lacks %s", publication, unpublished[0]),
+		fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE %s;", publication, strings.Join(unpublished, ", ")))
 }
 
 // safely puts first what a table needs before its updates are published. Without a replica identity, its UPDATEs would fail.
@@ -341,6 +354,10 @@ func safely(relations []pgRelation, cause, fix string) error {
 	}
 	if first != nil {
 		cause += ", and a published table needs a primary key or another replica identity"
+	}
+	// A new partition is published at once. It inherits a primary key, but no other identity.
+	if slices.ContainsFunc(relations, func(r pgRelation) bool { return r.Kind == pgPartitionedTable && !r.HasPrimaryKey }) {
+		cause += " (as the table has no primary key, give each later partition a replica identity too, or its UPDATEs will fail)"
 	}
 	return &Problem{Cause: cause, Fix: strings.Join(append(first, fix), " ")}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/source/follow"
 )
 
 // startPostgres gives weir a login of its own, with no rights yet.
@@ -139,6 +140,9 @@ func TestPostgresCheck(t *testing.T) {
 	d.run(t, "CREATE UNLOGGED TABLE part PARTITION OF parts DEFAULT")
 	d.mend(t, "parts.id", "public.part is unlogged")
 
+	d.run(t, "CREATE TABLE events (id int) PARTITION BY LIST (id)")
+	d.mend(t, "events.id", "give each later partition a replica identity")
+
 	d.run(t, "ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
 	d.mend(t, "orders.id", "row-level security")
 	d.run(t, `ALTER PUBLICATION "Odd ""name's" SET (publish = 'insert')`)
@@ -168,6 +172,19 @@ func TestPostgresCheck(t *testing.T) {
 	assert.ErrorContains(t, err, "the publication changed")
 }
 
+func TestPostgresThatSubscribesToAnother(t *testing.T) {
+	t.Parallel()
+	d := startLogicalPostgres(t)
+	d.run(t, "CREATE TABLE orders (id int PRIMARY KEY)", "CREATE TABLE copied (id int PRIMARY KEY)",
+		"CREATE PUBLICATION weir FOR TABLE orders", "CREATE PUBLICATION upstream FOR TABLE copied",
+		// The server stands in for its own publisher, which is safe while the subscription is disabled.
+		"CREATE SUBSCRIPTION copy CONNECTION '"+d.url+"' PUBLICATION upstream WITH (enabled = false, create_slot = false)")
+	assert.ErrorContains(t, d.check(t, "copied.id"), "filled by a subscription")
+	f := d.follow(t, "orders.id")
+	d.run(t, "INSERT INTO orders VALUES (1)")
+	f.requireKeys(t, 0, "1")
+}
+
 func TestPostgresWithoutLogicalDecoding(t *testing.T) {
 	t.Parallel()
 	assert.ErrorContains(t, startPostgres(t).check(t, "orders.id"), "ALTER SYSTEM SET wal_level = logical;")
@@ -177,6 +194,11 @@ func TestPostgresComesToNoHarm(t *testing.T) {
 	t.Parallel()
 	d := startLogicalPostgres(t, "max_wal_size=32MB", "min_wal_size=32MB")
 	d.run(t, "CREATE TABLE orders (id int PRIMARY KEY)", "CREATE PUBLICATION weir FOR TABLE orders")
+	fillLog := func(t *testing.T) {
+		for range 10 {
+			d.run(t, "SELECT pg_logical_emit_message(true, 'filler', '')", "SELECT pg_switch_wal()")
+		}
+	}
 
 	t.Run("an open transaction holds back the log", func(t *testing.T) {
 		f := d.follow(t, "orders.id")
@@ -184,13 +206,29 @@ func TestPostgresComesToNoHarm(t *testing.T) {
 		require.NoError(t, err)
 		_, err = tx.Exec("INSERT INTO orders VALUES (1)")
 		require.NoError(t, err)
-		for range 10 {
-			d.run(t, "SELECT pg_logical_emit_message(true, 'filler', '')", "SELECT pg_switch_wal()")
-		}
+		fillLog(t)
 		f.requireEnd(t, "held back")
 		require.NoError(t, tx.Rollback())
 	})
 	d.awaitNoSlot(t)
+	t.Run("an open transaction holds up the slot's creation", func(t *testing.T) {
+		tx, err := d.Begin()
+		require.NoError(t, err)
+		_, err = tx.Exec("INSERT INTO orders VALUES (1)")
+		require.NoError(t, err)
+		spec, opened := d.spec(t, "orders.id"), make(chan error, 1)
+		go func() {
+			_, err := follow.Open(t.Context(), spec, nil)
+			opened <- err
+		}()
+		require.Eventually(t, func() bool {
+			return d.QueryRow("SELECT 1 FROM pg_replication_slots WHERE restart_lsn IS NOT NULL").Scan(new(int)) == nil
+		}, patience, poll)
+		fillLog(t)
+		require.ErrorContains(t, <-opened, "held back")
+		d.awaitNoSlot(t)
+		require.NoError(t, tx.Rollback())
+	})
 	t.Run("any standby may be a synchronous one", func(t *testing.T) {
 		f := d.follow(t, "orders.id")
 		d.run(t, "ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()")

@@ -16,6 +16,8 @@ const (
 	answerTimeout    = 10 * time.Second
 	acknowledgeEvery = time.Second
 	surveyEvery      = 2 * time.Second
+	// A doubt brings the next survey forward, but each is a new connection, and doubts can come with every write.
+	leastSurveyGap = 250 * time.Millisecond
 )
 
 // ErrBehind means that the stream did not reach a fence in time.
@@ -159,6 +161,7 @@ var errOtherServer = errors.New("the URL no longer leads to the server that the 
 // survey passes over a connection that fails. A server that is out of connections is the one that most needs the filter.
 func (s *Stream) survey() error {
 	for {
+		rested := time.After(leastSurveyGap)
 		ctx, cancel := context.WithTimeout(s.ctx, answerTimeout)
 		err := s.db.survey(ctx, s.Tables)
 		cancel()
@@ -167,6 +170,7 @@ func (s *Stream) survey() error {
 		}
 		select {
 		case <-s.changed:
+			<-rested
 		case <-time.After(surveyEvery):
 		case <-s.ctx.Done():
 			return nil

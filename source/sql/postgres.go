@@ -16,11 +16,12 @@ const (
 	pgApplication = "weir rebuild"
 	pgNoPrivilege = "42501"
 
+	// A followed table is checked for a subscription of its own, so those of other tables can be passed over.
 	pgReplicaSQL = `
 		SELECT 'it is a standby' WHERE pg_is_in_recovery()
 		UNION ALL
 		SELECT 'the database subscribes to another' FROM pg_subscription s JOIN pg_database d ON d.oid = s.subdbid
-		WHERE d.datname = current_database()`
+		WHERE d.datname = current_database() AND NOT $1::bool`
 
 	// Every transaction locks its own virtual id from BEGIN on, before it has written,
 	// and any login can see that. Vacuum, pg_dump and other rebuilds insert nothing.
@@ -104,7 +105,7 @@ func (p postgresSession) refuseReplica(ctx context.Context) error {
 	if p.spec.IsCurrent {
 		return nil
 	}
-	rows, err := p.query(ctx, pgReplicaSQL)
+	rows, err := p.query(ctx, pgReplicaSQL, strconv.AppendBool(nil, p.spec.IsFollowed))
 	if err != nil {
 		return fmt.Errorf("checking for a replica, which --source-is-current skips: %w", err)
 	}
