@@ -34,12 +34,18 @@ func declaredFilters(cmd *cli.Command, secrets ...string) ([]schedule.Filter, er
 	case !follows && (flags.From+flags.Publication != "" || flags.MaxLag != 0):
 		return nil, errors.New("--from, --publication and --max-lag need --follow TABLE.COLUMN")
 	}
-	return schedule.Load(cmd.String("config"), flags, secrets...)
+	filters, err := schedule.Load(cmd.String("config"), flags, secrets...)
+	if err != nil { // It may quote a URL that is in the wrong field, and after SIGHUP it goes to the log.
+		return nil, errors.New(withoutPasswords(err.Error()))
+	}
+	return filters, nil
 }
 
-// checkDeclared tries each declaration in turn, and prints what it lacks.
+// checkDeclared tries each declaration in turn, and prints what it lacks. A fix that
+// several filters need is printed once, as a statement such as CREATE PUBLICATION cannot be repeated.
 func checkDeclared(ctx context.Context, out io.Writer, filters []schedule.Filter) error {
-	failed := 0
+	type finding struct{ place, line string }
+	failed, printed := 0, map[finding]bool{}
 	for _, f := range filters {
 		name, err := command.DisplayName(f.Key.Name), f.Check(ctx)
 		if err == nil {
@@ -48,8 +54,18 @@ func checkDeclared(ctx context.Context, out io.Writer, filters []schedule.Filter
 		}
 		failed++
 		fmt.Fprintf(out, "%s: not ready\n", name)
+		isRepeated := false
 		for line := range strings.SplitSeq(withoutPasswords(err.Error()), "\n") {
+			found := finding{f.Source.Place(), line}
+			if f.Follow != nil && printed[found] {
+				isRepeated = true
+				continue
+			}
+			printed[found] = true
 			fmt.Fprintf(out, "  %s\n", escapeControls(line))
+		}
+		if isRepeated {
+			fmt.Fprintln(out, "  it also has problems that are listed above")
 		}
 	}
 	if failed > 0 {

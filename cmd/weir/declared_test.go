@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,6 +37,9 @@ func TestHangupReloadsTheFileUnlessItIsBad(t *testing.T) {
 	c.Expect("DEL first", ":1")
 	c.Expect("EXISTS first second first", ":2") // only a declared key comes back
 
+	reload("[[filter]]\nfollow = 'mysql://weir:hunter2@db/shop'", "give one source")
+	assert.NotContains(t, server.Log(), "hunter2")
+
 	reload(declare("second"), "reloaded the configuration")
 	followtest.AwaitAbsent(t, c, "second")
 	c.Expect("BF.EXISTS second 1", ":1")
@@ -66,6 +70,17 @@ func TestCheckAndStatusSayWhatAFollowedTableLacks(t *testing.T) {
 	mustOperate(t, append([]string{"check"}, flags...)...)
 	followtest.AwaitAbsent(t, c, "orders.id")
 	assert.NotContains(t, output+server.Log(), followtest.Password)
+}
+
+func TestCheckPrintsSQLThatRunsAsOneScript(t *testing.T) {
+	t.Parallel()
+	d := followtest.Postgres(t)
+	d.Run("DROP PUBLICATION weir", "ALTER ROLE weir NOREPLICATION", "ALTER TABLE users ADD email text")
+	check := []string{"check", "--from", d.URL, "--follow", "orders.id", "--follow", "users.name", "--follow", "users.email"}
+	output, err := operate(t, check...)
+	require.ErrorContains(t, err, "3 of 3")
+	d.Run(regexp.MustCompile(`\b(ALTER|CREATE|GRANT) .*;`).FindAllString(output, -1)...)
+	mustOperate(t, check...)
 }
 
 func TestCheckGoesByTheCommandLineBeforeTheEnvironment(t *testing.T) {
