@@ -38,11 +38,11 @@ func bloomCommands() []*Command {
 	}, {
 		Usage:   "BF.BULKADD key count separator items",
 		Summary: "Adds items that are [joined in one argument](bulk.md), and answers with one string of 0 and 1.",
-		Flags:   addsInBulk, Write: planBulkAdd(filter.Bloom), Reply: replyBulkAdd,
+		Flags:   joinsItems, Write: planBulkAdd(filter.Bloom), Reply: replyBulkAdd,
 	}, {
 		Usage:   "BF.BULKEXISTS key count separator items",
 		Summary: "Looks up items that are [joined in one argument](bulk.md), and answers with one string of 0 and 1.",
-		Flags:   LooksUp, Read: lookUpInBulk,
+		Flags:   LooksUp | joinsItems, Read: lookUpInBulk,
 	}, {
 		Usage:   "BF.CARD key",
 		Summary: "Counts the adds that answered 1, less the items that a window has forgotten.",

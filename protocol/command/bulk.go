@@ -30,7 +30,7 @@ func splitItems(args [][]byte) (resp.Joined, error) {
 
 // JoinedItems is the most items that a write will split out of its arguments, each of which takes memory.
 func (cmd *Command) JoinedItems(args [][]byte) int {
-	if cmd.Flags&addsInBulk == 0 {
+	if cmd.Flags&joinsItems == 0 || cmd.Write == nil {
 		return 0
 	}
 	items, _ := splitItems(args) // A command that is in error splits none.

@@ -122,8 +122,8 @@ const (
 	nodeLocal
 	// needsCluster commands fail without --cluster.
 	needsCluster
-	// addsInBulk commands are writes whose items are joined in one argument.
-	addsInBulk
+	// joinsItems commands have their items joined in one argument.
+	joinsItems
 	// runsScript commands say how many keys they have, and mayWrite ones let their script write.
 	runsScript
 	mayWrite

@@ -42,11 +42,11 @@ func cuckooCommands() []*Command {
 	}, {
 		Usage:   "CF.BULKADD key count separator items",
 		Summary: "Stores a copy of each of the items that are [joined in one argument](bulk.md), and answers with a 1 for each, in one string.",
-		Flags:   addsInBulk, Write: planBulkAdd(filter.Cuckoo), Reply: replyBulkAdd,
+		Flags:   joinsItems, Write: planBulkAdd(filter.Cuckoo), Reply: replyBulkAdd,
 	}, {
 		Usage:   "CF.BULKEXISTS key count separator items",
 		Summary: "Looks up items that are [joined in one argument](bulk.md), and answers with one string of 0 and 1.",
-		Flags:   LooksUp, Read: lookUpInBulk,
+		Flags:   LooksUp | joinsItems, Read: lookUpInBulk,
 	}, {
 		Usage:   "CF.COUNT key item",
 		Summary: "Counts an item's copies. The count may be too high, never too low.",

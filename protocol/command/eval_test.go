@@ -3,7 +3,9 @@ package command_test
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/weir/weir/filter"
 	"github.com/weir/weir/internal/hashslot"
+	"github.com/weir/weir/internal/redisbloom"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/protocol/command"
 )
@@ -81,6 +84,20 @@ func TestCostlyScriptsBringASnapshotForward(t *testing.T) {
 		eval(s, "while true do redis.call('del', 'k') redis.call('bf.reserve', 'k', 0.01, 1e8) end", "0")
 	}
 	assert.Equal(t, 1, storage.saves)
+}
+
+// RedisBloom's search for room walks all its iterations in even the smallest table, which took a loop many minutes.
+func TestALoopOfSearchesInAFullCuckooFilterEnds(t *testing.T) {
+	for _, iterations := range []uint16{500, math.MaxUint16} {
+		s := newEnv(t, command.Options{}).NewSession(command.Writer)
+		header, err := binary.Append(nil, binary.LittleEndian, redisbloom.CuckooHeader{Buckets: 4, Tables: 1, BucketSize: 2, MaxIterations: iterations})
+		require.NoError(t, err)
+		s.Call([]byte("CF.LOADCHUNK"), []byte("k"), []byte("1"), header)
+		s.Call([]byte("CF.LOADCHUNK"), []byte("k"), []byte("9"), make([]byte, 8))
+		require.Equal(t, "+OK\r\n+OK\r\n", string(s.Out.Bytes))
+		source := "local items = string.rep(',', 199999) while true do redis.pcall('cf.bulkadd', 'k', 200000, ',', items) end"
+		assert.Contains(t, eval(s, source, "0"), "more than 10 million steps")
+	}
 }
 
 // Stored scripts branch on these replies, so none that has been released may change. See [filter.Entry.Rules].

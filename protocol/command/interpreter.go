@@ -244,15 +244,16 @@ func (h *scriptHost) read(cmd *Command, args [][]byte) (steps int, _ error) {
 		keys, _ := h.view.Len(h.session.DB)
 		steps = min(keys, longCommandSteps)
 	}
+	if cmd.Flags&LooksUp != 0 {
+		steps += lookupSteps(h.view.Get(h.session.DB, args[1]), cmd, args)
+	}
+	if steps > script.MaxSteps {
+		return script.MaxSteps, errTooManySteps
+	}
 	return steps, cmd.handler(h.session, h.view, args)
 }
 
-// longCommandSteps is the most that one command counts for, so that a script can handle a few filters of any size.
-const longCommandSteps = script.MaxSteps / 16
-
-// write counts steps for the memory that a command allocates, frees or goes through.
 func (h *scriptHost) write(cmd *Command, args [][]byte) (steps int, _ error) {
-	const bytesPerStep = 64
 	mutation, err := h.session.Plan(cmd, args)
 	if err != nil {
 		return 0, err
@@ -260,16 +261,15 @@ func (h *scriptHost) write(cmd *Command, args [][]byte) (steps int, _ error) {
 	if m, ok := mutation.(*filter.Copy); ok && m.To.DB != 0 && h.view.Slots() != nil {
 		return 0, Error("ERR Copying to another database is not allowed in cluster mode")
 	}
+	steps = itemSteps(h.view, mutation)
+	if steps > script.MaxSteps {
+		return script.MaxSteps, errTooManySteps
+	}
 	keys := cmd.keys(args)
 	before := h.memory(keys)
-	err = cmd.Reply(h.session, h.tx.Perform(mutation))
-	after := h.memory(keys)
-	worked := max(before-after, after-before)
-	switch mutation.(type) {
-	case *filter.Copy, *filter.Compact:
-		worked = after
-	}
-	return int(min(worked/bytesPerStep, longCommandSteps)), err
+	result := h.tx.Perform(mutation)
+	steps += refusalSteps(result) + memorySteps(mutation, before, h.memory(keys))
+	return steps, cmd.Reply(h.session, result)
 }
 
 func (h *scriptHost) memory(keys [][]byte) (size int64) {
