@@ -19,6 +19,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/weir/weir/filter"
@@ -43,7 +44,8 @@ type Config struct {
 	// Voters is nil on a lone server. It gives the client address of each voter by its id, or "" for one that is silent.
 	Voters func(context.Context) map[string]string
 	// TLS is what the node serves its clients, or nil. The other nodes are taken to do the same.
-	TLS *tls.Config
+	TLS    *tls.Config
+	Logger *slog.Logger
 }
 
 // Cluster is one node's view of its cluster. It is safe for concurrent use.

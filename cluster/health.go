@@ -140,7 +140,7 @@ func (c *Cluster) probeAll(ctx context.Context, last map[string]*prober) map[str
 			}
 			p := last[address]
 			if p == nil {
-				p = newProber(address, c.config.TLS)
+				p = &prober{address: address, served: c.config.TLS, logger: c.config.Logger}
 			}
 			probers[address] = p
 			delete(last, address)

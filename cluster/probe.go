@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"slices"
 	"strings"
@@ -15,9 +17,10 @@ import (
 // A prober asks one node for its health, with a command that needs no password. One goroutine at a time uses it.
 type prober struct {
 	address string
-	secure  *tls.Config // or nil
-	conn    net.Conn    // or nil
-	// onlyDialsUntil is set when the node refuses this one's certificate. Each refusal goes in its log.
+	served  *tls.Config // what this node serves, or nil
+	logger  *slog.Logger
+	conn    net.Conn // or nil
+	// onlyDialsUntil is set when either node refuses the other's certificate. Each refusal goes in both logs.
 	onlyDialsUntil time.Time
 }
 
@@ -26,15 +29,33 @@ const (
 	maxReportSize         = 128
 )
 
-// newProber is given the configuration that this node serves, whose certificate it shows to a node that wants one.
-func newProber(address string, served *tls.Config) *prober {
-	p := &prober{address: address}
-	if served != nil {
-		// A probe sends no secret, and its answer only orders addresses that the configuration gives.
-		p.secure = &tls.Config{InsecureSkipVerify: true, Certificates: served.Certificates, MinVersion: tls.VersionTLS12}
-		p.secure.ServerName, _, _ = net.SplitHostPort(address)
+// clientTLS shows this node's present certificate. It trusts that certificate's chain, and
+// the authorities that the node trusts for clients, or if it names none, the system's.
+func (p *prober) clientTLS() (_ *tls.Config, err error) {
+	served := p.served
+	if served.GetConfigForClient != nil {
+		served, err = served.GetConfigForClient(new(tls.ClientHelloInfo))
 	}
-	return p
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: served.Certificates, MinVersion: tls.VersionTLS12}
+	config.ServerName, _, _ = net.SplitHostPort(p.address)
+	if served.ClientCAs != nil {
+		config.RootCAs = served.ClientCAs.Clone()
+	} else if system, err := x509.SystemCertPool(); err == nil {
+		config.RootCAs = system
+	}
+	for _, chain := range served.Certificates {
+		certificates, err := x509.ParseCertificates(slices.Concat(chain.Certificate...))
+		if err != nil {
+			return nil, err
+		}
+		for _, certificate := range certificates {
+			config.RootCAs.AddCert(certificate)
+		}
+	}
+	return config, nil
 }
 
 func (p *prober) probe(ctx context.Context) sighting {
@@ -53,17 +74,33 @@ func (p *prober) probe(ctx context.Context) sighting {
 		p.hangUp()
 		return sighting{health: Current}
 	}
-	if p.secure != nil {
-		p.conn = tls.Client(conn, p.secure)
-	}
-	seen, err := p.ask(ctx)
+	seen, err := p.greet(ctx)
 	if err != nil {
 		p.hangUp()
 	}
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+	if isCertificateRefusal(err) {
+		p.logger.Warn("a certificate was refused, so this node can tell only whether the other's port is open; see --tls-ca-cert-file", "node", p.address, "error", err)
 		p.onlyDialsUntil, seen.health = time.Now().Add(retryCertificateAfter), Current
 	}
 	return seen
+}
+
+// greet is ask on a new connection.
+func (p *prober) greet(ctx context.Context) (sighting, error) {
+	if p.served != nil {
+		secure, err := p.clientTLS()
+		if err != nil {
+			return sighting{}, err
+		}
+		p.conn = tls.Client(p.conn, secure)
+	}
+	return p.ask(ctx)
+}
+
+func isCertificateRefusal(err error) bool {
+	_, byThisNode := errors.AsType[*tls.CertificateVerificationError](err)
+	alert, isAlert := errors.AsType[*net.OpError](err)
+	return byThisNode || isAlert && alert.Op == "remote error"
 }
 
 func (p *prober) ask(ctx context.Context) (sighting, error) {

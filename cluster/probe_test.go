@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"io"
+	"log/slog"
 	"net/http/httptest"
 	"testing"
 	"time"
@@ -34,7 +35,7 @@ func serveHealth(t *testing.T, clientAuth tls.ClientAuthType) (*prober, io.Close
 			_ = conn.Close()
 		}
 	}()
-	p := newProber(listener.Addr().String(), config)
+	p := &prober{address: listener.Addr().String(), served: config, logger: slog.New(slog.DiscardHandler)}
 	t.Cleanup(p.hangUp)
 	return p, listener
 }
@@ -60,4 +61,12 @@ func TestANodeThatRefusesTheCertificateIsUpWhileItsPortIsOpen(t *testing.T) {
 	assert.Equal(t, Current, p.probe(ctx).health)
 	require.NoError(t, listener.Close())
 	assert.Equal(t, Down, p.probe(ctx).health)
+}
+
+func TestAProbeDoesNotBelieveANodeThatItCannotVerify(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	p, _ := serveHealth(t, tls.NoClientCert)
+	p.served = &tls.Config{ClientCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+	assert.Equal(t, sighting{health: Current}, p.probe(ctx))
 }

@@ -41,7 +41,7 @@ func (n *Node) endpoint() string {
 
 // newCluster follows newGroup.
 func (n *Node) newCluster() *cluster.Cluster {
-	config := cluster.Config{Options: *n.config.Cluster, Keyspace: n.Keyspace, Health: n.health, TLS: n.config.TLS}
+	config := cluster.Config{Options: *n.config.Cluster, Keyspace: n.Keyspace, Health: n.health, TLS: n.config.TLS, Logger: n.config.Logger}
 	config.Address = n.endpoint()
 	if n.Group != nil {
 		config.Voters = n.Group.VoterEndpoints
