@@ -39,6 +39,8 @@ const (
 	StaySlots
 	// CancelSlots deletes what has arrived.
 	CancelSlots
+	// DropSlots deletes slots that an old backup brought back after they had moved to the peer.
+	DropSlots
 )
 
 // ChangeSlots applies one step to some slots, or to none if any is in the wrong state.
@@ -46,7 +48,7 @@ type ChangeSlots struct {
 	Step  SlotStep
 	Slots hashslot.Set
 	Move  uint64
-	// Peer is the other shard's name, for LeaveSlots and ArriveSlots.
+	// Peer is the other shard's name, for LeaveSlots, ArriveSlots and DropSlots.
 	Peer string
 }
 
@@ -56,7 +58,7 @@ func (*ChangeSlots) level() Level { return SecondLevel }
 
 func (m *ChangeSlots) code(c *codec.Codec) {
 	codec.Int(c, &m.Step)
-	if m.Step > CancelSlots {
+	if m.Step > DropSlots {
 		c.FailUnknown("change of slots", uint64(m.Step))
 	}
 	for i := range m.Slots {
@@ -85,6 +87,8 @@ func (m *ChangeSlots) next(r SlotRecord, index uint64) (_ SlotRecord, applies bo
 		return SlotRecord{To: r.To}, is(SlotReleased)
 	case StaySlots:
 		return SlotRecord{State: SlotHeld, From: r.From}, is(SlotLeaving)
+	case DropSlots:
+		return SlotRecord{To: m.Peer}, r.State == SlotHeld || r.State == SlotLeaving
 	default:
 		return SlotRecord{To: r.To}, is(SlotArriving)
 	}
@@ -106,6 +110,9 @@ func (m *ChangeSlots) apply(tx *Tx) Result {
 	case ArriveSlots, ForgetSlots, CancelSlots:
 		tx.emptySlots(&m.Slots)
 	case ReleaseSlots: // Adds go to another shard from now on, and would clear no cached "absent" and no mark here.
+		tx.ks.listener.Flushed(0, 0, tx.Index())
+	case DropSlots:
+		tx.emptySlots(&m.Slots)
 		tx.ks.listener.Flushed(0, 0, tx.Index())
 	case ClaimSlots, LeaveSlots, AcceptSlots, StaySlots:
 	}

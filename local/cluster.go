@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/redisinfo"
 )
 
 // otherShards reaches the rest of a cluster, once the server has said that the key is on another shard.
@@ -14,21 +16,30 @@ type otherShards struct {
 	closed bool
 }
 
-// through returns the client, which starts from address if it is new. It is nil after close.
-func (o *otherShards) through(address string, options *redis.Options) *redis.ClusterClient {
+// through returns the client, which starts from address if it is new. The entry is the server that gave that address.
+func (o *otherShards) through(ctx context.Context, entry *redis.Client, address string, options *redis.Options) (*redis.ClusterClient, error) {
+	o.mu.Lock()
+	client := o.client
+	o.mu.Unlock()
+	if client != nil {
+		return client, nil
+	}
+	secure, err := redisinfo.ClusterTLS(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.client == nil && !o.closed {
-		secure := options.TLSConfig.Clone()
-		if secure != nil {
-			secure.ServerName = "" // each node's own
-		}
+	if o.closed {
+		return nil, ErrClosed
+	}
+	if o.client == nil {
 		o.client = redis.NewClusterClient(&redis.ClusterOptions{
 			Addrs: []string{address}, Username: options.Username, Password: options.Password, TLSConfig: secure,
 			ReadTimeout: options.ReadTimeout, ContextTimeoutEnabled: true,
 		})
 	}
-	return o.client
+	return o.client, nil
 }
 
 func (o *otherShards) close() {
@@ -48,9 +59,9 @@ func (f *Filter) lookUp(ctx context.Context, items []any) ([]bool, error) {
 	if !moved {
 		return answers, err
 	}
-	cluster := f.others.through(address, &f.options)
-	if cluster == nil {
-		return nil, ErrClosed
+	cluster, err := f.others.through(ctx, f.socket, address, &f.options)
+	if err != nil {
+		return nil, err
 	}
 	return cluster.BFMExists(ctx, f.key, items...).Result()
 }

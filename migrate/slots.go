@@ -47,6 +47,9 @@ func (m *SlotMove) Run(ctx context.Context) error {
 	if err := m.resume(ctx); err != nil {
 		return err
 	}
+	if err := m.From.CheckNoOverlap(m.To, m.Slots); err != nil { // a leaving slot is read, however stale it is
+		return err
+	}
 	left := m.From.In(filter.SlotHeld, filter.SlotLeaving).Within(m.Slots)
 	arrived := m.To.In(filter.SlotHeld)
 	if elsewhere := hashslot.Where(func(slot int) bool { return m.Slots.Has(slot) && !left.Has(slot) && !arrived.Has(slot) }); elsewhere.Len() > 0 {

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
 	"github.com/weir/weir/cluster"
@@ -42,6 +44,10 @@ again empty. Every item of their filters then reads as absent, until you rebuild
 			Name: "abort", Usage: "undo an unfinished move on the shard at --url",
 			Description:  "Slots that were leaving take writes again, and what had arrived of others is deleted. Run it on both shards.",
 			ArgValidator: onlyFlags, Flags: connectFlags(), Action: abortMove,
+		}, {
+			Name: "drop", Usage: "delete the slots that an old backup brought back to the shard at --url",
+			Description:  "It deletes only slots that another shard holds too, and that the file gives to that one.",
+			ArgValidator: onlyFlags, Flags: connectFlags(), Action: dropStaleSlots,
 		}},
 	}
 }
@@ -51,6 +57,8 @@ type reachedShard struct {
 	filed *cluster.Shard
 	*admin.Shard
 	err error
+	// isEntry means that it is the one at --url.
+	isEntry bool
 }
 
 // withShards calls use with every shard that the node at --url knows of.
@@ -68,20 +76,20 @@ func withShards(ctx context.Context, cmd *cli.Command, use func([]reachedShard) 
 	for _, filed := range entry.Shards {
 		shard, err := entry, error(nil)
 		if filed.Name != entry.Name {
-			shard, err = reachShard(ctx, cmd, filed)
+			shard, err = reachShard(ctx, cmd, client, filed)
 		}
 		if err == nil {
 			defer shard.Client.Close() // all are needed until use returns
 		}
-		shards = append(shards, reachedShard{filed, shard, err})
+		shards = append(shards, reachedShard{filed, shard, err, shard == entry})
 	}
 	return use(shards)
 }
 
 // reachShard tries a shard's nodes in turn.
-func reachShard(ctx context.Context, cmd *cli.Command, filed *cluster.Shard) (_ *admin.Shard, failure error) {
+func reachShard(ctx context.Context, cmd *cli.Command, entry *redis.Client, filed *cluster.Shard) (_ *admin.Shard, failure error) {
 	for _, address := range filed.Nodes {
-		client, err := connectAt(ctx, cmd, "url", address)
+		client, err := connectBeside(ctx, cmd, entry, address)
 		if err != nil {
 			failure = cmp.Or(failure, err)
 			continue
@@ -128,8 +136,21 @@ func clusterStatus(ctx context.Context, cmd *cli.Command) error {
 		for _, s := range shards {
 			problems = append(problems, s.print(table))
 		}
-		return errors.Join(table.Flush(), errors.Join(problems...))
+		// The advice for a shard's own problem would be wrong if the cause is a stale copy.
+		return errors.Join(table.Flush(), cmp.Or(checkNoOverlap(shards), errors.Join(problems...)))
 	})
+}
+
+func checkNoOverlap(shards []reachedShard) error {
+	reached := slices.DeleteFunc(slices.Clone(shards), func(s reachedShard) bool { return s.err != nil })
+	every := hashslot.Where(func(int) bool { return true })
+	var overlaps []error
+	for i, s := range reached {
+		for _, other := range reached[i+1:] {
+			overlaps = append(overlaps, s.CheckNoOverlap(other.Shard, every))
+		}
+	}
+	return errors.Join(overlaps...)
 }
 
 // print writes the shard's row, and returns what is wrong with it.
@@ -174,4 +195,31 @@ func abortMove(ctx context.Context, cmd *cli.Command) error {
 		return fmt.Errorf("slots %s may be served by their new shard already; run weir migrate --slots again to finish their move", released)
 	}
 	return nil
+}
+
+func dropStaleSlots(ctx context.Context, cmd *cli.Command) error {
+	return withShards(ctx, cmd, func(shards []reachedShard) error {
+		entry := shards[slices.IndexFunc(shards, func(s reachedShard) bool { return s.isEntry })]
+		dropped := 0
+		for _, holder := range shards {
+			if holder.err != nil {
+				return fmt.Errorf("every shard must say which slots it holds: %w", holder.err)
+			}
+			if holder.isEntry {
+				continue
+			}
+			slots, err := entry.Drop(ctx, holder.Shard)
+			if err != nil {
+				return err
+			}
+			if slots.Len() > 0 {
+				fmt.Fprintf(cmd.Root().Writer, "dropped slots %s, which shard %s holds\n", slots, escapeControls(holder.Name))
+			}
+			dropped += slots.Len()
+		}
+		if dropped == 0 {
+			return fmt.Errorf("shard %q has no slot that another shard holds and is given; see weir cluster status", entry.Name)
+		}
+		return nil
+	})
 }

@@ -6,11 +6,14 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/testing/crashfs"
 	"github.com/weir/weir/internal/testing/nodetest"
 	"github.com/weir/weir/internal/testing/transcript"
+	"github.com/weir/weir/local"
 )
 
 const notReceived = `-"NOSLOT this shard has not received slot"...`
@@ -79,6 +82,53 @@ func TestAShardThatLostItsDiskSaysNothingUntilItIsForced(t *testing.T) {
 	require.ErrorContains(t, err, "initialized before")
 	assert.Equal(t, "shard b took slots 8192-16383\n", mustOperate(t, "cluster", "init", "--force", "--url", c.b.url))
 	c.b.Expect("BF.ADD "+high+" x", ":1")
+}
+
+func TestSlotsThatAnOldBackupBroughtBackAreDropped(t *testing.T) {
+	c := startHalves(t)
+	c.a.Expect("BF.ADD "+low+" x", ":1")
+	c.a.Stop()
+	backup := c.a.config.FS.(*crashfs.FS).CrashClone(vfs.CrashCloneCfg{})
+	c.a.start()
+	c.mustMove("0-4095", c.a, c.b)
+	c.b.Expect("BF.ADD "+low+" later", ":1")
+	c.a.Stop()
+	c.a.config.FS = backup
+	c.a.start()
+
+	_, err := operate(t, "cluster", "drop", "--url", c.b.url)
+	require.ErrorContains(t, err, "this copy is the newer one")
+	c.divide("4096-8191", "0-4095,8192-16383")
+	_, err = operate(t, "cluster", "status", "--url", c.a.url)
+	require.ErrorContains(t, err, "both hold slots 0-4095")
+	_, err = c.move("0-4095", c.a, c.b)
+	require.ErrorContains(t, err, "both hold slots 0-4095")
+	_, err = operate(t, "cluster", "drop", "--url", c.b.url)
+	require.ErrorContains(t, err, "has no slot that another shard holds and is given")
+
+	assert.Equal(t, "dropped slots 0-4095, which shard b holds\n", mustOperate(t, "cluster", "drop", "--url", c.a.url))
+	c.a.restart()
+	c.a.Expect("DBSIZE", ":0")
+	mustOperate(t, "cluster", "status", "--url", c.a.url)
+	c.mustMove("0-4095", c.b, c.a)
+	c.a.Expect("BF.EXISTS "+low+" later", ":1")
+}
+
+func TestAClientOnAUnixSocketReachesOtherShardsOverTLS(t *testing.T) {
+	c := newTestCluster(t)
+	cert, key := selfSigned(t)
+	secure, err := accessConfig(t, "--tls-cert-file", cert, "--tls-key-file", key)
+	require.NoError(t, err)
+	c.a.config.TLS, c.b.config.TLS, c.a.config.UnixSocket = secure.TLS, secure.TLS, nodetest.SocketPath(t)
+	c.start("0-8191", "8192-16383")
+	socket := "unix://" + c.a.config.UnixSocket
+	mustOperate(t, "cluster", "init", "--url", socket, "--cacert", cert)
+
+	shared, err := local.Open(t.Context(), socket, high)
+	require.NoError(t, err)
+	defer shared.Close()
+	_, err = shared.Contains(t.Context(), []byte("x"))
+	require.ErrorContains(t, err, "unknown authority")
 }
 
 func TestAShardsDataIsNotServedAsAWholeKeyspace(t *testing.T) {

@@ -14,15 +14,20 @@ import (
 // maxRedirects allows for a move that the file does not show yet, and a member that is cut off.
 const maxRedirects = 4
 
-// connectAt reaches another node of a cluster, with the credentials that go with a flag.
-func connectAt(ctx context.Context, cmd *cli.Command, flag, address string) (*redis.Client, error) {
-	options, err := connectOptions(cmd, flag)
+// connectBeside reaches another node of the entry's cluster, with the credentials for --url.
+func connectBeside(ctx context.Context, cmd *cli.Command, entry *redis.Client, address string) (*redis.Client, error) {
+	options, err := connectOptions(cmd, "url")
 	if err != nil {
 		return nil, err
 	}
 	options.Network, options.Addr = "tcp", address
-	if options.TLSConfig != nil {
+	options.TLSConfig, err = redisinfo.ClusterTLS(ctx, entry)
+	if err == nil && options.TLSConfig != nil {
 		options.TLSConfig.ServerName, _, _ = net.SplitHostPort(address)
+		err = loadClientTLS(options.TLSConfig, cmd.String("cacert"), cmd.String("client-cert"), cmd.String("client-key"))
+	}
+	if err != nil {
+		return nil, err
 	}
 	return dial(ctx, options)
 }
@@ -35,8 +40,9 @@ func connectForKey(ctx context.Context, cmd *cli.Command, key string) (*redis.Cl
 		if !moved {
 			break
 		}
-		_ = client.Close()
-		client, err = connectAt(ctx, cmd, "url", address)
+		entry := client
+		client, err = connectBeside(ctx, cmd, entry, address)
+		_ = entry.Close()
 	}
 	return client, err
 }
@@ -51,9 +57,9 @@ func wholeCluster(ctx context.Context, client *redis.Client) (redis.UniversalCli
 	if o.Network != "tcp" {
 		return nil, errors.New("a cluster must be reached over TCP")
 	}
-	secure := o.TLSConfig.Clone()
-	if secure != nil {
-		secure.ServerName = "" // each node's own
+	secure, err := redisinfo.ClusterTLS(ctx, client)
+	if err != nil {
+		return nil, err
 	}
 	return redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: []string{o.Addr}, Username: o.Username, Password: o.Password, TLSConfig: secure,

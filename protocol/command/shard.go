@@ -32,6 +32,7 @@ func shardCommand() *Command {
 			step("FORGET slots move", "Deletes the filters of slots that the other shard has accepted.", filter.ForgetSlots),
 			step("STAY slots move", "Takes writes again for slots that were leaving.", filter.StaySlots),
 			step("CANCEL slots move", "Deletes what has arrived of slots.", filter.CancelSlots),
+			step("DROP slots shard", "Deletes a stale copy of slots that another shard holds.", filter.DropSlots),
 		},
 	}
 }
@@ -117,10 +118,11 @@ func (s *Session) planSlots(step filter.SlotStep, args [][]byte) (*filter.Change
 		return nil, err
 	}
 	m := &filter.ChangeSlots{Step: step, Slots: *slots}
-	if len(args) > 1 && step != filter.LeaveSlots {
+	namesOnlyPeer := step == filter.LeaveSlots || step == filter.DropSlots
+	if len(args) > 1 && !namesOnlyPeer {
 		err = parseMove(&m.Move, args[1])
 	}
-	if err == nil && (step == filter.LeaveSlots || step == filter.ArriveSlots) {
+	if err == nil && (namesOnlyPeer || step == filter.ArriveSlots) {
 		m.Peer = string(args[len(args)-1])
 		err = s.env.Cluster.CheckMove(slots, m.Peer)
 	}
