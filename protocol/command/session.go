@@ -245,12 +245,13 @@ func (s *Session) call(args [][]byte) error {
 	case cmd.Write != nil:
 		return s.callWrite(cmd, args)
 	}
-	read := s.env.Keyspace.Read
-	if cmd.RunsScript() {
-		read = s.env.Keyspace.ReadLong
-	}
+	run := func(v filter.View) { err = s.Run(cmd, v, args) }
 	for {
-		read(func(v filter.View) { err = s.Run(cmd, v, args) })
+		if cmd.RunsScript() {
+			s.env.Keyspace.ReadLong(run)
+		} else {
+			s.env.Keyspace.Read(run)
+		}
 		if !errors.Is(err, ErrMustWait) {
 			return err
 		}
