@@ -91,6 +91,9 @@ func (l Layer) fill(s *slab.Slab) error {
 		s.Write(0, l.Bytes)
 		return nil
 	}
+	if len(s.Bytes)/lzf.MaxRatio > len(l.Bytes) { // so that a few bytes cannot make it touch gigabytes
+		return ErrLayers
+	}
 	for page := range s.Pages() {
 		s.Touch(uint64(page) * slab.PageSize)
 	}

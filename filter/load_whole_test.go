@@ -33,6 +33,15 @@ func TestARestoredFilterIsNotTrusted(t *testing.T) {
 	})
 }
 
+func TestALayerThatIsTooShortToFillItsSlabIsNotExpanded(t *testing.T) {
+	ks, _ := newMemoryKeyspace(t)
+	mustDo(t, ks, &Create{worked, Settings{Kind: Bloom, Capacity: 100_000, ErrorRate: 0.01}})
+	m := wholeDump(ks, worked, twinKey)
+	m.Layers[0] = Layer{Bytes: []byte{0, 0}, Compressed: true}
+	_, err := ks.Do(m)
+	assert.Equal(t, ErrLayers, err)
+}
+
 func TestADeclaredKeyTakesARestoredFilterAsUnbuilt(t *testing.T) {
 	ks, _ := newMemoryKeyspace(t)
 	other := Key{Name: "other"}

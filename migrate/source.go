@@ -112,11 +112,23 @@ func (n *node) checkUnchanged(ctx context.Context) error {
 	if err := info.CheckUnchanged(n.before); err != nil || !info.IsCluster() {
 		return err
 	}
+	if _, isWeir := info["weir_version"]; isWeir {
+		return n.checkHoldsSlots(ctx)
+	}
 	// A slot on its way out has keys on a node that may own no slots yet, and so
 	// is not searched. Only the slot's owner shows this, as "[SLOT->-NODE]".
 	nodes, err := n.client.ClusterNodes(ctx).Result()
 	if strings.Contains(nodes, "->-") {
 		return errors.New("it is moving a slot to another node, so filters may be missed; let the resharding finish")
+	}
+	return err
+}
+
+// checkHoldsSlots is for a weir's shard. One that has lost its data lists no keys, and gives no error.
+func (n *node) checkHoldsSlots(ctx context.Context) error {
+	text, err := n.client.ClusterInfo(ctx).Result()
+	if err == nil && redisinfo.Parse(text)["cluster_state"] != "ok" {
+		err = errors.New("it does not serve all of its slots, so filters may be missed; see weir cluster status")
 	}
 	return err
 }
