@@ -19,7 +19,7 @@ lint: ## Run go vet and golangci-lint
 	golangci-lint run
 
 stress: ## Run the crash, damage, upgrade and load tests in full (about 90 minutes)
-	WEIR_STRESS=1 go test -timeout 1h ./stress ./persist ./source/sql ./source/follow
+	WEIR_STRESS=1 go test -timeout 2h ./stress ./persist ./migrate ./protocol/script ./source/sql ./source/follow
 	WEIR_STRESS=1 go test -timeout 1h -race ./stress -run Histories
 	go run ./bench/soak
 

@@ -75,7 +75,11 @@ type pgServer struct {
 	IsAmazons          bool
 	CanFlush           bool
 	// Publishes is nil if there is no such publication.
-	Publishes *struct{ Writes, Everything bool }
+	Publishes *struct {
+		Writes, Everything bool
+		// Wanted adds inserts and updates to what it carries, which other subscribers may need.
+		Wanted string
+	}
 }
 
 const pgServerSQL = `
@@ -91,7 +95,8 @@ const pgServerSQL = `
 		'Publication', quote_ident($1),
 		'IsAmazons', to_regrole('rds_replication') IS NOT NULL,
 		'CanFlush', (SELECT bool_and(has_function_privilege(oid, 'EXECUTE')) FROM pg_proc WHERE proname = 'pg_logical_emit_message'),
-		'Publishes', (SELECT json_build_object('Writes', pubinsert AND pubupdate, 'Everything', puballtables)
+		'Publishes', (SELECT json_build_object('Writes', pubinsert AND pubupdate, 'Everything', puballtables,
+				'Wanted', concat('insert, update', CASE WHEN pubdelete THEN ', delete' END, CASE WHEN pubtruncate THEN ', truncate' END))
 			FROM pg_publication WHERE pubname = $1))`
 
 // checkServer returns all that would keep a stream from starting, so that one restart can mend it.
@@ -332,7 +337,7 @@ func (i pgInspector) checkPublication(table pgTable, relations []pgRelation) err
 		}, lacking(relations, publication, unpublished))
 	case !publishes.Writes:
 		return safely(relations, "the publication "+publication+" must carry inserts and updates",
-			fmt.Sprintf("ALTER PUBLICATION %s SET (publish = 'insert, update');", publication))
+			fmt.Sprintf("ALTER PUBLICATION %s SET (publish = '%s');", publication, publishes.Wanted))
 	case len(unpublished) > 0 && !publishes.Everything:
 		return lacking(relations, publication, unpublished)
 	}

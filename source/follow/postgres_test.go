@@ -145,8 +145,8 @@ func TestPostgresCheck(t *testing.T) {
 
 	d.run(t, "ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
 	d.mend(t, "orders.id", "row-level security")
-	d.run(t, `ALTER PUBLICATION "Odd ""name's" SET (publish = 'insert')`)
-	d.mend(t, "orders.id", "must carry inserts and updates")
+	d.run(t, `ALTER PUBLICATION "Odd ""name's" SET (publish = 'insert, delete')`)
+	d.mend(t, "orders.id", "SET (publish = 'insert, update, delete');")
 	d.run(t, `ALTER PUBLICATION "Odd ""name's" SET TABLE parts, orders WHERE (id > 0)`)
 	d.mend(t, "orders.id", "leaves out some rows")
 
