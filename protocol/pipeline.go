@@ -139,11 +139,12 @@ func (p *pipeline) addStep(cmd *command.Command, args [][]byte) {
 		}
 	}
 	kind := runStep
-	if cmd.Write != nil {
+	switch {
+	case cmd.Write != nil:
 		kind = writeStep
-	} else if cmd.Prepare != nil {
+	case cmd.Prepare != nil:
 		kind = prepareStep
-	} else if cmd.Resolve != nil {
+	case cmd.Resolve != nil:
 		kind = resolveStep
 	}
 	p.steps = append(p.steps, step{kind: kind, command: cmd, args: args, keepsCaching: cmd.Flags&command.KeepsCaching != 0})
