@@ -99,13 +99,13 @@ func (a *actor) addSome(f *modelFilter, ifAbsent bool) (items []any) {
 func (a *actor) create(at place) []any {
 	f := modelFilter{kind: a.kind()}
 	defer func() { a.filters[at] = f }()
-	switch {
+	switch choice := a.IntN(4); {
 	case f.kind == "CF":
 		return command("CF.RESERVE", at.name, a.capacity(), "ERROR", 1e-8)
-	case a.IntN(2) == 0:
+	case choice < 2:
 		f.hasWindow = true
 		return append(command("BF.INSERT", at.name, "WINDOW", int(modelWindow.Seconds()), "ERROR", 1e-12, "CAPACITY", a.capacity(), "ITEMS"), a.addSome(&f, false)...)
-	case a.IntN(2) == 0:
+	case choice == 2:
 		return command("BF.RESERVE", at.name, 1e-12, a.capacity())
 	}
 	return append(command("BF.INSERT", at.name, "ERROR", 1e-12, "CAPACITY", a.capacity(), "ITEMS"), a.addSome(&f, false)...)

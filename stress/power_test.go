@@ -80,6 +80,7 @@ func (r *powerRig) run(cuts int) error {
 // life is one server's time, from its start to the power cut.
 type life struct {
 	history     []model
+	alike       []model      // other states that history[0] cannot be told from
 	acked, sent atomic.Int64 // positions in history
 	cut         sync.Once
 	left        atomic.Pointer[crashfs.FS]
@@ -126,15 +127,20 @@ func (r *powerRig) live() error {
 		l.least = 0
 	}
 	r.disk, r.possible = l.left.Load(), l.history[l.least:l.most+1]
+	if l.least == 0 {
+		r.possible = slices.Concat(l.alike, r.possible)
+	}
 	return nil
 }
 
 // passTime skips steps of time, which ages every state that the server may turn out to be in.
-func (r *powerRig) passTime(steps int, states []model) {
+func (r *powerRig) passTime(steps int, lists ...[]model) {
 	for range steps {
 		r.clock.Skip(r.t, timeStep)
-		for i, state := range states {
-			states[i] = state.later()
+		for _, states := range lists {
+			for i, state := range states {
+				states[i] = state.later()
+			}
 		}
 	}
 }
@@ -143,14 +149,17 @@ func (r *powerRig) checkAndDrive(l *life, node *server.Node) error {
 	ctx, client := r.t.Context(), dial(r.t, node.Addr())
 	conn := client.Conn()
 	defer func() { _, _ = conn.Close(), client.Close() }()
-	state, err := r.match(conn)
+	states, err := r.match(conn)
 	if err != nil {
 		return err
 	}
-	l.history = []model{state}
+	l.history, l.alike = []model{states[0]}, states[1:]
+	if err := r.deleteUncertain(l, conn); err != nil {
+		return err
+	}
 	for steps := r.rng.IntN(80); steps > 0 && l.left.Load() == nil; steps-- {
 		if r.rng.IntN(10) == 0 {
-			r.passTime(1, l.history)
+			r.passTime(1, l.history, l.alike)
 		}
 		if err := node.Keyspace.ExpireDue(); err != nil {
 			return err
@@ -174,21 +183,49 @@ func (r *powerRig) checkAndDrive(l *life, node *server.Node) error {
 	return nil
 }
 
-// match finds which of the possible states the server came back in.
-func (r *powerRig) match(conn *redis.Conn) (model, error) {
+// deleteUncertain deletes the filters whose future the model cannot know. An add that only
+// renews an item in a window changes nothing that clients see, so nobody can tell if it was lost.
+func (r *powerRig) deleteUncertain(l *life, conn *redis.Conn) error {
+	ctx, next, pipe := r.t.Context(), l.history[0].clone(), conn.TxPipeline()
+	for at, f := range l.history[0].filters {
+		agesOtherwise := func(other model) bool {
+			return other.filters[at].hasWindow != f.hasWindow || f.hasWindow && other.filters[at].ages != f.ages
+		}
+		if slices.ContainsFunc(l.alike, agesOtherwise) {
+			delete(next.filters, at)
+			pipe.Select(ctx, at.db)
+			pipe.Del(ctx, at.name)
+		}
+	}
+	if pipe.Len() == 0 {
+		return nil
+	}
+	l.history = append(l.history, next)
+	l.sent.Add(1)
+	_, err := pipe.Exec(ctx)
+	l.acked.Add(1)
+	return err
+}
+
+// match finds which of the possible states the server may have come back in, newest first.
+func (r *powerRig) match(conn *redis.Conn) (matches []model, _ error) {
 	got, err := observe(r.t.Context(), conn)
 	if err != nil {
-		return model{}, err
+		return nil, err
 	}
 	for _, state := range slices.Backward(r.possible) {
 		// Under everysec, trust survives only a cut after a clean stop.
 		for _, distrust := range []bool{false, r.config.EverySecond} {
 			if state := state.afterRestart(distrust); reflect.DeepEqual(state.expect(), got) {
-				return state, nil
+				matches = append(matches, state)
+				break
 			}
 		}
 	}
-	return model{}, fmt.Errorf("%w\n got %+v\nfrom %+v\n  to %+v", errDiverged, got, r.possible[0].expect(), r.possible[len(r.possible)-1].expect())
+	if len(matches) > 0 {
+		return matches, nil
+	}
+	return nil, fmt.Errorf("%w\n got %+v\nfrom %+v\n  to %+v", errDiverged, got, r.possible[0].expect(), r.possible[len(r.possible)-1].expect())
 }
 
 // recyclingFS makes errorfs see recycled log files too, and can drop the log's fsyncs.
