@@ -104,7 +104,7 @@ func (r *windowRig) restart(stop time.Duration) {
 func describeWindows(ks *Keyspace) map[Key]string {
 	all := map[Key]string{}
 	ks.Each(func(v View, f *Filter) {
-		all[f.Key()] = fmt.Sprint(f.DumpHeader(), v.UsedMemory(), f.version)
+		all[f.Key()] = fmt.Sprintf("%x %d %d", f.DumpHeader(), v.UsedMemory(), f.version)
 		for _, s := range f.Slabs() {
 			all[f.Key()] += string(s.Bytes)
 		}

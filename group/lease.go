@@ -31,8 +31,10 @@ import (
 const (
 	// DefaultLease covers a round trip of 100 ms, and is also the longest that a dead holder delays a write.
 	DefaultLease = 200 * time.Millisecond
-	// MinLease leaves time to renew, and MaxLease keeps a dead holder from making clients time out.
-	MinLease, MaxLease = 10 * time.Millisecond, time.Second
+	// MinLease leaves time to renew.
+	MinLease = 10 * time.Millisecond
+	// MaxLease keeps a dead holder from making clients time out.
+	MaxLease = time.Second
 
 	// driftPercent is how much of its lease a holder leaves unused.
 	driftPercent = 10

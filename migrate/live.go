@@ -55,9 +55,10 @@ var (
 
 	// ErrKept is the outcome of a filter that the source removed during a live move, and that was not removed on the target.
 	ErrKept = errors.New("the source removed it, but it has been written to on the target")
-	// ErrConflict and ErrNoRoom say why a live move did not copy a filter.
+	// ErrConflict is one reason why a live move did not copy a filter.
 	ErrConflict = errors.New("it has been written to on the target, and the source's changes cannot be merged into it")
-	ErrNoRoom   = errors.New("the source has no room for the replies that dump it at once")
+	// ErrNoRoom is another.
+	ErrNoRoom = errors.New("the source has no room for the replies that dump it at once")
 )
 
 // A Stage is how far a live move has come.

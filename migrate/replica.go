@@ -163,7 +163,10 @@ func (r *replica) line() (string, error) {
 // keepAlive sends the acknowledgements without which a primary neither starts nor continues its
 // stream. They always say 0, so that WAIT and FAILOVER never take this for a copy of the data.
 func (r *replica) keepAlive(ctx context.Context) {
-	for r.send("REPLCONF", "ACK", "0") == nil && sleep(ctx, probeInterval) == nil {
+	for r.send("REPLCONF", "ACK", "0") == nil {
+		if err := sleep(ctx, probeInterval); err != nil {
+			return
+		}
 	}
 }
 

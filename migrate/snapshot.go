@@ -110,7 +110,10 @@ func (f Filter) dumpAtOnce(ctx context.Context, iterators []int64) (snapshot, ch
 
 func listed(all []chunk) chunks {
 	return func(yield func(chunk, error) bool) {
-		for i := 0; i < len(all) && yield(all[i], nil); i++ {
+		for _, c := range all {
+			if !yield(c, nil) {
+				return
+			}
 		}
 	}
 }

@@ -65,7 +65,8 @@ func TestCheckAndStatusSayWhatAFollowedTableLacks(t *testing.T) {
 	assert.Regexp(t, `orders.id in database 0: needs-setup: .*`+fix, mustOperate(t, "status", "--url", server.URL))
 	require.Eventually(t, func() bool { return strings.Contains(server.Log(), fix) }, time.Minute, 5*time.Millisecond)
 
-	line, _, _ := strings.Cut(output[strings.Index(output, fix):], "\n")
+	_, rest, _ := strings.Cut(output, fix)
+	line, _, _ := strings.Cut(fix+rest, "\n")
 	d.Run(line)
 	mustOperate(t, append([]string{"check"}, flags...)...)
 	followtest.AwaitAbsent(t, c, "orders.id")

@@ -184,7 +184,7 @@ func TestGuardAndLocalRejectNoRowAcrossAMove(t *testing.T) {
 	c := newTestCluster(t)
 	sockets, err := os.MkdirTemp("", "weir") //nolint:usetesting // a socket's path must be short
 	require.NoError(t, err)
-	defer os.RemoveAll(sockets)
+	defer func() { _ = os.RemoveAll(sockets) }()
 	c.a.config.UnixSocket = filepath.Join(sockets, "a")
 	c.start("0-8191", "8192-16383")
 	mustOperate(t, "cluster", "init", "--url", c.a.url)

@@ -87,7 +87,8 @@ func runStatus(ctx context.Context, cmd *cli.Command) error {
 		err := eachStatusRow(ctx, conn, db, selection, func(row *statusRow) { rows = append(rows, row) })
 		if db > client.Options().DB && redis.HasErrorPrefix(err, "SELECT is not allowed in cluster mode") {
 			break
-		} else if redis.HasErrorPrefix(err, "unknown command") {
+		}
+		if redis.HasErrorPrefix(err, "unknown command") {
 			return fmt.Errorf("the server at %s is not weir", client.Options().Addr)
 		} else if err != nil {
 			return err

@@ -50,7 +50,7 @@ type Interpreter struct {
 func NewInterpreter() *Interpreter {
 	table := NewTable(Hosted{})
 	inReadsOnly := map[string]bool{}
-	for _, name := range strings.Fields(scriptable + " " + scriptableInReads) {
+	for name := range strings.FieldsSeq(scriptable + " " + scriptableInReads) {
 		inReadsOnly[name] = slices.Contains(strings.Fields(scriptableInReads), name)
 	}
 	return &Interpreter{saveSoon: func() {}, hosts: sync.Pool{New: func() any { return newScriptHost(table, inReadsOnly) }}}
