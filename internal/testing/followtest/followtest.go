@@ -56,7 +56,8 @@ func MySQL(t testing.TB, start testserver.Starter, args ...string) Database {
 		"CREATE USER weir IDENTIFIED BY '"+Password+"'",
 		"GRANT SELECT ON orders TO weir",
 		"GRANT SELECT ON users TO weir",
-		"GRANT PROCESS, REPLICATION CLIENT, REPLICATION SLAVE /*M! , SLAVE MONITOR */ ON *.* TO weir")
+		"GRANT PROCESS, REPLICATION CLIENT, REPLICATION SLAVE /*M! , SLAVE MONITOR */ ON *.* TO weir",
+		"FLUSH ENGINE LOGS") // or a kill could lose all of this
 	return d
 }
 
