@@ -70,7 +70,7 @@ func (c *committers) commitAndLookUp(ctx context.Context) error {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	require.Eventually(t, holds, 5*time.Minute, 10*time.Millisecond, what)
+	require.Eventually(t, holds, scale(2*time.Minute, 5*time.Minute), 10*time.Millisecond, what)
 }
 
 // awaitLevel waits until the filter rejects ids again.

@@ -84,3 +84,9 @@ func FuzzSnapshot(f *testing.F) {
 		}
 	})
 }
+
+func TestAPublicationThatAppearsDuringAnInspection(t *testing.T) {
+	inspector := pgInspector{server: pgServer{Publication: "weir"}}
+	err := inspector.checkPublication(pgTable{Name: "orders"}, []pgRelation{{Kind: pgOrdinaryTable, IsPublished: true, PublishesKeys: true}})
+	assert.ErrorContains(t, err, "there is no publication")
+}

@@ -334,7 +334,7 @@ func (i pgInspector) checkPublication(table pgTable, relations []pgRelation) err
 		return errors.Join(&Problem{
 			Cause: "there is no publication " + publication,
 			Fix:   "CREATE PUBLICATION " + publication + " WITH (publish = 'insert, update', publish_via_partition_root);",
-		}, lacking(relations, publication, unpublished))
+		}, lacking(relations, publication, []string{table.Name}))
 	case !publishes.Writes:
 		return safely(relations, "the publication "+publication+" must carry inserts and updates",
 			fmt.Sprintf("ALTER PUBLICATION %s SET (publish = '%s');", publication, publishes.Wanted))
