@@ -38,6 +38,7 @@ func TestAWindowKeepsTimeThroughAFailoverToAnotherClock(t *testing.T) {
 			}
 			pass(29*time.Minute, "[ :1 :1 ]")
 			first.Start()
+			g.Await("it has logged its entry to learn the time", func() bool { return !first.Keyspace.LacksSteadyTime() })
 			pass(16*time.Minute, "[ :0 :1 ]")
 			require.Equal(t, grouptest.Digest(sidecar.Keyspace), grouptest.Digest(first.Keyspace))
 			pass(30*time.Minute, "[ :0 :0 ]")

@@ -23,5 +23,3 @@ func transfer(call uintptr, fd int, bytes []byte) (int, error) {
 	}
 	return int(n), nil
 }
-
-const hangUpEvents = unix.POLLHUP | unix.POLLRDHUP

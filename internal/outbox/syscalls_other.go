@@ -2,13 +2,7 @@
 
 package outbox
 
-import (
-	"syscall"
-
-	"golang.org/x/sys/unix"
-)
-
-const hangUpEvents = unix.POLLHUP
+import "syscall"
 
 func read(fd int, buffer []byte) (int, error) { return syscall.Read(fd, buffer) }
 func write(fd int, data []byte) (int, error)  { return syscall.Write(fd, data) }

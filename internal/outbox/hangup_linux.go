@@ -1,0 +1,5 @@
+package outbox
+
+import "golang.org/x/sys/unix"
+
+const hangUpEvents = unix.POLLHUP | unix.POLLRDHUP

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package outbox
+
+import "golang.org/x/sys/unix"
+
+const hangUpEvents = unix.POLLHUP
