@@ -20,6 +20,9 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    modernize:
+      disable:
+        - slicesbackward # the loops over layers are on the hot path
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -3,6 +3,7 @@ package cuckoo
 import (
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,7 +18,7 @@ func TestAccuracy(t *testing.T) {
 		return Config{Capacity: uint64(capacity), ErrorRate: errorRate, Expansion: DefaultExpansion}
 	}
 	probes := scaled(2_000_000)
-	rows := "\n| capacity | error rate | items | tables | bits an item | estimated | measured |\n|---|---|---|---|---|---|---|"
+	rows := []string{"\n| capacity | error rate | items | tables | bits an item | estimated | measured |\n|---|---|---|---|---|---|---|"}
 	for _, c := range []struct {
 		cfg           Config
 		items         int
@@ -40,7 +41,7 @@ func TestAccuracy(t *testing.T) {
 		bits, estimated, measured := float64(f.Size())*8/float64(c.items), f.EstimatedErrorRate(), share(f, absent, absent+probes)
 		row := fmt.Sprintf("| %d | %g | %d | %d | %.2f | %.2e | %.2e |",
 			c.cfg.Capacity, c.cfg.ErrorRate, c.items, f.Tables(), bits, estimated, measured)
-		rows += "\n" + row
+		rows = append(rows, row)
 
 		noise := (4*math.Sqrt(estimated*float64(probes)) + 2) / float64(probes)
 		assert.InDelta(t, estimated, measured, noise, row)
@@ -49,7 +50,7 @@ func TestAccuracy(t *testing.T) {
 		assert.Equal(t, c.items > int(c.cfg.Capacity), f.Tables() > 1, row)
 		assert.InDelta(t, 1, share(f, 0, c.items), 0, row)
 	}
-	t.Log(rows)
+	t.Log(strings.Join(rows, "\n"))
 }
 
 // Sampling cannot show a rate of 1e-8 in seconds, but pairs can: n items make

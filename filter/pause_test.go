@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -183,8 +184,7 @@ func TestLongReaderGivesWayToOthers(t *testing.T) {
 	}
 	ks.ReadLong(func(v View) {
 		filters, _ := v.Scan(0, 0, len(keys))
-		for range filters {
-		}
+		require.Len(t, slices.Collect(filters), len(keys))
 	})
 	require.Positive(t, pauses)
 }

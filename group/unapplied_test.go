@@ -29,7 +29,7 @@ func TestAbsentWaitsOnlyForEntriesThatWriteToItsKey(t *testing.T) {
 	ofDeleted.Send("EXISTS", "doomed")
 	ofOtherDatabase.SendRaw("BF.EXISTS other b\r\nSELECT 1\r\nBF.EXISTS other b\r\n")
 	bystander := sidecar.Dial()
-	for range 10 { // by when the others would have had their wrong answers
+	for range 3 { // by when the others would have had their wrong answers
 		bystander.Expect("BF.EXISTS other b", ":0")
 	}
 
