@@ -165,7 +165,7 @@ func TestNoCommittedRowReadsAsAbsent(t *testing.T) {
 					}
 				}
 			})
-			c.run(t.Context(), 16, enough)
+			c.run(t.Context(), 32, enough)
 			probing.Wait()
 			t.Logf("%d of %d rows read as absent; %d of %d missing ids were rejected", c.wrong.Load(), c.answered.Load(), rejected, probes)
 			if inFull {
@@ -185,7 +185,7 @@ func TestNoCommittedRowReadsAsAbsent(t *testing.T) {
 		})
 		t.Run("without the fence, some do", func(t *testing.T) {
 			unfenced := testserver.Weir(t, append(followFlags(d.URL), "--max-lag", "1h")...)
-			measure(t, dial(t, unfenced.Addr), func() bool { return c.wrong.Load() > 0 && hasAll() || c.answered.Load() >= 100_000 })
+			measure(t, dial(t, unfenced.Addr), func() bool { return c.wrong.Load() > 0 && c.answered.Load() >= 1000 || c.answered.Load() >= 100_000 })
 			assert.Positive(t, c.wrong.Load())
 		})
 	})

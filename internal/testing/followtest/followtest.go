@@ -73,6 +73,7 @@ func Each(t *testing.T, test func(*testing.T, Database)) {
 func open(t testing.TB, server *launch.Server, driver, source, owner string) Database {
 	db, err := sql.Open(driver, source)
 	require.NoError(t, err)
+	db.SetMaxIdleConns(64) // or concurrent writers would spend their time connecting
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	return Database{DB: db, URL: strings.Replace(server.URL, owner, "weir:"+Password+"@", 1), Server: server, t: t}
 }
