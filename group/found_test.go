@@ -210,10 +210,13 @@ func TestACopyOfTheFounderFromWhenItWasAloneStops(t *testing.T) {
 	first.Stop()
 	g.Settle()
 
+	for _, other := range g.Members[1:] { // if it heard a leader before electing itself, it would merely catch up
+		g.Cut(other.Name, first.Name)
+	}
 	first.Config.FS, first.Config.Group.Join = older.CrashClone(vfs.CrashCloneCfg{}), []string{g.Members[1].Name}
 	require.ErrorContains(t, first.TryStart(), "an older copy")
 	first.Config.FS, first.Config.Group.Join = older, nil
-	g.Isolate(first) // if it heard the leader before electing itself, it would merely catch up
+	g.Isolate(first)
 	first.Start()
 	g.Await("it elects itself", func() bool { return first.Group.Status().Role == "leader" })
 	g.Heal()
