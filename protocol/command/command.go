@@ -129,6 +129,9 @@ const (
 	mayWrite
 	// readsLong commands read all of a filter's bytes.
 	readsLong
+	// The interpreter's own table marks the commands that work inScripts, and those that do so inReadsOnly.
+	inScripts
+	inReadsOnly
 )
 
 // costly commands end their batch too, so that a pipeline of them does not hold the lock throughout.

@@ -49,11 +49,12 @@ type Interpreter struct {
 // NewInterpreter returns one for a keyspace that replays a log and has no [Env].
 func NewInterpreter() *Interpreter {
 	table := NewTable(Hosted{})
-	inReadsOnly := map[string]bool{}
-	for name := range strings.FieldsSeq(scriptable + " " + scriptableInReads) {
-		inReadsOnly[name] = slices.Contains(strings.Fields(scriptableInReads), name)
+	for names, flags := range map[string]Flags{scriptable: inScripts, scriptableInReads: inScripts | inReadsOnly} {
+		for name := range strings.FieldsSeq(names) {
+			table.findByFullName(name).Flags |= flags
+		}
 	}
-	return &Interpreter{saveSoon: func() {}, hosts: sync.Pool{New: func() any { return newScriptHost(table, inReadsOnly) }}}
+	return &Interpreter{saveSoon: func() {}, hosts: sync.Pool{New: func() any { return newScriptHost(table) }}}
 }
 
 // Interpret runs a script from the log.
@@ -116,10 +117,9 @@ func (in *Interpreter) release(h *scriptHost) {
 // A scriptHost runs a script's commands on a session of its own. That session's environment has an empty
 // keyspace and nothing of the node's, so a handler can reach only the view and what the script carries.
 type scriptHost struct {
-	session     *Session
-	inReadsOnly map[string]bool // has every command that is allowed
-	defaults    defaults
-	salts       rand.PCG
+	session  *Session
+	defaults defaults
+	salts    rand.PCG
 	hosting
 }
 
@@ -135,8 +135,8 @@ type hosting struct {
 	log     []slog.Record
 }
 
-func newScriptHost(table *Table, inReadsOnly map[string]bool) *scriptHost {
-	h := &scriptHost{inReadsOnly: inReadsOnly}
+func newScriptHost(table *Table) *scriptHost {
+	h := new(scriptHost)
 	env := &Env{Options: Options{Keyspace: filter.New(nil, 0, h.now), Salt: h.salts.Uint64}, Table: table, now: h.now}
 	env.defaults.Store(&h.defaults)
 	env.SetLoaded()
@@ -197,16 +197,12 @@ func (h *scriptHost) admit(args [][]byte) (*Command, error) {
 	if cmd != nil && cmd.Subcommands != nil && len(args) > 1 {
 		cmd, _ = cmd.subcommand(args[1])
 	}
-	var inReadsOnly, allowed bool
-	if cmd != nil {
-		inReadsOnly, allowed = h.inReadsOnly[cmd.Name]
-	}
 	switch {
-	case !allowed: // One text serves for both, so that a later command changes no stored script's course.
+	case cmd == nil || cmd.Flags&inScripts == 0: // One text serves for both, so that a later command changes no stored script's course.
 		return nil, Errorf("ERR Unknown Redis command called from script, or one that scripts may not call: '%.128s'", args[0])
 	case len(args) < cmd.leastWords || len(args) > cmd.mostWords:
 		return nil, Error("ERR Wrong number of args calling Redis command from script")
-	case inReadsOnly && h.tx != nil:
+	case cmd.Flags&inReadsOnly != 0 && h.tx != nil:
 		return nil, Errorf("ERR a script that may write cannot call '%s'", cmd.Name)
 	case cmd.Write != nil && h.tx == nil && h.caller.Role < Writer:
 		return nil, h.caller.errForbidden(cmd)

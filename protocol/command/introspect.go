@@ -41,11 +41,7 @@ func (t *Table) named(args [][]byte) (commands []*Command) {
 	}
 	seen := map[*Command]bool{}
 	for _, name := range args[2:] {
-		parent, sub, isSub := strings.Cut(string(name), "|")
-		cmd := t.find([]byte(parent))
-		if cmd != nil && isSub {
-			cmd, _ = cmd.subcommand([]byte(sub))
-		}
+		cmd := t.findByFullName(string(name))
 		// Repeats would let a small request ask for gigabytes.
 		if cmd == nil || !seen[cmd] {
 			commands, seen[cmd] = append(commands, cmd), true

@@ -105,6 +105,16 @@ func (t *Table) find(name []byte) *Command {
 	return t.byName[string(lower[:len(name)])]
 }
 
+// findByFullName also takes a subcommand's name, as in "memory|usage".
+func (t *Table) findByFullName(name string) *Command {
+	parent, sub, isSub := strings.Cut(name, "|")
+	cmd := t.find([]byte(parent))
+	if cmd != nil && isSub {
+		cmd, _ = cmd.subcommand([]byte(sub))
+	}
+	return cmd
+}
+
 func (cmd *Command) subcommand(name []byte) (*Command, error) {
 	i := slices.IndexFunc(cmd.Subcommands, func(sub *Command) bool { return Is(name, sub.Name[len(cmd.Name)+1:]) })
 	if i < 0 {

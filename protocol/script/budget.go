@@ -98,7 +98,7 @@ type instructionCounter struct {
 	m *machine
 }
 
-func (c instructionCounter) Done() <-chan struct{} {
+func (c *instructionCounter) Done() <-chan struct{} {
 	c.m.spend(c.m.Program.instructionCost)
 	return nil
 }

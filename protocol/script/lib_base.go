@@ -56,7 +56,7 @@ func (m *machine) catch(call []lua.LValue, explain func(lua.LValue) lua.LValue) 
 		m.fail("stack overflow")
 	}
 	m.spend(len(call))
-	results, failure := m.protect(call...)
+	results, failure := m.protect(m.entry, call...)
 	if m.halted != nil {
 		m.raise(lua.LFalse)
 	}
@@ -95,7 +95,7 @@ func (m *machine) returnEntry(key, value lua.LValue) int {
 // iterator makes a function for a for loop.
 func (m *machine) iterator(next builtin) lua.LValue {
 	m.allocate(2 * closureSize)
-	return m.bind("(for generator)", next)
+	return bind("(for generator)", next)
 }
 
 // basePairs keeps its place from one key to the next, and so pays for the table's gaps only once.

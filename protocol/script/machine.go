@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	lua "github.com/yuin/gopher-lua"
@@ -56,19 +54,19 @@ func (p *Pool) Execute(run Run, out *resp.Writer) (steps int, _ error) {
 	return steps, err
 }
 
-// A machine is an interpreter with its libraries. No script can change those, so it serves one after another.
+// A machine is an interpreter with its globals. No script can change those, so it serves one after another.
 type machine struct {
 	*lua.LState // the thread that is running
 	// threads has one for each level of protected calls. After an error, gopher-lua
 	// detaches the captured variables of a whole thread, even those that are still in scope.
 	threads []*lua.LState
 
-	environment *lua.LTable // has the operators, and passes other names on to globals
-	globals     *lua.LTable
-	strings     *lua.LTable
-	readOnly    *lua.LTable // the metatable that marks a library
-	null        lua.LValue  // cjson's
-	entry, main *lua.LFunction
+	*libraries
+	globals *lua.LTable
+	// readOnlyGlobals stands in for them in a script that assigns to one. It is empty, so that every assignment is refused.
+	readOnlyGlobals *lua.LTable
+	entry, main     *lua.LFunction
+	onError         func(*lua.LState) // unwind, bound once, as binding allocates
 	// Most scripts allocate little else, so these are reused.
 	chunk      lua.LFunction
 	keys, args argumentList
@@ -97,59 +95,15 @@ type runState struct {
 	spoiled bool
 }
 
-// A builtin takes its arguments from the machine's stack, pushes its results and counts them.
-type builtin = func(*machine) int
-
 func newMachine() *machine {
-	m := new(machine)
-	m.LState = m.thread(0)
-	m.readOnly, m.null = m.CreateTable(0, 0), m.NewUserData()
-	m.entry, m.main = m.bind("", enter), m.bind("", runMain)
-	m.strings, m.globals = m.library(stringLibrary()), m.library(baseLibrary())
-	for _, global := range []field{
-		{"_G", m.globals}, {"_VERSION", lua.LString(lua.LuaVersion)}, {"string", m.strings},
-		{"table", m.library(tableLibrary())},
-		{"math", m.library(mathLibrary(), mathConstants()...)},
-		{"bit", m.library(bitLibrary())},
-		{"cjson", m.library(jsonLibrary(), field{"null", m.null})},
-		{"redis", m.library(redisLibrary(), redisConstants()...)},
-		{"KEYS", lua.LFalse}, {"ARGV", lua.LFalse},
-	} {
-		m.globals.RawSetString(global.name, global.value)
-	}
-	m.globals.Metatable = m.library(map[string]builtin{"__index": missingGlobal})
-	m.environment = m.CreateTable(0, 0)
-	m.environment.Metatable = m.library(map[string]builtin{"__newindex": refuseWrite}, field{"__index", m.globals})
-	for name, operator := range operators() {
-		m.environment.RawSetString(operatorName(name), m.bind(name, operator))
-	}
+	m := &machine{libraries: sharedLibraries(), entry: guarded(callArguments), main: guarded(runMain)}
+	m.LState, m.onError = m.thread(0), m.unwind
+	m.globals = m.table(m.named)
+	m.globals.RawSetString("_G", m.globals)
+	m.globals.Metatable = m.table(bindAll(map[string]builtin{"__index": missingGlobal}))
+	m.readOnlyGlobals = m.table(nil)
+	m.readOnlyGlobals.Metatable = m.table(bindAll(map[string]builtin{"__newindex": refuseWrite}), field{"__index", m.globals})
 	return m
-}
-
-type field struct {
-	name  string
-	value lua.LValue
-}
-
-// library fills a table in a fixed order, as pairs shows that.
-func (m *machine) library(functions map[string]builtin, constants ...field) *lua.LTable {
-	t := m.CreateTable(0, len(functions))
-	for _, name := range slices.Sorted(maps.Keys(functions)) {
-		t.RawSetString(name, m.bind(name, functions[name]))
-	}
-	for _, constant := range constants {
-		t.RawSetString(constant.name, constant.value)
-	}
-	t.Metatable = m.readOnly
-	return t
-}
-
-func (m *machine) bind(name string, f builtin) *lua.LFunction {
-	return m.NewFunction(func(*lua.LState) int {
-		m.function = name
-		m.spend(libraryCallCost)
-		return f(m)
-	})
 }
 
 func missingGlobal(m *machine) int {
@@ -161,7 +115,7 @@ func refuseWrite(m *machine) int { return m.fail("Attempt to modify a readonly t
 func (m *machine) thread(depth int) *lua.LState {
 	if depth == len(m.threads) {
 		thread := lua.NewState(lua.Options{SkipOpenLibs: true, CallStackSize: maxCallDepth, RegistrySize: stackSlots})
-		thread.SetContext(instructionCounter{context.Background(), m})
+		thread.SetContext(&instructionCounter{context.Background(), m})
 		m.threads = append(m.threads, thread)
 	}
 	return m.threads[depth]
@@ -179,7 +133,9 @@ func (m *machine) fill(list *argumentList, name string, texts [][]byte) {
 		m.globals.RawSetString(name, list.table)
 	}
 	for i, text := range texts {
-		list.table.RawSetInt(i+1, lua.LString(text))
+		if last, ok := list.table.RawGetInt(i + 1).(lua.LString); !ok || string(last) != string(text) {
+			list.table.RawSetInt(i+1, lua.LString(text))
+		}
 	}
 	list.length = len(texts)
 }
@@ -221,22 +177,22 @@ func (m *machine) execute() error {
 func runMain(m *machine) int {
 	m.fill(&m.keys, "KEYS", m.Keys)
 	m.fill(&m.args, "ARGV", m.Args)
-	m.chunk = lua.LFunction{Proto: m.Program.main, Env: m.environment}
+	m.chunk = lua.LFunction{Proto: m.Program.main, Env: m.globals}
+	if m.Program.assignsGlobal {
+		m.chunk.Env = m.readOnlyGlobals
+	}
 	m.writeReply(m.call(&m.chunk), 0)
 	return 0
 }
 
 var errInterpreter = errors.New("the interpreter failed")
 
-// protect calls a function on the next thread, and returns its results or what it raised.
-func (m *machine) protect(call ...lua.LValue) (results []lua.LValue, failure lua.LValue) {
+// protect calls a guarded function on the next thread, and returns its results or what it raised.
+func (m *machine) protect(function *lua.LFunction, args ...lua.LValue) (results []lua.LValue, failure lua.LValue) {
 	caller, depth, thread := m.LState, m.depth, m.thread(m.depth)
 	m.LState, m.depth = thread, depth+1
-	thread.Push(m.entry)
-	for _, value := range call {
-		thread.Push(value)
-	}
-	err := thread.PCall(len(call), lua.MultRet, nil)
+	thread.Push(function)
+	err := thread.PCall(m.results(args...), lua.MultRet, nil)
 	results = m.arguments(1)
 	thread.SetTop(0)
 	m.LState, m.depth = caller, depth
@@ -246,29 +202,39 @@ func (m *machine) protect(call ...lua.LValue) (results []lua.LValue, failure lua
 	return results, nil
 }
 
-// enter is the first function of each protected call. It turns any fault into the script's end. It also keeps
+// guarded returns the first function of a protected call. It turns any fault into the script's end. It also keeps
 // gopher-lua from making a stack trace, which has a line for every tail call so far, and panics on a damaged stack.
-func enter(m *machine) int {
-	defer func() {
-		cause := recover()
-		if _, raised := cause.(*lua.ApiError); cause != nil && !raised {
-			m.halted, m.spoiled = fmt.Errorf("%w: %v", errInterpreter, cause), true
-			cause = untraced(lua.LFalse)
-		}
-		if cause != nil {
-			panic(cause)
-		}
-	}()
-	m.Panic = func(thread *lua.LState) {
-		raised := thread.Get(-1)
-		if m.halted == nil || m.errorLine == 0 {
-			m.errorLine = m.line()
-		}
-		m.spoiled = m.spoiled || raised.Type() == lua.LTString // gopher-lua enlarges a full stack for the message
-		panic(untraced(raised))
-	}
+func guarded(f builtin) *lua.LFunction {
+	return bind("", func(m *machine) int {
+		defer func() {
+			cause := recover()
+			if _, raised := cause.(*lua.ApiError); cause != nil && !raised {
+				m.halted, m.spoiled = fmt.Errorf("%w: %v", errInterpreter, cause), true
+				cause = untraced(lua.LFalse)
+			}
+			if cause != nil {
+				panic(cause)
+			}
+		}()
+		m.Panic = m.onError
+		return f(m)
+	})
+}
+
+// callArguments calls its first argument with the rest.
+func callArguments(m *machine) int {
 	m.Call(m.GetTop()-1, lua.MultRet)
 	return m.GetTop()
+}
+
+// unwind takes the error on top of a thread's stack to the protected call.
+func (m *machine) unwind(thread *lua.LState) {
+	raised := thread.Get(-1)
+	if m.halted == nil || m.errorLine == 0 {
+		m.errorLine = m.line()
+	}
+	m.spoiled = m.spoiled || raised.Type() == lua.LTString // gopher-lua enlarges a full stack for the message
+	panic(untraced(raised))
 }
 
 func untraced(raised lua.LValue) *lua.ApiError {

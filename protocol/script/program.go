@@ -4,9 +4,9 @@
 // each recovery. So the same source, arguments, seed and replies must lead to the same calls on
 // every machine, and that includes the point at which a script meets a limit:
 //
-//	source -> gopher-lua's parser -> rewrite.go -> its compiler -> its virtual machine
-//	                                                                 |   counted by budget.go
-//	                                    operators and libraries <----+
+//	source -> gopher-lua's parser -> rewrite.go -> its compiler -> link.go -> its virtual machine
+//	                                                                            |   counted by budget.go
+//	                                               operators and libraries <----+
 //
 // gopher-lua is left with variables, calls and control flow. Its operators and libraries
 // take time and memory that cannot be counted, show addresses, and round differently on each
@@ -44,6 +44,7 @@ type Program struct {
 	CallsOthers bool
 
 	main            *lua.FunctionProto
+	assignsGlobal   bool
 	instructionCost int
 	size            int // roughly, the bytes that it takes
 }
@@ -127,6 +128,7 @@ func (p *Program) finish(function *lua.FunctionProto) {
 	const bytesPerFunction, bytesPerInstruction = 4 << 10, 48
 	p.size += bytesPerFunction + bytesPerInstruction*len(function.Code)
 	function.IsVarArg &^= lua.VarArgNeedsArg // Lua 5.0's table "arg", which each call would build
+	p.assignsGlobal = link(function) || p.assignsGlobal
 	captured := 0
 	for _, inner := range function.FunctionPrototypes {
 		captured += int(inner.NumUpvalues)

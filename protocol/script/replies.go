@@ -18,9 +18,15 @@ type replyReader struct {
 func (r *replyReader) read() lua.LValue {
 	m := r.m
 	line, rest, _ := bytes.Cut(r.rest, []byte("\r\n"))
-	kind, line := line[0], line[1:]
 	r.rest = rest
 	m.spend(1)
+	switch string(line) { // Most replies are these, and as constants they take no allocation.
+	case ":0":
+		return lua.LNumber(0)
+	case ":1":
+		return lua.LNumber(1)
+	}
+	kind, line := line[0], line[1:]
 	switch kind {
 	case '+':
 		return m.record("ok", r.copy(line))
