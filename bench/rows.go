@@ -75,6 +75,10 @@ func (p plan) rows() []*row {
 
 		none target
 	)
+	var unreleased []*row
+	if p.otherWeir == "" { // the released weir has no scripts or windows
+		unreleased = append(scriptRows(small, large), windowRows(small, large)...)
+	}
 	return slices.Concat([]*row{
 		lookupRow("BF.MEXISTS", batches, small, times(1.8), times(4)),
 		lookupRow("BF.MEXISTS", batches, large, times(5), times(8)),
@@ -116,7 +120,7 @@ func (p plan) rows() []*row {
 		stallRow("is snapshotted", million, snapshotting{}),
 		stallRow("is rebuilt", million, rebuilding{}),
 		stallRow("grows to that size", million, growing{}),
-	}, p.bulkRows(small, large), p.localRows(small, large), scriptRows(small, large), p.windowRows(small, large), p.longWriteRows())
+	}, p.bulkRows(small, large), p.localRows(small, large), unreleased, p.longWriteRows())
 }
 
 func lookupRow(command string, s shape, f filter, floor, goal target) *row {

@@ -20,10 +20,7 @@ import (
 
 const benchWindow = 24 * time.Hour
 
-func (p plan) windowRows(small, large filter) []*row {
-	if p.otherWeir != "" { // the released weir has no windows
-		return nil
-	}
+func windowRows(small, large filter) []*row {
 	lookups := func(f filter) *row {
 		return &row{name: fmt.Sprintf("window: `BF.MEXISTS`%s, %s", batches, f), work: windowLookups{recentItems{f.items}}, goal: times(3)}
 	}
