@@ -64,7 +64,7 @@ func (m *Migration) findCreated(ctx context.Context) (keys []string, _ error) {
 const clockSlack = time.Second
 
 func (r receipt) isOutdated(ctx context.Context) (bool, error) {
-	now, err := r.read(ctx, func(_ *redis.Tx, dump chunks) error {
+	now, err := r.read(ctx, r.seed, func(_ *redis.Tx, dump chunks) error {
 		for _, err := range dump {
 			if err != nil {
 				return err

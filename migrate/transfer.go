@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc64"
+	"hash/maphash"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -47,7 +47,7 @@ func (t *transfer) run(ctx context.Context) (receipt, error) {
 
 func (t *transfer) attempt(ctx context.Context) (receipt, error) {
 	u := t.newUpload(t.filter, t.Sent)
-	read, err := t.filter.read(ctx, func(source *redis.Tx, dump chunks) error {
+	read, err := t.filter.read(ctx, maphash.MakeSeed(), func(source *redis.Tx, dump chunks) error {
 		if err := u.load(ctx, dump); err != nil {
 			return err
 		}
@@ -70,6 +70,7 @@ func (t *transfer) attempt(ctx context.Context) (receipt, error) {
 type receipt struct {
 	Filter
 	checksum uint64
+	seed     maphash.Seed // of the checksum
 	// A filter with a window changes as it forgets, so its checksum says nothing. See [bloom.LastAdd].
 	hasWindow  bool
 	lastAdd    string
@@ -80,8 +81,10 @@ type receipt struct {
 
 // read hands the filter's dump to use, between steps 1 and 3. If the filter
 // was written to meanwhile, the error is redis.TxFailedErr.
-func (f Filter) read(ctx context.Context, use func(*redis.Tx, chunks) error) (receipt, error) {
-	r, table := receipt{Filter: f}, crc64.MakeTable(crc64.ECMA)
+func (f Filter) read(ctx context.Context, seed maphash.Seed, use func(*redis.Tx, chunks) error) (receipt, error) {
+	r := receipt{Filter: f, seed: seed}
+	var content maphash.Hash
+	content.SetSeed(seed)
 	err := f.node.client.Watch(ctx, func(tx *redis.Tx) error {
 		useErr := use(tx, func(yield func(chunk, error) bool) {
 			isHeader := true
@@ -89,7 +92,8 @@ func (f Filter) read(ctx context.Context, use func(*redis.Tx, chunks) error) (re
 				if isHeader {
 					r.lastAdd, r.hasWindow = c.lastAdd()
 				}
-				r.checksum, isHeader = crc64.Update(r.checksum, table, []byte(c.content())), false
+				isHeader = false
+				content.WriteString(c.content())
 				if !yield(c, err) {
 					return
 				}
@@ -102,6 +106,7 @@ func (f Filter) read(ctx context.Context, use func(*redis.Tx, chunks) error) (re
 		// fails too, and its error leads to another attempt.
 		return cmp.Or(r.confirm(ctx, tx), useErr)
 	}, f.Key)
+	r.checksum = content.Sum64()
 	return r, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/hashslot"
 )
@@ -30,27 +31,39 @@ func (m *Migration) newUpload(f Filter, sent func(bytes int)) *upload {
 	return &upload{m, f, temporaryPrefix + hashslot.Tag(f.Key) + rand.Text(), sent}
 }
 
+// load sends each chunk while it reads the next, so that the two servers work at once.
 func (u *upload) load(ctx context.Context, dump chunks) error {
+	var sending errgroup.Group
 	for c, err := range dump {
-		if err != nil {
+		switch sendErr := sending.Wait(); {
+		case sendErr != nil:
+			return sendErr
+		case err != nil:
 			return sourceError{err}
-		}
-		if c.isNative() && !u.targetIsWeir {
+		case c.isNative() && !u.targetIsWeir:
 			return ErrNative
 		}
-		for _, piece := range c.pieces() {
-			pipe := u.target.TxPipeline()
-			loaded := pipe.Do(ctx, u.filter.family.command("LOADCHUNK"), u.temporary, piece.iterator, piece.data)
-			pipe.PExpire(ctx, u.temporary, temporaryLife)
-			if _, err := pipe.Exec(ctx); err != nil {
-				return targetError(loaded, err)
-			}
-			u.sent(len(piece.data))
-		}
+		sending.Go(func() error { return u.send(ctx, c) })
+	}
+	if err := sending.Wait(); err != nil {
+		return err
 	}
 	// weir fails a lookup if the dump left a gap.
 	if err := u.target.Do(ctx, u.filter.family.command("EXISTS"), u.temporary, "").Err(); err != nil {
 		return fmt.Errorf("the target: %w", err)
+	}
+	return nil
+}
+
+func (u *upload) send(ctx context.Context, c chunk) error {
+	for _, piece := range c.pieces() {
+		pipe := u.target.TxPipeline()
+		loaded := pipe.Do(ctx, u.filter.family.command("LOADCHUNK"), u.temporary, piece.iterator, piece.data)
+		pipe.PExpire(ctx, u.temporary, temporaryLife)
+		if _, err := pipe.Exec(ctx); err != nil {
+			return targetError(loaded, err)
+		}
+		u.sent(len(piece.data))
 	}
 	return nil
 }
