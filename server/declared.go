@@ -73,7 +73,7 @@ func (d *declared) stop() {
 func (n *Node) startSchedule() error {
 	server := schedule.Server{Keyspace: n.Keyspace, Jobs: n.Rebuilds, Logger: n.config.Logger, Defaults: n.Server.NewSettings, Failing: n.gate.Failing}
 	fences := fence.Config{
-		Keyspace: n.Keyspace, Logger: n.config.Logger, Marks: n.Server.Leases(),
+		Logger: n.config.Logger, Marks: n.Server.Leases(),
 		OnDoubt: func(key filter.Key) { n.Server.Tracker.Invalidate(key.Name) },
 	}
 	if n.Group != nil {

@@ -25,7 +25,7 @@ func bloomCommands() []*Command {
 		Write:   planAdd(filter.Bloom, false), Reply: replyBloomAdds,
 	}, {
 		Usage:   "BF.INSERT key [CAPACITY capacity] [ERROR error-rate] [EXPANSION expansion] [NOCREATE] [NONSCALING] [FOLD] [WINDOW seconds] [SEED seed] [TIGHTENING ratio] [VALIDATESCALETO capacity] [ITEMS item...]",
-		Summary: "Adds items, creating the filter with the given options if need be. The last three options are [Valkey's](differences.md#valkeys-options).",
+		Summary: "Adds items, creating the filter with the given options if need be. `VALIDATESCALETO`, `SEED` and `TIGHTENING` are [Valkey's](differences.md#valkeys-options).",
 		Write:   planBloomInsert, Reply: replyBloomAdds,
 	}, {
 		Usage:   "BF.EXISTS key item",

@@ -13,7 +13,7 @@ import (
 func guardCommands() []*Command {
 	return []*Command{{
 		Usage:   "GUARD.CHECK key token item...",
-		Summary: "Says what to do about each item that a cache lacks: `absent`, `load`, `wait` or `busy`.",
+		Summary: "Says [what to do](guard.md) about each item that a cache lacks: `absent`, `load`, `wait` or `busy`.",
 		Flags:   Privileged | LooksUp, Act: guardCheck,
 	}, {
 		Usage:   "GUARD.DONE key token <FOUND|MISSING|FAILED> item...",

@@ -18,7 +18,7 @@ func rebuildCommands() []*Command {
 		"COMMIT job count [FORCE] [FORMS count]|ABORT job [REASON text]|KEEPALIVE job|STATUS|RUN>"
 	bloom := &Command{
 		Usage:   "BF" + synopsis,
-		Summary: "Replaces a Bloom filter with one that holds the items sent, and every item added since BEGIN.",
+		Summary: "[Replaces](rebuilding.md) a Bloom filter with one that holds the items sent, and every item added since BEGIN.",
 	}
 	cuckoo := &Command{Usage: "CF" + synopsis, Summary: "Rebuilds a cuckoo filter, as BF.REBUILD does a Bloom filter."}
 	bloom.Alone, cuckoo.Alone = rebuilding(bloom, filter.Bloom), rebuilding(cuckoo, filter.Cuckoo)

@@ -52,7 +52,7 @@ func newRig(t *testing.T, maxLag time.Duration) *rig {
 	t.Cleanup(running.Wait)
 	running.Go(func() {
 		r.Run(t.Context(), fence.Config{
-			Keyspace: keyspace, Logger: slog.New(slog.DiscardHandler), Marks: noMarks{},
+			Logger: slog.New(slog.DiscardHandler), Marks: noMarks{},
 			OnDoubt: func(filter.Key) { r.doubted.Add(1) },
 			Send: func(ctx context.Context, _ string) fence.Report {
 				r.sent.Add(1)

@@ -25,9 +25,8 @@ type Group interface {
 
 // Config is what a gate works with.
 type Config struct {
-	Keyspace *filter.Keyspace
-	Logger   *slog.Logger
-	Marks    Marks
+	Logger *slog.Logger
+	Marks  Marks
 	// Send sends a fence to a database that this node follows.
 	Send func(ctx context.Context, database string) Report
 	// Group is nil on a lone server.
@@ -52,7 +51,7 @@ func (g *Gate) Run(ctx context.Context, config Config) {
 			if routes[via] == nil && old[via] != nil {
 				routes[via] = old[via]
 			} else if routes[via] == nil {
-				routes[via] = startRounds(ctx, &running, config.sender(via), g.publisher(config, via))
+				routes[via] = startRounds(ctx, &running, g.sender(config, via), g.publisher(config, via))
 			}
 		}
 		g.routes.Store(&routes)
@@ -80,9 +79,9 @@ func (g *Gate) refresh(key filter.Key) {
 }
 
 // sender returns what sends one fence by a route.
-func (c Config) sender(via route) func(ctx context.Context, maxAge time.Duration) Report {
+func (g *Gate) sender(c Config, via route) func(ctx context.Context, maxAge time.Duration) Report {
 	switch via.follower {
-	case c.Keyspace.Member():
+	case g.keyspace.Member():
 		return func(ctx context.Context, _ time.Duration) Report { return c.Send(ctx, via.database) }
 	case 0:
 		return func(context.Context, time.Duration) Report {
@@ -94,7 +93,7 @@ func (c Config) sender(via route) func(ctx context.Context, maxAge time.Duration
 			return failed(NoFollower, fmt.Sprintf("member %s, which follows the table, did not answer: %v", filter.MemberName(via.follower), err))
 		}
 		// The rows come through the group's log. Waiting for them here keeps the promise under READONLY too.
-		if c.Keyspace.Index() < report.Index {
+		if g.keyspace.Index() < report.Index {
 			if err := c.Group.Confirm(); err != nil {
 				return failed(FenceLate, err.Error())
 			}
