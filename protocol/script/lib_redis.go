@@ -3,7 +3,6 @@ package script
 import (
 	"log/slog"
 	"strings"
-	"unsafe"
 
 	lua "github.com/yuin/gopher-lua"
 )
@@ -51,18 +50,12 @@ func (m *machine) callCommand() (_ lua.LValue, failed bool) {
 	m.command = m.command[:0]
 	defer func() { clear(m.command) }()
 	for i := 1; i <= m.GetTop(); i++ {
-		var arg string
-		switch value := m.Get(i).(type) {
-		case lua.LString:
-			arg = string(value)
-		case lua.LNumber:
-			m.spend(numberTextCost)
-			arg = formatArgument(float64(value))
-		default:
+		arg, ok := m.commandArgument(m.Get(i))
+		if !ok {
 			return m.errorTable("Lua redis lib command arguments must be strings or integers"), true
 		}
 		m.spend(2 + len(arg)/bytesPerStep)
-		m.command = append(m.command, unsafe.Slice(unsafe.StringData(arg), len(arg)))
+		m.command = append(m.command, arg)
 	}
 	reply, steps, err := m.Host.Call(m.command, m.resp3)
 	if err != nil {

@@ -1,104 +1,111 @@
 package script
 
 import (
+	"maps"
+
 	lua "github.com/yuin/gopher-lua"
 )
 
 // A short script would spend most of its time in looking up names that can have only one
-// value: operators, libraries and their functions. A linker puts the values in their place.
-// It works on compiled code, where it is known which names are global. It also spares the
-// commonest uses of (get) their call:
+// value: operators, libraries and their functions. Linking puts the values in their place.
+// It works on compiled code, where it is known which names are global. There redis.call
+// takes four instructions, and becomes two:
 //
-//	redis.call                                KEYS[1]
+//	GETGLOBAL (get)        LOADK <the function>
+//	GETGLOBAL redis   ->   JMP   +2
+//	LOADK     "call"       (skipped)
+//	CALL                   (skipped)
 //
-//	GETGLOBAL (get)      LOADK <call>         GETGLOBAL (get)      NOP
-//	GETGLOBAL redis  ->  JMP   +2             GETGLOBAL KEYS   ->  GETGLOBAL KEYS
-//	LOADK     "call"     (skipped)            LOADK     1          LOADK     1
-//	CALL                 (skipped)            CALL                 GETTABLE
-type linker struct {
-	*libraries
-	function *lua.FunctionProto
-	// indexes are the places of the values that have been added to the function's constants.
-	indexes map[lua.LValue]uint32
-}
+// If all that a script does with KEYS and ARGV is to pass their items to
+// commands, each such item becomes a [listItem] in the same way.
 
-// An instruction is an opcode of 6 bits, a register of 8, and either one operand of 18 bits or two
-// of 9, the second first. gopher-lua's opcode.go gives that layout.
-type instruction uint32
+// getLength is the instructions in a call of (get) whose operands take one each.
+const getLength = 4
 
-const (
-	operandMask = 1<<18 - 1
-	// jumpBias is the operand of a jump to the next instruction.
-	jumpBias = operandMask >> 1
-)
-
-func (i instruction) opcode() int      { return int(i >> 26) }
-func (i instruction) register() uint32 { return uint32(i>>18) & 0xff }
-func (i instruction) operand() uint32  { return uint32(i & operandMask) }
-
-// link reports whether the function assigns to a global.
-func link(function *lua.FunctionProto) (assignsGlobal bool) {
-	l := linker{sharedLibraries(), function, map[lua.LValue]uint32{}}
-	// Going backwards, an operator's operands are linked before it is.
-	for pc := len(function.Code) - 1; pc >= 0; pc-- {
-		assignsGlobal = assignsGlobal || l.at(pc).opcode() == lua.OP_SETGLOBAL
-		name := l.global(pc)
-		if value, isConstant := l.constants[name]; isConstant {
-			l.load(pc, value)
-		}
-		if name == operatorName("get") {
-			l.shortenGet(pc)
-		}
+// link takes all of the program's functions.
+func (p *Program) link(functions []*lua.FunctionProto) {
+	var linkers []*linker
+	for _, function := range functions {
+		l := newLinker(function)
+		l.linkLibraries()
+		linkers = append(linkers, l)
+		p.readsGlobal = p.readsGlobal || l.count(lua.OP_GETGLOBAL) > len(l.passed)
+		p.assignsGlobal = p.assignsGlobal || l.count(lua.OP_SETGLOBAL) > 0
 	}
-	return assignsGlobal
-}
-
-func (l *linker) at(pc int) instruction { return instruction(l.function.Code[pc]) }
-
-// replace keeps only an instruction's register.
-func (l *linker) replace(pc, opcode int, operand uint32) {
-	l.function.Code[pc] = uint32(opcode)<<26 | l.at(pc).register()<<18 | operand
-}
-
-// global returns the name that an instruction looks up, if any.
-func (l *linker) global(pc int) string {
-	if l.at(pc).opcode() != lua.OP_GETGLOBAL {
-		return ""
-	}
-	return l.function.Constants[l.at(pc).operand()].String()
-}
-
-// constant returns the value that an instruction loads, or nil.
-func (l *linker) constant(pc int) lua.LValue {
-	if l.at(pc).opcode() != lua.OP_LOADK {
-		return nil
-	}
-	return l.function.Constants[l.at(pc).operand()]
-}
-
-// load makes an instruction load a value.
-func (l *linker) load(pc int, value lua.LValue) {
-	if _, known := l.indexes[value]; !known {
-		l.indexes[value] = uint32(len(l.function.Constants))
-		l.function.Constants = append(l.function.Constants, value)
-	}
-	l.replace(pc, lua.OP_LOADK, l.indexes[value])
-}
-
-// shortenGet is given the first instruction of a call of (get).
-func (l *linker) shortenGet(pc int) {
-	result, key, call := l.at(pc).register(), l.constant(pc+2), l.at(pc+3)
-	// A return counts its values from the top of the stack, which only the call would lower.
-	if key == nil || call.opcode() != lua.OP_CALL || call.register() != result || l.at(pc+4).opcode() == lua.OP_RETURN {
+	if p.readsGlobal {
 		return
 	}
-	if library, ok := l.constant(pc + 1).(*lua.LTable); ok {
-		l.load(pc, library.RawGetH(key))
-		l.replace(pc+1, lua.OP_JMP, jumpBias+2)
+	for _, l := range linkers {
+		for pc, item := range l.passed {
+			l.load(pc, getLength, item)
+		}
 	}
-	// Only a table's first item is sure to be where gopher-lua looks for it. See tables.go.
-	if list := l.global(pc + 1); (list == "KEYS" || list == "ARGV") && key == lua.LNumber(1) {
-		l.replace(pc, lua.OP_NOP, 0)
-		l.replace(pc+3, lua.OP_GETTABLE, (result+2)<<9|(result+1))
+}
+
+// A linker links one function.
+type linker struct {
+	code
+	*libraries
+	isJumpTarget map[int]bool
+	// passed has the items of KEYS and ARGV that go straight to a command, by where their code starts.
+	passed map[int]listItem
+}
+
+func newLinker(function *lua.FunctionProto) *linker {
+	c := code{function, map[lua.LValue]int{}}
+	return &linker{c, sharedLibraries(), c.jumpTargets(), map[int]listItem{}}
+}
+
+// linkLibraries goes backwards, so that a call's arguments are linked before its function is.
+func (l *linker) linkLibraries() {
+	for pc := len(l.function.Code) - 1; pc >= 0; pc-- {
+		if value, isConstant := l.constants[l.global(pc)]; isConstant {
+			l.load(pc, 1, value)
+			l.linkMember(pc)
+		}
 	}
+}
+
+// constantKey returns the key if the code at pc indexes a variable or a constant by a constant, or else nil.
+func (l *linker) constantKey(pc int) lua.LValue {
+	if l.constant(pc) != l.constants[operatorName("get")] || !l.calls(pc+getLength-1, l.register(pc)) {
+		return nil
+	}
+	return l.constant(pc + 2)
+}
+
+// linkMember replaces the code at pc if it gets a member of a library.
+func (l *linker) linkMember(pc int) {
+	key, next := l.constantKey(pc), pc+getLength
+	// A return counts its values from the top of the stack, which only the call would lower.
+	if key == nil || l.opcode(next) == lua.OP_RETURN {
+		return
+	}
+	library, isLibrary := l.constant(pc + 1).(*lua.LTable)
+	if !isLibrary {
+		return
+	}
+	l.load(pc, getLength, library.RawGetH(key))
+	// After a jump, as in (f or redis.call)(...), the arguments may be another function's.
+	if library == l.constants["redis"] && callsCommand(key.String()) && !l.isJumpTarget[next] {
+		maps.Copy(l.passed, l.listItems(next, l.register(pc)))
+	}
+}
+
+// listItems reads the arguments of the function in a register. It returns those that are items of KEYS or ARGV, if all the others are constants.
+func (l *linker) listItems(pc, function int) map[int]listItem {
+	items := map[int]listItem{}
+	for register := function + 1; !l.calls(pc, function); register++ {
+		if l.constant(pc) == nil || l.register(pc) != register {
+			return nil
+		}
+		position, isIndex := arrayIndex(l.constantKey(pc))
+		if list := l.global(pc + 1); isIndex && (list == "KEYS" || list == "ARGV") {
+			items[pc] = listItem{inKeys: list == "KEYS", position: position}
+			pc += getLength
+		} else {
+			pc++
+		}
+	}
+	return items
 }

@@ -1,9 +1,13 @@
 package script
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/protocol/resp"
 )
 
 func TestLinkingChangesNoResult(t *testing.T) {
@@ -29,4 +33,40 @@ func TestALibrarysFunctionTakesNoLookup(t *testing.T) {
 	var pool Pool
 	steps := func(source string) int { return execute(&pool, compile(t, source), false).steps }
 	assert.Equal(t, steps(`local f = type return 1`)+1, steps(`local f = redis.call return 1`))
+}
+
+// echo answers each command with its last argument.
+type echo struct{ recorder }
+
+func (*echo) Call(args [][]byte, _ bool) ([]byte, int, error) {
+	var out resp.Writer
+	out.String(string(args[len(args)-1]))
+	return out.Bytes, 0, nil
+}
+
+func TestListsAreMadeOnlyForScriptsThatCouldSeeThem(t *testing.T) {
+	var pool Pool
+	for _, row := range []struct {
+		source, want string
+		makesLists   bool
+	}{
+		{`return redis.call('x', KEYS[1])`, "k", false},
+		{`local function f() return (redis.pcall('x', KEYS[1], 5, ARGV[2])) end return f()`, "two", false},
+		{`return redis.pcall('x', ARGV[3]).err`, "ERR Lua redis lib command arguments must be strings or integers", false},
+		{`local KEYS = {'mine'} return redis.call('x', KEYS[1])`, "mine", false},
+		{`local redis = {call = function(_, key) return type(key) end} return redis.call('x', KEYS[1])`, "string", true},
+		{`local function f(_, key) return type(key) end return (f or redis.call)('x', KEYS[1])`, "string", true},
+		{`return redis.call('x', type(KEYS[1]))`, "string", true},
+		{`return redis.call('x', KEYS[1] .. ARGV[1])`, "k1", true},
+		{`(function() _G.KEYS[1] = 'changed' end)() return redis.call('x', KEYS[1])`, "changed", true},
+		{`local call, key = redis.call, KEYS[1] return type(key)`, "string", true},
+	} {
+		var got, want resp.Writer
+		program := compile(t, row.source)
+		_, err := pool.Execute(Run{Program: program, Keys: [][]byte{[]byte("k")}, Args: bytes.Fields([]byte("1 two")), Host: new(echo)}, &got)
+		require.NoError(t, err)
+		want.String(row.want)
+		assert.Equal(t, string(want.Bytes), string(got.Bytes), row.source)
+		assert.Equal(t, row.makesLists, program.readsGlobal, row.source)
+	}
 }

@@ -121,25 +121,6 @@ func (m *machine) thread(depth int) *lua.LState {
 	return m.threads[depth]
 }
 
-// An argumentList is KEYS or ARGV. It serves the next script too, unless this one may have changed it.
-type argumentList struct {
-	table  *lua.LTable
-	length int
-}
-
-func (m *machine) fill(list *argumentList, name string, texts [][]byte) {
-	if list.table == nil || list.length > len(texts) {
-		list.table = m.CreateTable(len(texts), 0)
-		m.globals.RawSetString(name, list.table)
-	}
-	for i, text := range texts {
-		if last, ok := list.table.RawGetInt(i + 1).(lua.LString); !ok || string(last) != string(text) {
-			list.table.RawSetInt(i+1, lua.LString(text))
-		}
-	}
-	list.length = len(texts)
-}
-
 // beforeChange comes before any change to a table.
 func (m *machine) beforeChange(t *lua.LTable) {
 	switch {
@@ -175,8 +156,10 @@ func (m *machine) execute() error {
 }
 
 func runMain(m *machine) int {
-	m.fill(&m.keys, "KEYS", m.Keys)
-	m.fill(&m.args, "ARGV", m.Args)
+	if m.Program.readsGlobal {
+		m.fill(&m.keys, "KEYS", m.Keys)
+		m.fill(&m.args, "ARGV", m.Args)
+	}
 	m.chunk = lua.LFunction{Proto: m.Program.main, Env: m.globals}
 	if m.Program.assignsGlobal {
 		m.chunk.Env = m.readOnlyGlobals

@@ -44,9 +44,10 @@ type Program struct {
 	CallsOthers bool
 
 	main            *lua.FunctionProto
-	assignsGlobal   bool
 	instructionCost int
 	size            int // roughly, the bytes that it takes
+	// These say what is left after linking. A script that reads no global cannot reach KEYS or ARGV as tables.
+	readsGlobal, assignsGlobal bool
 }
 
 func digest(data []byte) string {
@@ -117,22 +118,34 @@ func (p *Program) compile(text string) (err error) {
 		return err
 	}
 	p.main, err = lua.Compile((&rewriter{program: p}).block(chunk), chunkName)
-	if err == nil {
-		p.finish(p.main)
+	if err != nil {
+		return err
 	}
-	return err
+	functions := withInner(p.main)
+	for _, function := range functions {
+		p.finish(function)
+	}
+	p.link(functions)
+	return nil
 }
 
-// finish prepares a function and those inside it, and works out what they cost.
+// withInner returns a function and all those inside it.
+func withInner(function *lua.FunctionProto) []*lua.FunctionProto {
+	functions := []*lua.FunctionProto{function}
+	for i := 0; i < len(functions); i++ {
+		functions = append(functions, functions[i].FunctionPrototypes...)
+	}
+	return functions
+}
+
+// finish prepares a function, and works out what it costs.
 func (p *Program) finish(function *lua.FunctionProto) {
 	const bytesPerFunction, bytesPerInstruction = 4 << 10, 48
 	p.size += bytesPerFunction + bytesPerInstruction*len(function.Code)
 	function.IsVarArg &^= lua.VarArgNeedsArg // Lua 5.0's table "arg", which each call would build
-	p.assignsGlobal = link(function) || p.assignsGlobal
 	captured := 0
 	for _, inner := range function.FunctionPrototypes {
 		captured += int(inner.NumUpvalues)
-		p.finish(inner)
 	}
 	// Each return walks a list of the variables that closures have captured, and a recursion can make that long.
 	if function != p.main {
