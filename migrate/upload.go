@@ -35,12 +35,13 @@ func (m *Migration) newUpload(f Filter, sent func(bytes int)) *upload {
 func (u *upload) load(ctx context.Context, dump chunks) error {
 	var sending errgroup.Group
 	for c, err := range dump {
-		switch sendErr := sending.Wait(); {
-		case sendErr != nil:
-			return sendErr
-		case err != nil:
+		if err := sending.Wait(); err != nil {
+			return err
+		}
+		if err != nil {
 			return sourceError{err}
-		case c.isNative() && !u.targetIsWeir:
+		}
+		if c.isNative() && !u.targetIsWeir {
 			return ErrNative
 		}
 		sending.Go(func() error { return u.send(ctx, c) })

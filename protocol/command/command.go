@@ -129,8 +129,9 @@ const (
 	mayWrite
 	// readsLong commands read all of a filter's bytes.
 	readsLong
-	// The interpreter's own table marks the commands that work inScripts, and those that do so inReadsOnly.
+	// inScripts commands may be called by a script. Only the interpreter's own table has this flag and the next.
 	inScripts
+	// inReadsOnly commands may be called only by a script that runs as a read.
 	inReadsOnly
 )
 

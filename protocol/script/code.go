@@ -50,16 +50,6 @@ func (c code) count(opcode int) (n int) {
 	return n
 }
 
-func (c code) jumpTargets() map[int]bool {
-	targets := map[int]bool{}
-	for pc := range c.function.Code {
-		if c.opcode(pc) == lua.OP_JMP {
-			targets[pc+1+c.operand(pc)-jumpBias] = true
-		}
-	}
-	return targets
-}
-
 // load makes some instructions load a value into the first one's register, and do no more.
 func (c code) load(pc, length int, value lua.LValue) {
 	if _, known := c.added[value]; !known {

@@ -34,14 +34,14 @@ var sharedLibraries = sync.OnceValue(func() *libraries {
 		constants: map[string]lua.LValue{},
 		readOnly:  &lua.LTable{Metatable: lua.LNil}, null: &lua.LUserData{Metatable: lua.LNil},
 	}
-	l.strings = l.table(bindAll(stringLibrary()))
+	l.strings = l.readOnlyTable(bindAll(stringLibrary()))
 	l.named = append(bindAll(baseLibrary()), []field{
 		{"_G", perMachine}, {"_VERSION", lua.LString(lua.LuaVersion)}, {"string", l.strings},
-		{"table", l.table(bindAll(tableLibrary()))},
-		{"math", l.table(bindAll(mathLibrary()), mathConstants()...)},
-		{"bit", l.table(bindAll(bitLibrary()))},
-		{"cjson", l.table(bindAll(jsonLibrary()), field{"null", l.null})},
-		{"redis", l.table(bindAll(redisLibrary()), redisConstants()...)},
+		{"table", l.readOnlyTable(bindAll(tableLibrary()))},
+		{"math", l.readOnlyTable(bindAll(mathLibrary()), mathConstants()...)},
+		{"bit", l.readOnlyTable(bindAll(bitLibrary()))},
+		{"cjson", l.readOnlyTable(bindAll(jsonLibrary()), field{"null", l.null})},
+		{"redis", l.readOnlyTable(bindAll(redisLibrary()), redisConstants()...)},
 		{"KEYS", perMachine}, {"ARGV", perMachine},
 	}...)
 	for _, global := range l.named {
@@ -55,8 +55,7 @@ var sharedLibraries = sync.OnceValue(func() *libraries {
 	return l
 })
 
-// table returns a read-only one.
-func (l *libraries) table(fields []field, more ...field) *lua.LTable {
+func (l *libraries) readOnlyTable(fields []field, more ...field) *lua.LTable {
 	t := &lua.LTable{Metatable: l.readOnly}
 	for _, f := range slices.Concat(fields, more) {
 		t.RawSetString(f.name, f.value)

@@ -22,17 +22,18 @@ import (
 // getLength is the instructions in a call of (get) whose operands take one each.
 const getLength = 4
 
-// link takes all of the program's functions.
+// link edits the code of all the program's functions, and notes what a run must prepare for it.
 func (p *Program) link(functions []*lua.FunctionProto) {
 	var linkers []*linker
 	for _, function := range functions {
-		l := newLinker(function)
+		l := &linker{code{function, map[lua.LValue]int{}}, sharedLibraries(), map[int]listItem{}}
 		l.linkLibraries()
 		linkers = append(linkers, l)
-		p.readsGlobal = p.readsGlobal || l.count(lua.OP_GETGLOBAL) > len(l.passed)
+		// Each passed item accounts for one lookup of a global. Any other could reach the lists, also through _G.
+		p.needsLists = p.needsLists || l.count(lua.OP_GETGLOBAL) > len(l.passed)
 		p.assignsGlobal = p.assignsGlobal || l.count(lua.OP_SETGLOBAL) > 0
 	}
-	if p.readsGlobal {
+	if p.needsLists {
 		return
 	}
 	for _, l := range linkers {
@@ -46,17 +47,11 @@ func (p *Program) link(functions []*lua.FunctionProto) {
 type linker struct {
 	code
 	*libraries
-	isJumpTarget map[int]bool
 	// passed has the items of KEYS and ARGV that go straight to a command, by where their code starts.
 	passed map[int]listItem
 }
 
-func newLinker(function *lua.FunctionProto) *linker {
-	c := code{function, map[lua.LValue]int{}}
-	return &linker{c, sharedLibraries(), c.jumpTargets(), map[int]listItem{}}
-}
-
-// linkLibraries goes backwards, so that a call's arguments are linked before its function is.
+// linkLibraries also finds the passed items. It goes backwards, so that a call's arguments are linked before its function is.
 func (l *linker) linkLibraries() {
 	for pc := len(l.function.Code) - 1; pc >= 0; pc-- {
 		if value, isConstant := l.constants[l.global(pc)]; isConstant {
@@ -77,7 +72,7 @@ func (l *linker) constantKey(pc int) lua.LValue {
 // linkMember replaces the code at pc if it gets a member of a library.
 func (l *linker) linkMember(pc int) {
 	key, next := l.constantKey(pc), pc+getLength
-	// A return counts its values from the top of the stack, which only the call would lower.
+	// "return math.pi" returns all up to the stack's top. A call sets the top and LOADK does not, so there the call stays.
 	if key == nil || l.opcode(next) == lua.OP_RETURN {
 		return
 	}
@@ -86,13 +81,13 @@ func (l *linker) linkMember(pc int) {
 		return
 	}
 	l.load(pc, getLength, library.RawGetH(key))
-	// After a jump, as in (f or redis.call)(...), the arguments may be another function's.
-	if library == l.constants["redis"] && callsCommand(key.String()) && !l.isJumpTarget[next] {
+	if library == l.constants["redis"] && callsCommand(key.String()) {
 		maps.Copy(l.passed, l.listItems(next, l.register(pc)))
 	}
 }
 
-// listItems reads the arguments of the function in a register. It returns those that are items of KEYS or ARGV, if all the others are constants.
+// listItems reads the arguments of the function in a register. It returns those that are items of KEYS or ARGV, if all the
+// others are constants. In (f or redis.call)(...), whose arguments may be another function's, it stops at the MOVE that ends the "or".
 func (l *linker) listItems(pc, function int) map[int]listItem {
 	items := map[int]listItem{}
 	for register := function + 1; !l.calls(pc, function); register++ {

@@ -48,7 +48,7 @@ func TestListsAreMadeOnlyForScriptsThatCouldSeeThem(t *testing.T) {
 	var pool Pool
 	for _, row := range []struct {
 		source, want string
-		makesLists   bool
+		needsLists   bool
 	}{
 		{`return redis.call('x', KEYS[1])`, "k", false},
 		{`local function f() return (redis.pcall('x', KEYS[1], 5, ARGV[2])) end return f()`, "two", false},
@@ -67,6 +67,6 @@ func TestListsAreMadeOnlyForScriptsThatCouldSeeThem(t *testing.T) {
 		require.NoError(t, err)
 		want.String(row.want)
 		assert.Equal(t, string(want.Bytes), string(got.Bytes), row.source)
-		assert.Equal(t, row.makesLists, program.readsGlobal, row.source)
+		assert.Equal(t, row.needsLists, program.needsLists, row.source)
 	}
 }

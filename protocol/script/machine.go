@@ -98,11 +98,11 @@ type runState struct {
 func newMachine() *machine {
 	m := &machine{libraries: sharedLibraries(), entry: guarded(callArguments), main: guarded(runMain)}
 	m.LState, m.onError = m.thread(0), m.unwind
-	m.globals = m.table(m.named)
+	m.globals = m.readOnlyTable(m.named)
 	m.globals.RawSetString("_G", m.globals)
-	m.globals.Metatable = m.table(bindAll(map[string]builtin{"__index": missingGlobal}))
-	m.readOnlyGlobals = m.table(nil)
-	m.readOnlyGlobals.Metatable = m.table(bindAll(map[string]builtin{"__newindex": refuseWrite}), field{"__index", m.globals})
+	m.globals.Metatable = m.readOnlyTable(bindAll(map[string]builtin{"__index": missingGlobal}))
+	m.readOnlyGlobals = m.readOnlyTable(nil)
+	m.readOnlyGlobals.Metatable = m.readOnlyTable(bindAll(map[string]builtin{"__newindex": refuseWrite}), field{"__index", m.globals})
 	return m
 }
 
@@ -156,7 +156,7 @@ func (m *machine) execute() error {
 }
 
 func runMain(m *machine) int {
-	if m.Program.readsGlobal {
+	if m.Program.needsLists {
 		m.fill(&m.keys, "KEYS", m.Keys)
 		m.fill(&m.args, "ARGV", m.Args)
 	}

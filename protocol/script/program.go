@@ -46,8 +46,10 @@ type Program struct {
 	main            *lua.FunctionProto
 	instructionCost int
 	size            int // roughly, the bytes that it takes
-	// These say what is left after linking. A script that reads no global cannot reach KEYS or ARGV as tables.
-	readsGlobal, assignsGlobal bool
+	// needsLists means that the script can reach KEYS and ARGV as tables, so that each run must make them.
+	needsLists bool
+	// assignsGlobal means that it has an assignment that must be refused.
+	assignsGlobal bool
 }
 
 func digest(data []byte) string {
