@@ -80,6 +80,12 @@ func (d database) run(t *testing.T, statements ...string) {
 	}
 }
 
+func (d database) value(t *testing.T, query string) (value string) {
+	t.Helper()
+	require.NoError(t, d.QueryRowContext(t.Context(), query).Scan(&value))
+	return value
+}
+
 func (d database) spec(t *testing.T, columns ...string) follow.Spec {
 	t.Helper()
 	spec := follow.Spec{URL: d.url, Publication: d.publication, MaxWait: patience}

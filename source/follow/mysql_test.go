@@ -58,12 +58,6 @@ func (d mysqlDatabase) either(forMariaDB, forMySQL string) string {
 	return forMySQL
 }
 
-func (d mysqlDatabase) value(t *testing.T, query string) (value string) {
-	t.Helper()
-	require.NoError(t, d.QueryRowContext(t.Context(), query).Scan(&value))
-	return value
-}
-
 // requireScanned checks that the stream has brought exactly what a scan of each column finds.
 func (f follower) requireScanned(t *testing.T) {
 	t.Helper()
@@ -144,7 +138,11 @@ func TestMySQLStream(t *testing.T) {
 		})
 		t.Run("the log is reset", func(t *testing.T) {
 			f := d.follow(t, "other.id")
-			d.run(t, d.either("RESET MASTER", "RESET BINARY LOGS AND GTIDS"), "INSERT INTO other VALUES (70)")
+			reset := "RESET BINARY LOGS AND GTIDS"
+			if d.isMariaDB || strings.HasPrefix(d.value(t, "SELECT VERSION()"), "8.0.") {
+				reset = "RESET MASTER"
+			}
+			d.run(t, reset, "INSERT INTO other VALUES (70)")
 			_, err := f.Fence(t.Context())
 			require.Error(t, err)
 		})

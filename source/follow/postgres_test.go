@@ -147,8 +147,10 @@ func TestPostgresCheck(t *testing.T) {
 	d.mend(t, "orders.id", "row-level security")
 	d.run(t, `ALTER PUBLICATION "Odd ""name's" SET (publish = 'insert, delete')`)
 	d.mend(t, "orders.id", "SET (publish = 'insert, update, delete');")
-	d.run(t, `ALTER PUBLICATION "Odd ""name's" SET TABLE parts, orders WHERE (id > 0)`)
-	d.mend(t, "orders.id", "leaves out some rows")
+	if hasRowFilters := d.value(t, "SHOW server_version_num") >= "150000"; hasRowFilters {
+		d.run(t, `ALTER PUBLICATION "Odd ""name's" SET TABLE parts, orders WHERE (id > 0)`)
+		d.mend(t, "orders.id", "leaves out some rows")
+	}
 
 	d.run(t, "CREATE TYPE mood AS ENUM ('ok')", "CREATE VIEW seen AS TABLE orders",
 		"CREATE TABLE odd (m mood, f float8, g int GENERATED ALWAYS AS (1) STORED)", "GRANT SELECT ON odd TO weir")
