@@ -102,6 +102,12 @@ func (ks *Keyspace) UsedMemory() (used int64) {
 	return used
 }
 
+// UsedHeap is the part of [Keyspace.UsedMemory] that stands for memory on the Go heap.
+func (ks *Keyspace) UsedHeap() (used int64) {
+	ks.Read(func(v View) { used = v.UsedMemory() - ks.memory.pool.Mapped() })
+	return used
+}
+
 // Scan returns about count filters and the cursor to go on from. It starts and
 // ends with cursor 0, and meets each key that exists throughout at least once.
 func (v View) Scan(db uint8, cursor uint64, count int) (filters iter.Seq[*Filter], next uint64) {

@@ -23,22 +23,22 @@ const (
 	watchInterval = time.Second
 )
 
-// Filters says how many bytes the filters take, and how many they may.
+// Filters says how many bytes the filters count for, in all and on the Go heap.
 type Filters interface {
 	UsedMemory() int64
-	MaxMemory() int64
+	UsedHeap() int64
 }
 
 // Govern keeps the process's memory close to what it uses, until ctx ends. Run one
 // in a process. It leaves the collector to an operator who has set GOGC or GOMEMLIMIT.
 //
-// Until loaded is closed, garbage may borrow from the memory that the filters leave
-// unused. Otherwise a start with a million filters would go through them all thirty times.
+// Until loaded is closed, garbage may borrow the memory that the filters count for and need only
+// during a snapshot. Otherwise a start with a million filters would go through them all thirty times.
 func Govern(ctx context.Context, filters Filters, loaded <-chan struct{}) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	pace(ctx, func() int64 { return spare(filters, loaded) }, 0)
+	pace(ctx, func(live int64) int64 { return spare(filters, live, loaded) }, 0)
 	select {
 	case <-ctx.Done():
 		return
@@ -90,22 +90,23 @@ func awaitScavenger(ctx context.Context, filters Filters) {
 	}
 }
 
-// spare is what garbage may borrow. It leaves half for the filters that load before the next collection.
-func spare(filters Filters, loaded <-chan struct{}) int64 {
+// spare is what garbage may borrow beside a live heap of that size.
+func spare(filters Filters, live int64, loaded <-chan struct{}) int64 {
 	select {
 	case <-loaded:
 		return 0
 	default:
-		return max(0, filters.MaxMemory()-filters.UsedMemory()) / 2
+		return max(0, filters.UsedHeap()*(100+garbagePercent)/100-live)
 	}
 }
 
 // pace sets the collector's percentage now, and again after each collection.
-func pace(ctx context.Context, spare func() int64, previous int) {
+func pace(ctx context.Context, spare func(live int64) int64, previous int) {
 	if ctx.Err() != nil {
 		return
 	}
-	percent := percentFor(readMetrics("/gc/heap/live:bytes", "/gc/scan/stack:bytes", "/gc/scan/globals:bytes"), spare())
+	live := readMetrics("/gc/heap/live:bytes", "/gc/scan/stack:bytes", "/gc/scan/globals:bytes")
+	percent := percentFor(live, spare(live))
 	if percent != previous { // setting it stops the world
 		debug.SetGCPercent(percent)
 	}
@@ -114,7 +115,7 @@ func pace(ctx context.Context, spare func() int64, previous int) {
 }
 
 func percentFor(live, spare int64) int {
-	return garbagePercent + int(100*(slack+min(spare, live))/max(live, leastHeap))
+	return garbagePercent + int(100*(slack+spare)/max(live, leastHeap))
 }
 
 // readMetrics returns the sum of the runtime's counts of those names.

@@ -19,23 +19,22 @@ func TestGarbageAllowed(t *testing.T) {
 	}
 }
 
-type usage struct{ used, most int64 }
+type usage struct{ used, heap int64 }
 
 func (u usage) UsedMemory() int64 { return u.used }
-func (u usage) MaxMemory() int64  { return u.most }
+func (u usage) UsedHeap() int64   { return u.heap }
 
-func TestGarbageBorrowsUnusedMemoryOnlyWhileLoading(t *testing.T) {
-	const live = 1 << 30
+func TestGarbageBorrowsWhatFiltersCountForOnlyWhileLoading(t *testing.T) {
+	const live = 1000 << 20
 	loaded := make(chan struct{})
-	borrowedPercent := func(limit int64) int {
-		return percentFor(live, spare(usage{live, limit}, loaded)) - percentFor(live, 0)
+	borrowedPercent := func(heap int64) int {
+		return percentFor(live, spare(usage{100 * live, heap}, live, loaded)) - percentFor(live, 0)
 	}
-	require.Equal(t, 100, borrowedPercent(100*live))
-	require.Equal(t, 50, borrowedPercent(2*live))
-	require.Zero(t, borrowedPercent(live))
+	require.Equal(t, 110, borrowedPercent(2*live))
+	require.Equal(t, garbagePercent, borrowedPercent(live))
 	require.Zero(t, borrowedPercent(live/2))
 	close(loaded)
-	require.Zero(t, borrowedPercent(100*live))
+	require.Zero(t, borrowedPercent(2*live))
 }
 
 func TestPaceFollowsTheHeap(t *testing.T) {
@@ -46,7 +45,7 @@ func TestPaceFollowsTheHeap(t *testing.T) {
 		runtime.GC()
 		return readMetrics("/gc/gogc:percent")
 	}
-	pace(ctx, func() int64 { return 0 }, 0)
+	pace(ctx, func(int64) int64 { return 0 }, 0)
 	large := make([]byte, 10*slack)
 	require.Eventually(t, func() bool { return percentAfterCollection() <= garbagePercent+10 }, time.Minute, time.Millisecond)
 	runtime.KeepAlive(large)

@@ -28,6 +28,7 @@ type Pool struct {
 	Supply func(size int) []byte
 
 	used     int64
+	mapped   int64
 	dirty    int64
 	undoSize int64
 	undo     map[pageRef]*undoLog
@@ -109,6 +110,9 @@ func (p *Pool) Step() {
 // Used is the bytes in use.
 func (p *Pool) Used() int64 { return p.used }
 
+// Mapped is those of the bytes in use that are outside the Go heap.
+func (p *Pool) Mapped() int64 { return p.mapped }
+
 // Dirty is the bytes in pages that changed since they were last frozen.
 func (p *Pool) Dirty() int64 { return p.dirty }
 
@@ -126,6 +130,7 @@ func (p *Pool) TakeReleased() Released {
 // calls. Other must have no frozen slab.
 func (p *Pool) Merge(other *Pool) {
 	p.used += other.used
+	p.mapped += other.mapped
 	p.dirty += other.dirty
 	p.released.Join(other.released)
 	*other = Pool{merged: p}

@@ -46,6 +46,7 @@ func newSlab(pool *Pool, size int, gradual bool) *Slab {
 	}
 	if s.mapped(size) {
 		s.mapBytes(size, capacity, gradual)
+		pool.root().mapped += int64(size)
 	} else {
 		s.Bytes = make([]byte, size, capacity)
 	}
@@ -137,6 +138,9 @@ func (s *Slab) Release() {
 		return
 	}
 	pool.used -= int64(len(s.Bytes))
+	if s.mapped(len(s.Bytes)) {
+		pool.mapped -= int64(len(s.Bytes))
+	}
 	for page := range s.Pages() {
 		s.markClean(page)
 	}

@@ -105,3 +105,15 @@ func TestMerge(t *testing.T) {
 	s.Release()
 	require.Zero(t, main.Used())
 }
+
+func TestMappedCountsOnlyLargeSlabs(t *testing.T) {
+	main, side := &Pool{Limit: 1 << 30}, &Pool{Limit: 1 << 30}
+	_, err := side.New(mapThreshold - 1)
+	require.NoError(t, err)
+	large, err := side.New(mapThreshold)
+	require.NoError(t, err)
+	main.Merge(side)
+	require.EqualValues(t, mapThreshold, main.Mapped())
+	large.Release()
+	require.Zero(t, main.Mapped())
+}
