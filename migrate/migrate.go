@@ -5,7 +5,7 @@
 // writes to the source. A run must not succeed with a filter missing, so the
 // source is checked before the search, after it and after the copies: it has to
 // be the same process throughout, in the same role and with all of its data.
-// Nor may it succeed with an item missing, so it ends by reading every filter again.
+// Nor may it succeed with an item missing, so it ends by checking that no filter has changed.
 //
 // [Migration.Follow] takes the place of Run when the writers cannot pause.
 package migrate
@@ -98,11 +98,15 @@ type Options struct {
 // server that cannot be reached does, and that is the error returned. If the
 // source's filters were written to after their copies, it is an [*OutdatedError].
 func (m *Migration) Run(ctx context.Context, options Options) error {
+	watches := startWatches(ctx, m.Filters)
+	defer watches.close()
 	copies, err := m.copyFilters(ctx, options)
 	if err != nil {
 		return err
 	}
-	outdated, err := m.findOutdated(ctx, copies)
+	untouched := watches.untouched(ctx)
+	doubtful := slices.DeleteFunc(copies, func(copied receipt) bool { return untouched[copied.Filter] })
+	outdated, err := m.findOutdated(ctx, doubtful)
 	if err == nil {
 		err = m.source.checkUnchanged(ctx)
 	}

@@ -158,6 +158,7 @@ func TestAWindowThatOnlyForgetsAfterTheCopyHasNotChanged(t *testing.T) {
 			skip(30 * time.Minute)
 			p.do(p.from, "BF.ADD", "k", "recent")
 			err := p.plan("*").Run(t.Context(), Options{Attempts: 1, Sent: func(int) {}, Done: func(Filter, error) {
+				p.do(p.from, "EXPIRE", "k", 1e6) // so that it is read again
 				skip(test.later)
 				if test.add != "" {
 					p.do(p.from, "BF.ADD", "k", test.add)
@@ -185,6 +186,7 @@ func TestFailsIfTheSourceChangesAfterTheCopy(t *testing.T) {
 		"later expiry":   {[][]any{{"EXPIRE", "k", 7200}}, []string{"k"}},
 		"no expiry":      {[][]any{{"PERSIST", "k"}}, []string{"k"}},
 		"a new filter":   {[][]any{{"BF.ADD", "new", "x"}}, []string{"new"}},
+		"sooner expiry":  {[][]any{{"EXPIRE", "k", 1800}}, nil},
 		"only a lookup":  {[][]any{{"CF.EXISTS", "k", "y"}}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {

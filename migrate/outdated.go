@@ -21,7 +21,7 @@ func (e *OutdatedError) Error() string {
 	return english.Plural(len(e.Keys), "filter", "") + " changed on the source during the run"
 }
 
-// findOutdated reads each copied filter again, and searches again for new ones.
+// findOutdated reads the filter of each receipt again, and searches again for new ones.
 // Counts of items would be cheaper, but miss a filter that was replaced by one as full.
 func (m *Migration) findOutdated(ctx context.Context, copies []receipt) (keys []string, _ error) {
 	var adding sync.Mutex
