@@ -38,7 +38,7 @@ func Govern(ctx context.Context, filters Filters, loaded <-chan struct{}) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	pace(ctx, func(live int64) int64 { return spare(filters, live, loaded) }, 0)
+	pace(ctx, func() int64 { return allowance(filters, loaded) }, 0)
 	select {
 	case <-ctx.Done():
 		return
@@ -90,32 +90,35 @@ func awaitScavenger(ctx context.Context, filters Filters) {
 	}
 }
 
-// spare is what garbage may borrow beside a live heap of that size.
-func spare(filters Filters, live int64, loaded <-chan struct{}) int64 {
+// allowance is the size that the heap may reach by borrowing.
+func allowance(filters Filters, loaded <-chan struct{}) int64 {
 	select {
 	case <-loaded:
 		return 0
 	default:
-		return max(0, filters.UsedHeap()*(100+garbagePercent)/100-live)
+		return filters.UsedHeap() * (100 + garbagePercent) / 100
 	}
 }
 
 // pace sets the collector's percentage now, and again after each collection.
-func pace(ctx context.Context, spare func(live int64) int64, previous int) {
+func pace(ctx context.Context, allowance func() int64, previous int) {
 	if ctx.Err() != nil {
 		return
 	}
+	allowed := allowance() // first, as it may wait for a long entry
 	live := readMetrics("/gc/heap/live:bytes", "/gc/scan/stack:bytes", "/gc/scan/globals:bytes")
-	percent := percentFor(live, spare(live))
+	percent := percentFor(live, allowed)
 	if percent != previous { // setting it stops the world
 		debug.SetGCPercent(percent)
 	}
 	// An object with a pointer is never batched with others, so the next collection frees it.
-	runtime.AddCleanup(new(*byte), func(percent int) { pace(ctx, spare, percent) }, percent)
+	runtime.AddCleanup(new(*byte), func(percent int) { pace(ctx, allowance, percent) }, percent)
 }
 
-func percentFor(live, spare int64) int {
-	return garbagePercent + int(100*(slack+spare)/max(live, leastHeap))
+// percentFor lends at most the live heap's size, as the percentage goes on to apply to a larger heap.
+func percentFor(live, allowed int64) int {
+	borrowed := min(max(0, allowed-live), live)
+	return garbagePercent + int(100*(slack+borrowed)/max(live, leastHeap))
 }
 
 // readMetrics returns the sum of the runtime's counts of those names.

@@ -28,9 +28,10 @@ func TestGarbageBorrowsWhatFiltersCountForOnlyWhileLoading(t *testing.T) {
 	const live = 1000 << 20
 	loaded := make(chan struct{})
 	borrowedPercent := func(heap int64) int {
-		return percentFor(live, spare(usage{100 * live, heap}, live, loaded)) - percentFor(live, 0)
+		return percentFor(live, allowance(usage{100 * live, heap}, loaded)) - percentFor(live, 0)
 	}
-	require.Equal(t, 110, borrowedPercent(2*live))
+	require.Equal(t, 100, borrowedPercent(50*live))
+	require.Equal(t, 89, borrowedPercent(live*18/10))
 	require.Equal(t, garbagePercent, borrowedPercent(live))
 	require.Zero(t, borrowedPercent(live/2))
 	close(loaded)
@@ -45,7 +46,7 @@ func TestPaceFollowsTheHeap(t *testing.T) {
 		runtime.GC()
 		return readMetrics("/gc/gogc:percent")
 	}
-	pace(ctx, func(int64) int64 { return 0 }, 0)
+	pace(ctx, func() int64 { return 0 }, 0)
 	large := make([]byte, 10*slack)
 	require.Eventually(t, func() bool { return percentAfterCollection() <= garbagePercent+10 }, time.Minute, time.Millisecond)
 	runtime.KeepAlive(large)
