@@ -12,7 +12,7 @@
 //	readRounds  --+            +--> wire.Links      sends Raft's messages
 //	proposals   --+            +--> logWriter       writes and syncs the log
 //	lease, acks --+            |
-//	grants      --+--- loop ---+--> applier         changes the keyspace and the state
+//	grantor     --+--- loop ---+--> applier         changes the keyspace and the state
 //	membership  --+            |
 //	raftlog.Log --+            +--> snapshotSender  sends filters to a member that is far behind
 //

@@ -9,7 +9,7 @@ import (
 
 // A node that holds a read lease has every acknowledged write, so it can say "absent" without a message.
 //
-//	holder (this file)           leader (grants.go)              writer (acks.go)
+//	holder (this file)           leader (grantor.go)             writer (acks.go)
 //	notes the time, t0
 //	asks for a read-index  --->  records a grant at its commit
 //	applies that index     <---  index, once a majority agrees
@@ -61,7 +61,7 @@ type lease struct {
 	needed atomic.Bool // a lookup has asked since the last tick
 
 	wantedUntil ticks
-	requestedAt clock.Time
+	requestedAt clock.Time // 0 before the first request
 	// grantEnds is later than the leader's record of the last request, unless that was slow to arrive.
 	grantEnds clock.Time
 	// keepsUp means that the last round was quick, and that no request has been made since it ended. A node
@@ -102,7 +102,8 @@ func (ls *lease) tick() {
 // isDue reports whether the next round would ask for a lease.
 func (ls *lease) isDue(now clock.Time) bool {
 	wanted := ls.needed.Load() || *ls.now < ls.wantedUntil
-	return wanted && ls.keepsUp && !ls.returned && ls.length() > 0 && now.Sub(ls.requestedAt) >= ls.renewEvery()
+	spaced := ls.requestedAt == 0 || now.Sub(ls.requestedAt) >= ls.renewEvery()
+	return wanted && spaced && ls.keepsUp && !ls.returned && ls.length() > 0
 }
 
 // request returns the length that a round which starts now is to ask for, or 0.

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/weir/weir/internal/clock"
 )
@@ -32,6 +34,24 @@ func TestAWriteIsClearedOnceEveryOtherHolderHasItOrHasRunOut(t *testing.T) {
 	require.Equal(t, []uint64{20, 20, 20}, cleared(9))
 	assert.Empty(t, gs.holders)
 	assert.Equal(t, []uint64{2}, overruns)
+}
+
+func TestOnlyALeaderThatHasAppliedInItsTermGrantsLeases(t *testing.T) {
+	status := raft.BasicStatus{HardState: &raftpb.HardState{Term: new(uint64(5))}, SoftState: raft.SoftState{RaftState: raft.StateLeader}}
+	g := &grantor{view: newView(), longest: DefaultLease, rate: 1, raftStatus: func() raft.BasicStatus { return status }}
+	g.state.lease, g.state.term = MaxLease, 4
+	granted := func(member uint64) time.Duration {
+		request := readRequest{wanted: time.Hour}
+		g.grant(member, &request)
+		return request.granted
+	}
+	g.beginTerm()
+	require.Zero(t, granted(2), "it does not know yet what is committed")
+	g.state.term = 5
+	require.Equal(t, DefaultLease, granted(2))
+	require.Zero(t, granted(3), "that is no member")
+	g.endTerm()
+	require.Zero(t, granted(2))
 }
 
 func TestOnlyTheHolderItselfGivesALeaseBack(t *testing.T) {
@@ -93,6 +113,12 @@ func TestANodeAsksForALeaseOnlyWhileItIsAskedAndKeepsUp(t *testing.T) {
 	ls.roundEnded(clock.Now(), length)
 	require.False(t, ls.isHeld())
 	require.Zero(t, request())
+}
+
+func TestANodeAsksForALeaseOnAMachineThatHasJustStarted(t *testing.T) {
+	ls := &lease{view: newView(), longest: time.Hour, keepsUp: true, wantedUntil: idleAfter}
+	ls.state.lease = time.Hour
+	require.Equal(t, time.Hour, ls.request(second(1)))
 }
 
 func TestARepeatedRequestAsksForNoLease(t *testing.T) {

@@ -65,6 +65,7 @@ type loop struct {
 	now       ticks
 	reads     *readRounds
 	lease     *lease
+	grantor   *grantor
 	proposals *proposals
 	acks      *acks
 	members   *membership
@@ -87,6 +88,11 @@ func newLoop(options Options, env loopEnv) *loop {
 	shared := view{me: env.me, state: l.state, now: &l.now}
 	rate := clockRate(options.ClockRate)
 	l.lease = &lease{view: shared, longest: options.Lease, rate: rate, renewIn: func(d time.Duration) { l.after(d, l.renewIfDue) }}
+	l.grantor = &grantor{
+		view: shared, longest: options.Lease, rate: rate, onOverrun: l.noteOverrun,
+		raftStatus:  func() raft.BasicStatus { return l.raft.BasicStatus() },
+		tellCleared: func(member, index uint64) { l.sendLeaseMessage(member, msgCleared, index) },
+	}
 	l.acks = &acks{after: func(d time.Duration, act func()) *time.Timer { return l.after(rate.real(d), act) }}
 	if options.IgnoreHolders {
 		l.acks.clear(math.MaxUint64)
@@ -175,7 +181,7 @@ func (l *loop) dispatchReady(afterTick bool) {
 	if !l.life.phase().runsRaft() {
 		return
 	}
-	grants := l.updateClearance()
+	grants := l.grantor.updateClearance()
 	for l.raft.HasReady() {
 		ready := l.raft.Ready()
 		l.dispatch(ready.Messages)
@@ -189,7 +195,7 @@ func (l *loop) dispatchReady(afterTick bool) {
 		}
 	}
 	if grants != nil {
-		l.tellWriters(grants)
+		l.grantor.tellWriters(grants)
 	}
 }
 
@@ -204,7 +210,7 @@ func (l *loop) dispatch(messages []*raftpb.Message) {
 		case raftpb.MsgSnap:
 			l.sendSnapshot(m)
 		case raftpb.MsgApp:
-			l.send(l.withClearance(m))
+			l.send(l.grantor.withClearance(m))
 		case raftpb.MsgHeartbeat:
 			l.heartbeats[m.GetTo()] = m
 		case raftpb.MsgHeartbeatResp:
@@ -230,7 +236,7 @@ func (l *loop) sendHeartbeats(afterTick bool) {
 	for i := range l.state.members {
 		to := &l.state.members[i]
 		if m := l.heartbeats[to.ID]; m != nil && (afterTick || to.votes && !l.members.lagging[to.ID]) {
-			l.send(l.withClearance(m))
+			l.send(l.grantor.withClearance(m))
 		}
 	}
 	clear(l.heartbeats)
@@ -272,7 +278,7 @@ func (l *loop) receive(route wire.Route, messages []*raftpb.Message) (err error)
 			case raftpb.MsgHeartbeatResp:
 				l.noteDiskReport(m)
 			case raftpb.MsgReadIndex:
-				l.grantWithin(m)
+				l.grantor.grantWithin(m)
 			case msgApplied, msgLeaseReturned, msgCleared:
 				l.receiveLeaseMessage(m)
 				continue

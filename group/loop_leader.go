@@ -8,7 +8,6 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 
-	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/codec"
 )
 
@@ -26,9 +25,7 @@ type leadership struct {
 	hasSpace     map[uint64]bool
 	nextHandOver ticks // no sooner than this does a full disk make it try
 	// commits has the commit index at each of the last reviews, oldest first. See pace.go.
-	commits   [readPatience / reviewEvery]uint64
-	electedAt clock.Time
-	grants    *grants // nil until it is needed; see activeGrants
+	commits [readPatience / reviewEvery]uint64
 	// stopDuties ends the goroutine that only a leader runs.
 	stopDuties context.CancelFunc
 }
@@ -45,7 +42,7 @@ func (l *loop) setLeader(id uint64) {
 	}
 	if l.leads() {
 		l.leader.stopDuties()
-		l.leader.grants = nil
+		l.grantor.endTerm()
 	}
 	l.leader.id = id
 	if id == 0 {
@@ -62,7 +59,7 @@ func (l *loop) setLeader(id uint64) {
 
 func (l *loop) beginTerm() {
 	l.members.beginTerm()
-	l.leader.electedAt = clock.Now()
+	l.grantor.beginTerm()
 	ctx, cancel := context.WithCancel(l.life.ctx)
 	l.leader.accepted, l.leader.stopDuties = map[uint64]serial{}, cancel
 	l.leader.hasSpace, l.leader.nextHandOver = map[uint64]bool{}, 0
@@ -129,7 +126,7 @@ func (l *loop) review() {
 	}
 	l.noteCommit()
 	l.handOverIfFull()
-	next = cmp.Or(next, l.members.levelRise(), l.leaseChange())
+	next = cmp.Or(next, l.members.levelRise(), l.grantor.lengthChange())
 	if next != nil {
 		l.step(l.proposalMessage(next.entry()))
 	}

@@ -89,9 +89,7 @@ func (l *loop) proposalBegins(p *proposal) []*write {
 		l.steady.FollowSteadyTime(p.steady, l.life.phase() == current)
 	}
 	l.applying.ownWrites = l.proposals.resolve(p)
-	if gs, _ := l.activeGrants(); gs != nil && l.state.lease > 0 {
-		gs.awaited[p.member] = l.state.index + 1
-	}
+	l.grantor.noteWrite(p.member)
 	return l.applying.ownWrites
 }
 

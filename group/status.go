@@ -90,7 +90,7 @@ func (l *loop) status() MemberStatus {
 	status.Lag = max(l.applying.knownCommit, l.raft.BasicStatus().GetCommit(), l.state.index) - l.state.index
 	status.Lease, status.GroupLease = l.lease.remaining(), l.state.lease
 	status.LeaseWait, status.LeaseOverruns = l.acks.waited, l.leaseOverruns
-	if gs := l.updateClearance(); gs != nil {
+	if gs := l.grantor.updateClearance(); gs != nil {
 		status.LeaseHolders = len(gs.holders)
 	}
 	// A sidecar holds no election, so its Raft would remember a dead leader for ever.
