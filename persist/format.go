@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/filter"
 )
 
-// The data directory holds:
+// The data directory holds these, and the marker "shared" of package server/share:
 const (
 	lockFile = "LOCK"
 	// formatFile names the format version. It is written once Pebble's files
