@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"errors"
 	"unsafe"
 
@@ -40,10 +39,8 @@ type Session struct {
 	found  []bool
 	items  [][]byte // those of the bulk adds that have been planned, until Commit returns
 
-	// A pipeline tends to repeat one command, so the last is found without the table.
-	lastName    []byte
-	lastCommand *Command
-	lastScript  resolvedScript
+	recent     recentCommands
+	lastScript resolvedScript
 }
 
 // NewSession returns a session with no connection, whose replies stay in Out.
@@ -92,19 +89,16 @@ func (s *Session) Trim() {
 
 // Admit finds the command, and checks all that can be checked without running it.
 func (s *Session) Admit(args [][]byte) (cmd *Command, err error) {
-	if s.lastCommand == nil || !bytes.Equal(args[0], s.lastName) {
-		cmd = s.env.Table.find(args[0])
-		if cmd == nil {
-			return nil, errUnknown(args)
-		}
-		s.lastName, s.lastCommand = append(s.lastName[:0], args[0]...), cmd
+	named := s.recent.find(s.env.Table, args[0])
+	if named == nil {
+		return nil, errUnknown(args)
 	}
-	cmd = s.lastCommand
+	cmd = named
 	if cmd.Subcommands != nil && len(args) > 1 {
 		cmd, err = cmd.subcommand(args[1])
 	}
 	switch {
-	case err != nil && s.lacksCluster(s.lastCommand):
+	case err != nil && s.lacksCluster(named):
 		return nil, errNoCluster
 	case err != nil:
 		return nil, err
