@@ -104,9 +104,7 @@ func (m *Migration) Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	untouched := watches.untouched(ctx)
-	doubtful := slices.DeleteFunc(copies, func(copied receipt) bool { return untouched[copied.Filter] })
-	outdated, err := m.findOutdated(ctx, doubtful)
+	outdated, err := m.findOutdated(ctx, copies, watches)
 	if err == nil {
 		err = m.source.checkUnchanged(ctx)
 	}

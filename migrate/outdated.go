@@ -21,9 +21,26 @@ func (e *OutdatedError) Error() string {
 	return english.Plural(len(e.Keys), "filter", "") + " changed on the source during the run"
 }
 
-// findOutdated reads the filter of each receipt again, and searches again for new ones.
-// Counts of items would be cheaper, but miss a filter that was replaced by one as full.
-func (m *Migration) findOutdated(ctx context.Context, copies []receipt) (keys []string, _ error) {
+// findOutdated returns the keys of the filters that changed after their copies, and of new ones.
+// The watches end last, so that they also cover the time that the other checks take.
+func (m *Migration) findOutdated(ctx context.Context, copies []receipt, ws watches) ([]string, error) {
+	watched, unwatched := ws.split(copies)
+	changed, err := findChanged(ctx, unwatched)
+	if err != nil {
+		return nil, err
+	}
+	created, err := m.findCreated(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ws.end(ctx)
+	_, doubtful := ws.split(watched)
+	changedToo, err := findChanged(ctx, doubtful)
+	return slices.Sorted(slices.Values(slices.Concat(changed, created, changedToo))), err
+}
+
+// findChanged reads each filter again. Counts of items would be cheaper, but miss a filter that was replaced by one as full.
+func findChanged(ctx context.Context, copies []receipt) (keys []string, _ error) {
 	var adding sync.Mutex
 	err := inParallel(ctx, copies, func(ctx context.Context, copied receipt) error {
 		outdated, err := copied.isOutdated(ctx)
@@ -34,11 +51,7 @@ func (m *Migration) findOutdated(ctx context.Context, copies []receipt) (keys []
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	created, err := m.findCreated(ctx)
-	return slices.Sorted(slices.Values(append(keys, created...))), err
+	return keys, err
 }
 
 func (m *Migration) findCreated(ctx context.Context) (keys []string, _ error) {

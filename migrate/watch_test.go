@@ -11,6 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/redisinfo"
 )
 
 // dumpCounter counts the dumps that a client begins.
@@ -44,6 +46,18 @@ func TestReadsAgainOnlyWhatItCouldNotWatch(t *testing.T) {
 	p.from.AddHook(&dumps)
 	assert.Len(t, p.migrate(Options{}), filters)
 	assert.EqualValues(t, filters+unwatched, dumps.Load())
+}
+
+func TestWatchesOnlyWhereThatIsSafe(t *testing.T) {
+	canWatch := func(version string, poolSize int) bool {
+		client := redis.NewClient(&redis.Options{PoolSize: poolSize})
+		defer client.Close()
+		return (&node{client, redisinfo.Info{"redis_version": version}}).canWatch()
+	}
+	for version, want := range map[string]bool{"": false, "5.0.14": false, "6.0.6": false, "6.2.0": true, "10.0.1": true} {
+		assert.Equal(t, want, canWatch(version, workers+1), version)
+	}
+	assert.False(t, canWatch("8.8.0", 1))
 }
 
 func TestALostWatchHidesNoWrite(t *testing.T) {
