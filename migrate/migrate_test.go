@@ -158,7 +158,9 @@ func TestAWindowThatOnlyForgetsAfterTheCopyHasNotChanged(t *testing.T) {
 			skip(30 * time.Minute)
 			p.do(p.from, "BF.ADD", "k", "recent")
 			err := p.plan("*").Run(t.Context(), Options{Attempts: 1, Sent: func(int) {}, Done: func(Filter, error) {
-				p.do(p.from, "EXPIRE", "k", 1e6) // so that it is read again
+				if test.add == "" {
+					p.do(p.from, "EXPIRE", "k", 1e6) // so that it is read again; an add must see to that itself
+				}
 				skip(test.later)
 				if test.add != "" {
 					p.do(p.from, "BF.ADD", "k", test.add)
